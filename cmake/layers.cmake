@@ -1,0 +1,37 @@
+add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers)
+
+# A layer is a folder. Its target can include only its own headers and those of the layers it USES, because its
+# include path holds links to nothing else. OBJECT libraries keep the operators and kernels that register themselves.
+function(ortx_layer folder optimisation)
+  cmake_parse_arguments(ARG "" "EXCLUDE" "USES" ${ARGN})
+  string(REPLACE "/" "_" target "ortx_${folder}")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
+  if(ARG_EXCLUDE)
+    list(FILTER sources EXCLUDE REGEX "/${ARG_EXCLUDE}/")
+  endif()
+  add_library(${target} OBJECT ${sources})
+  target_compile_options(${target} PRIVATE ${optimisation})
+
+  string(REGEX REPLACE "/.*" "" top ${folder})
+  set(include_root ${PROJECT_BINARY_DIR}/include/${top}_layer)
+  file(MAKE_DIRECTORY ${include_root})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${top} ${include_root}/${top} SYMBOLIC)
+  target_include_directories(${target} PUBLIC ${include_root})
+  list(TRANSFORM ARG_USES PREPEND ortx_)
+  target_link_libraries(${target} PUBLIC ${ARG_USES})
+endfunction()
+
+# Defines `std::span<const ortx::EmbeddedFile> ortx::<function>()` over the files that match a pattern.
+function(ortx_embed target function pattern)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/${pattern})
+  list(TRANSFORM files PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE paths)
+  set(output ${PROJECT_BINARY_DIR}/generated/${function}.cpp)
+  add_custom_command(
+    OUTPUT ${output}
+    COMMAND ${CMAKE_COMMAND} -DFUNCTION=${function} "-DFILES=${files}" -DOUTPUT=${output} -P cmake/embed.cmake
+    DEPENDS ${paths} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    COMMENT "Embedding ${pattern}"
+    VERBATIM)
+  target_sources(${target} PRIVATE ${output})
+endfunction()

@@ -1,0 +1,98 @@
+// What a kernel's host code sees. Nothing runs here: launches are recorded, and later replayed as one CUDA graph.
+// A launch whose arrays are all constants runs once instead, and plans share its results.
+#pragma once
+
+#include <array>
+
+#include "cuda_ops/argument.h"
+#include "engine/plan/device.h"
+
+namespace ortx::cuda {
+
+struct Target {
+  int arch = 0;  // 90 for sm_90. With 0, kernels run as host code, so only portable ones can be used.
+  int multiprocessors = 1;
+  int64_t shared_bytes = 0;  // The most that one block may have.
+};
+
+// A function template in an embedded .cuh file, in namespace ortx::device.
+struct Function {
+  std::string header;       // From cuda_ops/: "ops/gather.cuh".
+  std::string name;         // With the template arguments that cannot be deduced: "softmax_rows<8, true>".
+  std::string definitions;  // Generated source that the arguments' types need. Never text from a model.
+};
+
+struct Grid {
+  std::array<int64_t, 3> blocks{1, 1, 1};
+  int threads = 256;
+  int64_t shared_bytes = 0;  // Dynamic.
+  std::array<int, 3> cluster{1, 1, 1};
+  int blocks_per_multiprocessor = 1;  // What the register allocation must leave room for.
+  // The function calls wait_for_producers() itself, in every block, and until then reads only constants.
+  bool waits_itself = false;
+};
+
+// One node, as far as choosing a kernel goes.
+class Problem {
+ public:
+  virtual ~Problem() = default;
+  virtual const Target& target() const = 0;
+  virtual const PlanOptions& options() const = 0;
+  // Declared types and shapes. The operator's `shape_inputs`, and constants, have values.
+  virtual const Inputs& inputs() const = 0;
+  virtual const Outputs& outputs() const = 0;
+  // Input i as it lies: with any strides, and under --precision perhaps in a narrower type than declared.
+  virtual const Array& stored_input(size_t i) const = 0;
+  virtual DType stored_output_type(size_t i) const = 0;
+  virtual bool is_constant(const Array& array) const = 0;
+};
+
+// Each of the Array accessors gives an omitted Array for an omitted operand. Outputs start with any content, and the
+// launcher is not called if they are all empty. Buffers are aligned to 256 bytes.
+class Launcher : public Problem {
+ public:
+  // Row-major and in the declared type, at the price of a copy where it does not lie so. Only elements are aligned.
+  Array input(size_t i);
+  Array output(size_t i);
+  // Dense in the given order of axes, in `stored_output_type`. A kernel that takes `stored_input` uses this.
+  virtual Array stored_output(size_t i, const Ints& order) = 0;
+  // Names an array, of the declared shape, as the output: an input, part of one, or scratch.
+  virtual void set_output(size_t i, const Array& array) = 0;
+  // The bytes of an input narrower than a byte, packed as ONNX packs them.
+  virtual Array packed_input(size_t i) = 0;
+
+  // Memory for this node alone, with any content.
+  Array scratch(DType type, const Shape& shape) { return scratch(type, Layout::dense(shape)); }
+  virtual Array scratch(DType type, const Layout& layout) = 0;
+  // Like scratch, for something computed from `source` alone: a constant if that is one. Fill it in one launch.
+  virtual Array derived(const Array& source, DType type, const Layout& layout) = 0;
+  virtual Array constant(const Tensor& values) = 0;
+  // Starts as `values`, and keeps what kernels write to it from one run of the plan to the next.
+  virtual Array state(const Tensor& values) = 0;
+  // A Fault. If a kernel raises it, the run fails with `message` and the node's name.
+  virtual Argument fault(std::string_view message) = 0;
+
+  // `source` as `type`, dense in `order` and aligned to 16 bytes: itself if it already is, else a copy.
+  Array convert(const Array& source, DType type, const Ints& order);
+  Array dense(const Array& source) { return convert(source, source.type, iota(source.rank())); }
+  void copy(const Array& from, const Array& to);  // Broadcasts and converts.
+  void fill(const Array& to, double value) { copy(constant(Tensor::scalar(to.type, value)), to); }
+
+  // Calls function(i, arguments...) for each i64 i in [0, count), in any order. This is the portable form: such a
+  // function has no barriers, shuffles or shared memory, so tests also run it as host code.
+  template <class... Args>
+  void for_each(int64_t count, const Function& function, const Args&... arguments) {
+    record_for_each(count, function, {Argument(arguments)...});
+  }
+  // Calls function(arguments...) in every thread of the grid.
+  template <class... Args>
+  void run(const Grid& grid, const Function& function, const Args&... arguments) {
+    record(grid, function, {Argument(arguments)...});
+  }
+  virtual void record_for_each(int64_t count, const Function& function, std::vector<Argument> arguments) = 0;
+  virtual void record(const Grid& grid, const Function& function, std::vector<Argument> arguments) = 0;
+
+  virtual void count_flops(double flops) = 0;  // For profiles: the arithmetic of the latest launch.
+};
+
+}  // namespace ortx::cuda

@@ -1,0 +1,126 @@
+#include "engine/values/tensor.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <cstring>
+
+#include "engine/support/error.h"
+
+namespace ortx {
+namespace {
+
+std::shared_ptr<std::byte> allocate_zeros(const Tensor& tensor) {
+  if (tensor.type() == DType::string) {
+    const auto strings = std::make_shared<std::vector<std::string>>(tensor.size());
+    return {strings, reinterpret_cast<std::byte*>(strings->data())};
+  }
+  // calloc hands out untouched zero pages, so a large tensor costs nothing until it is written.
+  void* memory = std::calloc(std::max<int64_t>(tensor.byte_size(), 1), 1);
+  if (!memory) throw MachineError("out of host memory for a {} tensor", describe(tensor));
+  return {static_cast<std::byte*>(memory), std::free};
+}
+
+template <size_t Bytes>
+void copy_run(const std::byte* from, int64_t from_step, std::byte* to, int64_t to_step, int64_t count) {
+  constexpr auto kBytes = static_cast<int64_t>(Bytes);
+  for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * to_step * kBytes, from + i * from_step * kBytes, Bytes);
+}
+
+void copy_run(const Tensor& from, int64_t first, int64_t step, Tensor& to, int64_t to_first, int64_t to_step,
+              int64_t count) {
+  if (step == 1 && to_step == 1) return copy_elements(from, first, to, to_first, count);
+  const int bytes = bits_of(from.type()) / 8;
+  const std::byte* source = from.bytes() + first * bytes;
+  std::byte* target = to.bytes() + to_first * bytes;
+  switch (bytes) {
+    case 1: return copy_run<1>(source, step, target, to_step, count);
+    case 2: return copy_run<2>(source, step, target, to_step, count);
+    case 4: return copy_run<4>(source, step, target, to_step, count);
+    case 8: return copy_run<8>(source, step, target, to_step, count);
+    default:
+      for (int64_t i = 0; i < count; ++i) copy_elements(from, first + i * step, to, to_first + i * to_step);
+  }
+}
+
+}  // namespace
+
+Tensor::Tensor(DType type, Shape shape) : Tensor(type, std::move(shape), nullptr) { data_ = allocate_zeros(*this); }
+
+Tensor::Tensor(DType type, Shape shape, std::shared_ptr<std::byte> data, Place place)
+    : type_(type), place_(place), shape_(std::move(shape)), size_(element_count(shape_)), data_(std::move(data)) {}
+
+int64_t Tensor::byte_size() const {
+  const int bits = bits_of(type_);
+  return bits < 8 ? ceil_div(size_, 8 / bits) : checked_multiply(size_, bits / 8);
+}
+
+std::span<std::string> Tensor::strings() const {
+  ensure(type_ == DType::string && on_host(), "not a tensor of strings");
+  return {reinterpret_cast<std::string*>(bytes()), static_cast<size_t>(size_)};
+}
+
+Tensor Tensor::reshaped(Shape shape) const {
+  require_size(element_count(shape));
+  return {type_, std::move(shape), data_, place_};
+}
+
+Tensor Tensor::row(int64_t index) const {
+  ensure(rank() > 0 && index >= 0 && index < shape_[0], "no such row");
+  const int64_t first_bit = size_ / shape_[0] * index * bits_of(type_);
+  ensure(first_bit % 8 == 0, "a packed row starts inside a byte");
+  return {type_, Shape(shape_.begin() + 1, shape_.end()), {data_, bytes() + first_bit / 8}, place_};
+}
+
+void Tensor::require_one_element() const {
+  if (size_ != 1) throw ModelError("expected a single value, but found {}", describe(*this));
+}
+
+void Tensor::require_size(int64_t size) const { ensure(size == size_, "the element count does not match the shape"); }
+
+std::string describe(const Tensor& tensor) { return fmt::format("{}{}", tensor.type(), describe(tensor.shape())); }
+
+void copy_elements(const Tensor& from, int64_t from_index, Tensor& to, int64_t to_index, int64_t count) {
+  if (count == 0) return;
+  ensure(from.on_host() && to.on_host() && from.type() == to.type(), "a copy needs host tensors of one type");
+  ensure(from_index >= 0 && to_index >= 0 && from_index + count <= from.size() && to_index + count <= to.size(),
+         "a copy leaves its tensor");
+  const int bits = bits_of(from.type());
+  if (from.type() == DType::string) {
+    std::copy_n(&from.strings()[from_index], count, &to.strings()[to_index]);
+  } else if (bits >= 8) {
+    std::memcpy(to.bytes() + to_index * (bits / 8), from.bytes() + from_index * (bits / 8), count * (bits / 8));
+  } else {
+    for (int64_t i = 0; i < count; ++i) to.set(to_index + i, from.at<double>(from_index + i));
+  }
+}
+
+void copy_strided(const Tensor& from, const Layout& from_layout, Tensor& to, const Layout& to_layout) {
+  ensure(from_layout.shape == to_layout.shape && from.type() == to.type(), "a copy needs one shape and one type");
+  if (from_layout.size() == 0) return;
+  std::array layouts{from_layout, to_layout};
+  merge_axes(layouts);
+  const auto& [source, target] = layouts;
+  if (source.rank() == 0) return copy_elements(from, source.offset, to, target.offset);
+  const int64_t run = source.shape.back();
+  for (int64_t first = 0, size = source.size(); first < size; first += run)
+    copy_run(from, source.offset_of(first), source.strides.back(), to, target.offset_of(first), target.strides.back(),
+             run);
+}
+
+Tensor gather_strided(const Tensor& from, const Layout& layout) {
+  if (layout.is_dense() && layout.size() == from.size()) return from.reshaped(layout.shape);
+  Tensor result(from.type(), layout.shape);
+  copy_strided(from, layout, result, Layout::dense(layout.shape));
+  return result;
+}
+
+bool identical(const Tensor& a, const Tensor& b) {
+  if (a.type() != b.type() || a.shape() != b.shape()) return false;
+  if (a.size() == 0 || a.bytes() == b.bytes()) return true;
+  if (a.type() == DType::string) return std::ranges::equal(a.strings(), b.strings());
+  if (is_packed(a.type())) return a.to<double>() == b.to<double>();  // The last byte's spare bits may hold anything.
+  return std::memcmp(a.bytes(), b.bytes(), a.byte_size()) == 0;
+}
+
+}  // namespace ortx

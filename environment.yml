@@ -1,0 +1,34 @@
+# Everything needed to build and test ortx. scripts/setup creates it in .env/.
+name: ortx
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - onnx=1.22
+  - libonnx=1.22
+  - libprotobuf
+  - cli11
+  - fmt
+  - spdlog=1.17
+  - doctest
+  - nlohmann_json
+  - eigen
+  - libzip
+  - xxhash
+  - gxx_linux-64=14
+  - sysroot_linux-64=2.28
+  - cmake
+  - ninja
+  - ccache
+  - cuda-version=13.0
+  - cuda-nvrtc-dev
+  - cuda-driver-dev
+  - cuda-cudart-dev
+  - pytest
+  - clang-tools=22
+  - ruff
+  - mypy
+  - pip
+  - pip:
+      - onnxruntime

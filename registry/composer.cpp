@@ -1,0 +1,74 @@
+#include "registry/composer.h"
+
+#include "registry/op.h"
+
+namespace ortx {
+
+Composer::Composer(const Inputs& inputs, Types output_types) : inputs_(inputs), output_types_(std::move(output_types)) {
+  for (size_t i = 0; i < inputs.size(); ++i)
+    graph_.inputs.push_back(inputs.has(i) ? graph_.add_tensor(inputs[i]) : kNoValue);
+}
+
+ValueId Composer::add(std::string_view op, ValueIds inputs, std::vector<Attribute> attributes) {
+  return add(op, std::move(inputs), std::move(attributes), 1)[0];
+}
+
+ValueIds Composer::add(std::string_view op, ValueIds inputs, std::vector<Attribute> attributes, size_t output_count) {
+  const OpPtr bound = bind_newest(op, std::move(attributes), inputs.size(), output_count);
+  return add(bound, std::move(inputs), output_count);
+}
+
+ValueIds Composer::add(const OpPtr& op, ValueIds inputs, size_t output_count) {
+  Node node = make_node(graph_, op, std::move(inputs), output_count);
+  // A composition with no shape rule of its own is opened here, so that its results have shapes.
+  if (op->traits().is_composed && !op->traits().has_shapes && inputs_are_settled(graph_, node))
+    return splice(op->compose(graph_.operands(node.inputs), graph_.types(node.outputs)), node.inputs);
+  return graph_.nodes.emplace_back(std::move(node)).outputs;
+}
+
+ValueIds Composer::splice(const Graph& part, const ValueIds& inputs) {
+  ValueIds ours(part.values.size(), kNoValue);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    if (part.inputs[i] != kNoValue) ours[part.inputs[i]] = inputs[i];
+  const auto translate = [&](ValueIds ids) {
+    for (ValueId& id : ids) {
+      if (id == kNoValue) continue;
+      if (ours[id] == kNoValue) ours[id] = graph_.add_value(part.type(id), part.values[id].known);
+      id = ours[id];
+    }
+    return ids;
+  };
+  for (Node node : part.nodes) {
+    node.inputs = translate(node.inputs);
+    node.outputs = translate(node.outputs);
+    graph_.nodes.push_back(std::move(node));
+  }
+  return translate(part.outputs);
+}
+
+ValueId Composer::cast(ValueId x, DType to) {
+  return type(x) == to ? x : add("Cast", {x}, {{"to", static_cast<int64_t>(to)}});
+}
+
+ValueId Composer::reshape(ValueId x, const Shape& shape) {
+  return add("Reshape", {x, ints(shape)}, {{"allowzero", 1}});
+}
+
+ValueId Composer::transpose(ValueId x, const Ints& order) { return add("Transpose", {x}, {{"perm", order}}); }
+
+ValueId Composer::slice(ValueId x, int64_t axis, int64_t start, int64_t end, int64_t step) {
+  return add("Slice", {x, ints({start}), ints({end}), ints({axis}), ints({step})});
+}
+
+Graph Composer::finish(ValueIds outputs) {
+  outputs.resize(output_types_.size(), kNoValue);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!wants_output(i)) outputs[i] = kNoValue;
+    ensure(graph_.type(outputs[i]) == output_types_[i], "a composition gives an output of the wrong type");
+  }
+  graph_.outputs = std::move(outputs);
+  remove_dead_nodes(graph_);
+  return std::move(graph_);
+}
+
+}  // namespace ortx

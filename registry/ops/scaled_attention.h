@@ -1,0 +1,24 @@
+#pragma once
+
+#include "registry/op.h"
+
+namespace ortx {
+
+// softmax(cap(scale * Q K^T) + mask) V: the core that every attention operator and exported spelling comes down to.
+// Q is [batch, heads, queries, width], K [batch, kv_heads, keys, width] and V [batch, kv_heads, keys, value_width];
+// each run of heads / kv_heads query heads shares one K and V. The optional fourth input broadcasts to
+// [batch, heads, queries, keys], and is added to the scores, or is boolean with true for the keys that count.
+struct ScaledAttention {
+  static constexpr std::string_view kName = "ScaledAttention";
+  double scale = 1;
+  double softcap = 0;  // If positive, scores become softcap * tanh(scores / softcap).
+  bool causal = false;
+  int64_t causal_offset = 0;      // Query i sees the keys up to i + causal_offset.
+  bool zero_masked_rows = false;  // A row whose scores are all -inf gives zeros instead of NaN.
+
+  Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
+  Shapes shapes(const Inputs& inputs) const;
+  void reference(const Inputs& inputs, Outputs& outputs) const;
+};
+
+}  // namespace ortx

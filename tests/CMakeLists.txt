@@ -1,0 +1,12 @@
+# Portable kernels as host code, and a device that only records: neither is part of the product.
+ortx_layer(tests/devices -O1 USES engine registry cuda_ops)
+ortx_embed(ortx_tests_devices host_shim tests/devices/*.inc)
+target_compile_definitions(ortx_tests_devices PRIVATE ORTX_HOST_COMPILER="${CMAKE_CXX_COMPILER}")
+
+ortx_layer(tests -O0 EXCLUDE "tests/(devices|tools)" USES engine registry cuda_ops)
+target_link_libraries(ortx_tests PRIVATE doctest::doctest)
+target_compile_definitions(ortx_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_executable(ortx-tests)
+target_link_libraries(ortx-tests PRIVATE ${ORTX_CORE} ortx_tests_devices ortx_tests)
