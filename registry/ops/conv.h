@@ -1,0 +1,21 @@
+#pragma once
+
+#include "registry/ops/window.h"
+
+namespace ortx {
+
+// x is [batch, channels, spatial...], the weights [filters, channels / group, kernel...], the optional bias [filters].
+struct Conv {
+  static constexpr std::string_view kName = "Conv";
+  WindowAttributes window;
+  int64_t group = 1;
+
+  static Conv bind(Attributes& attributes, int version);
+  Window resolve(const Shape& x, const Shape& weights) const { return window.resolve(x, spatial_sizes(weights)); }
+  Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
+  Shapes shapes(const Inputs& inputs) const;
+  void reference(const Inputs& inputs, Outputs& outputs) const;
+  bool operator==(const Conv&) const = default;
+};
+
+}  // namespace ortx

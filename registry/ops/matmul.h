@@ -1,0 +1,43 @@
+#pragma once
+
+#include "registry/op.h"
+
+namespace ortx {
+
+// NumPy's matmul: leading axes broadcast, and a vector counts as a row on the left and as a column on the right.
+struct MatMul {
+  static constexpr std::string_view kName = "MatMul";
+
+  // The product as [batch..., rows, depth] x [batch..., depth, columns].
+  struct Sizes {
+    Shape batch;
+    int64_t rows;
+    int64_t columns;
+    int64_t depth;
+  };
+  static Sizes sizes(const Shape& a, const Shape& b);
+
+  static MatMul bind(Attributes&, int) { return {}; }
+  Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
+  Shapes shapes(const Inputs& inputs) const;
+  void reference(const Inputs& inputs, Outputs& outputs) const;
+  bool operator==(const MatMul&) const = default;
+};
+
+// alpha * A B + beta * C, for matrices A and B that may be stored transposed.
+struct Gemm {
+  static constexpr std::string_view kName = "Gemm";
+  double alpha = 1;
+  double beta = 1;
+  bool transpose_a = false;
+  bool transpose_b = false;
+
+  static Gemm bind(Attributes& attributes, int version);
+  Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
+  Shapes shapes(const Inputs& inputs) const;
+  void reference(const Inputs& inputs, Outputs& outputs) const;
+  ValueIds compose(Composer& graph) const;
+  bool operator==(const Gemm&) const = default;
+};
+
+}  // namespace ortx

@@ -1,0 +1,52 @@
+// The sliding window that convolutions and pools share.
+#pragma once
+
+#include "registry/op.h"
+
+namespace ortx {
+
+// A window settled for one input. Every member has one entry for each spatial axis, and along it tap k of output o
+// reads input o * strides - pads_begin + k * dilations. With ceil_mode, the last window may reach beyond pads_end.
+struct Window {
+  Ints input;
+  Ints kernel;
+  Ints strides;
+  Ints dilations;
+  Ints pads_begin;
+  Ints pads_end;
+  Ints output;
+
+  int64_t rank() const { return rank_of(kernel); }
+  int64_t taps() const { return element_count(kernel); }
+  int64_t extent(int64_t axis) const;  // From the first tap to the last, both included.
+  int64_t position(int64_t axis, int64_t output_index, int64_t tap) const {
+    return output_index * strides[axis] - pads_begin[axis] + tap * dilations[axis];
+  }
+  Shape output_shape(int64_t batch, int64_t channels) const;
+};
+
+enum class AutoPad : uint8_t { not_set, same_upper, same_lower, valid };
+
+// As the node has them. An empty list stands for its default.
+struct WindowAttributes {
+  AutoPad auto_pad = AutoPad::not_set;
+  Ints kernel_shape;
+  Ints pads;  // All the beginnings, then all the ends.
+  Ints strides;
+  Ints dilations;
+  bool ceil_mode = false;
+
+  static WindowAttributes bind(Attributes& attributes);
+  // `x` is [batch, channels, spatial...], and `kernel` has the spatial axes only.
+  Window resolve(const Shape& x, const Ints& kernel) const;
+  Window resolve(const Shape& x) const { return resolve(x, kernel_shape); }
+  // The checked lists with their defaults, before auto_pad is applied and without `output`.
+  Window as_written(const Shape& x, const Ints& kernel) const;
+  bool pads_to_same() const { return auto_pad == AutoPad::same_upper || auto_pad == AutoPad::same_lower; }
+  bool operator==(const WindowAttributes&) const = default;
+};
+
+// The sizes after the batch and channel axes. Throws if there are none.
+Ints spatial_sizes(const Shape& shape);
+
+}  // namespace ortx
