@@ -8,7 +8,12 @@
 namespace ortx {
 
 struct ImportOptions {
-  std::optional<int> opset;  // Import as if the model declared this ai.onnx opset.
+  // Give each Origin the version, or the gap, that it would have at this ai.onnx opset. Nodes keep their meaning.
+  std::optional<int> opset;
+  int64_t max_nesting = 100;      // Of subgraphs and function calls. More than kDeepestNesting counts as that.
+  int64_t max_nodes = 1'000'000;  // Once functions are expanded.
+
+  static constexpr int64_t kDeepestNesting = 500;  // What an 8 MiB stack holds, with room to spare.
 };
 
 // A node with no operator in `operators` stays in the graph, with its gap. Throws ModelError for a bad file.

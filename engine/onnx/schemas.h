@@ -33,6 +33,7 @@ struct Schema {
   size_t min_outputs = 0;
   size_t max_outputs = 0;
   Strings attributes;
+  Strings required_attributes;
 };
 
 // Every version of every operator, sorted by domain, name and version.
