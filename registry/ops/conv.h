@@ -18,4 +18,8 @@ struct Conv {
   bool operator==(const Conv&) const = default;
 };
 
+// Shared with ConvTranspose. The bias is the third input.
+int64_t bind_group(Attributes& attributes);
+void check_bias(const Inputs& inputs, int64_t filters);
+
 }  // namespace ortx

@@ -18,6 +18,8 @@ struct Reduce {
   static Reduce bind(std::string_view name, Attributes& attributes, int version);
   std::string_view name() const;
   Traits traits() const { return {.shape_inputs = {1}}; }
+  // Whether even integers are reduced in floating point, and truncated at the end.
+  bool needs_reals() const { return reduction == Reduction::l2 || reduction >= Reduction::log_sum; }
   Ints reduced_axes(const Inputs& inputs) const;  // Ascending, and not negative.
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
   Shapes shapes(const Inputs& inputs) const;
@@ -42,5 +44,8 @@ struct ArgReduce {
 
 // `shape` with each of the ascending `axes` set to 1, or left out.
 Shape reduced_shape(Shape shape, const Ints& axes, bool keepdims);
+
+// The attribute p of LpPool and GlobalLpPool.
+double bind_norm_order(Attributes& attributes, int version);
 
 }  // namespace ortx

@@ -46,6 +46,7 @@ struct Resize {
 
   static Resize bind(std::string_view name, Attributes& attributes, int version);
   Traits traits() const { return {.shape_inputs = {1, 2, 3}}; }
+  Tensor outside_value(DType type) const;  // What the mode nearest gives outside the region of interest.
   // The axes that change, ascending. The output must not be empty.
   std::vector<Resampling> resamplings(const Inputs& inputs) const;
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }

@@ -48,6 +48,11 @@ int64_t Window::extent(int64_t axis) const {
   return checked_add(checked_multiply(kernel[axis] - 1, dilations[axis]), 1);
 }
 
+int64_t Window::transposed_size(int64_t axis) const {
+  const int64_t padded = checked_add(checked_multiply(input[axis] - 1, strides[axis]), extent(axis));
+  return checked_add(padded, -checked_add(pads_begin[axis], pads_end[axis]));
+}
+
 Shape Window::output_shape(int64_t batch, int64_t channels) const {
   Shape shape = output;
   shape.insert(shape.begin(), {batch, channels});
@@ -57,6 +62,12 @@ Shape Window::output_shape(int64_t batch, int64_t channels) const {
 Ints spatial_sizes(const Shape& shape) {
   if (shape.size() < 3) throw ModelError("expected at least one spatial axis, but the shape is {}", describe(shape));
   return {shape.begin() + 2, shape.end()};
+}
+
+Ints coordinates_of(int64_t i, const Shape& shape) {
+  Ints index(shape.size());
+  for (size_t axis = shape.size(); axis-- > 0; i /= shape[axis]) index[axis] = i % shape[axis];
+  return index;
 }
 
 WindowAttributes WindowAttributes::bind(Attributes& attributes) {

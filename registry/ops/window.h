@@ -22,6 +22,8 @@ struct Window {
   int64_t position(int64_t axis, int64_t output_index, int64_t tap) const {
     return output_index * strides[axis] - pads_begin[axis] + tap * dilations[axis];
   }
+  // The size that the window would bring down to `input`, for operators that run it backwards. It may be negative.
+  int64_t transposed_size(int64_t axis) const;
   Shape output_shape(int64_t batch, int64_t channels) const;
 };
 
@@ -48,5 +50,8 @@ struct WindowAttributes {
 
 // The sizes after the batch and channel axes. Throws if there are none.
 Ints spatial_sizes(const Shape& shape);
+
+// The coordinates of the i-th element of `shape`, in row-major order.
+Ints coordinates_of(int64_t i, const Shape& shape);
 
 }  // namespace ortx
