@@ -1,0 +1,28 @@
+// Checks of operands, and small steps that many compositions take.
+#pragma once
+
+#include "registry/op.h"
+
+namespace ortx {
+
+inline constexpr int64_t kAnySize = -1;
+
+// Input i's shape, which must be `expected`. `name` is what the specification calls the input.
+Shape require_shape(const Inputs& inputs, size_t i, std::string_view name, const Shape& expected);
+// The same for an input that may be omitted.
+void check_optional_shape(const Inputs& inputs, size_t i, std::string_view name, const Shape& expected);
+int64_t require_at_least(int64_t lowest, int64_t value, std::string_view name);
+// An attribute that names an element type, which must be among `allowed`. Undefined if it is absent or 0.
+DType type_attribute(Attributes& attributes, std::string_view name, DTypeSet allowed);
+
+// float16 and bfloat16 as float32, and anything else, an omitted value included, as it is.
+ValueId widened(Composer& graph, ValueId x);
+// op(x, value), with the value in x's type.
+ValueId with_scalar(Composer& graph, std::string_view op, ValueId x, double value);
+// op(x, y) in x's type, or x if y is omitted.
+ValueId with_optional(Composer& graph, std::string_view op, ValueId x, ValueId y);
+// 0, step, 2 * step and so on, as an int64 constant of the given shape.
+ValueId counting(Composer& graph, const Shape& shape, int64_t step = 1);
+ValueId zeros(Composer& graph, DType type, const Shape& shape);
+
+}  // namespace ortx
