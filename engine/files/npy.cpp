@@ -147,7 +147,8 @@ std::string to_utf8(std::u32string_view text) {
   const char32_t* read = nullptr;
   char8_t* written = nullptr;
   if (std::use_facet<Utf8>(std::locale::classic())
-          .out(state, text.begin(), text.end(), read, result.data(), result.data() + result.size(), written) == Utf8::error)
+          .out(state, text.begin(), text.end(), read, result.data(), result.data() + result.size(), written) ==
+      Utf8::error)
     throw ModelError("a string is not valid Unicode");
   return {result.data(), written};
 }
@@ -266,8 +267,11 @@ void write_array(const std::filesystem::path& path, std::string_view descr, cons
   header.resize(round_up(before + std::ssize(header) + 1, 64) - before, ' ');  // The data starts on 64 bytes.
   header.back() = '\n';
   const auto length = static_cast<uint32_t>(header.size());
-  write_file(path, {kMagic, {is_short ? "\1" : "\2", 2}, {reinterpret_cast<const char*>(&length), is_short ? 2U : 4U},
-                    header, data});
+  write_file(path, {kMagic,
+                    {is_short ? "\1" : "\2", 2},
+                    {reinterpret_cast<const char*>(&length), is_short ? 2U : 4U},
+                    header,
+                    data});
 }
 
 template <class Text>

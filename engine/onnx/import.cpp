@@ -24,7 +24,8 @@ Opsets read_opsets(const Repeated<onnx::OperatorSetIdProto>& imports) {
   Opsets opsets;
   for (const auto& entry : imports) {
     const std::string domain = canonical_domain(entry.domain());
-    if (domain.empty() && entry.version() < 1) throw ModelError("the opset is {}, but must be 1 or more", entry.version());
+    if (domain.empty() && entry.version() < 1)
+      throw ModelError("the opset is {}, but must be 1 or more", entry.version());
     const auto version = static_cast<int>(std::clamp<int64_t>(entry.version(), 1, std::numeric_limits<int>::max()));
     opsets[domain] = std::max(opsets[domain], version);
   }
@@ -55,7 +56,8 @@ void add_reads(const onnx::NodeProto& node, std::vector<std::string_view>& reads
 // The start of the names of the nodes inside a node. Its length is bounded, since each of them has a copy.
 std::string prefix_within(std::string_view name) {
   constexpr size_t kLongest = 200;
-  return name.size() <= kLongest ? fmt::format("{}/", name) : fmt::format("...{}/", name.substr(name.size() - kLongest));
+  return name.size() <= kLongest ? fmt::format("{}/", name)
+                                 : fmt::format("...{}/", name.substr(name.size() - kLongest));
 }
 
 struct Scope;
@@ -119,7 +121,10 @@ class Importer {
       : file_(path), operators_(operators), options_(options) {
     file_.parse(MessageKind::model, model_, options);
     for (const auto& function : model_.functions())
-      if (!functions_.emplace(FunctionKey(canonical_domain(function.domain()), function.name(), function.overload()), &function).second)
+      if (!functions_
+               .emplace(FunctionKey(canonical_domain(function.domain()), function.name(), function.overload()),
+                        &function)
+               .second)
         throw ModelError("the function \"{}\" is defined more than once", function.name());
   }
 
@@ -238,7 +243,8 @@ class Importer {
     if (origin.op.empty()) throw ModelError("node \"{}\" names no operator", origin.name);
     const auto opset = scope.frame.opsets.find(origin.domain);
     if (opset == scope.frame.opsets.end() && origin.domain.empty())
-      throw ModelError("the model declares no opset of ai.onnx, which node \"{}\" needs; is the file truncated?", origin.name);
+      throw ModelError("the model declares no opset of ai.onnx, which node \"{}\" needs; is the file truncated?",
+                       origin.name);
     call.opset = opset == scope.frame.opsets.end() ? 1 : opset->second;
     call.resolution = resolve_operator(operators_, origin.domain, origin.op, call.opset);
     origin.version = call.resolution.version;
@@ -253,7 +259,8 @@ class Importer {
     drop_omitted_operands(call, schema);
     if (function) return expand(*function, call, scope, nullptr);
 
-    if (schema) check_signature(*schema, scope.builder.graph(), call.inputs, call.output_count, call.origin->attributes);
+    if (schema)
+      check_signature(*schema, scope.builder.graph(), call.inputs, call.output_count, call.origin->attributes);
     if (!call.resolution.definition && schema && schema->has_function && expand_standard(call, scope)) return;
     add_node(call, scope);
   }
@@ -265,7 +272,8 @@ class Importer {
       if (attribute.name().starts_with("__")) continue;  // ONNX keeps these for tools' own notes.
       Argument argument{attribute.name(), &attribute, &scope};
       if (!attribute.ref_attr_name().empty()) {
-        if (!scope.frame.caller) throw ModelError("attribute \"{}\" refers to that of a function, outside any", argument.name);
+        if (!scope.frame.caller)
+          throw ModelError("attribute \"{}\" refers to that of a function, outside any", argument.name);
         const Argument* passed = find_argument(scope.frame.arguments, attribute.ref_attr_name());
         if (!passed) continue;
         argument = {attribute.name(), passed->value, passed->scope};
@@ -310,7 +318,8 @@ class Importer {
     Frame frame{read_opsets(function.opset_import()), call.arguments, call.origin};
     frame.opsets.insert(scope.frame.opsets.begin(), scope.frame.opsets.end());
     Scope body{scope.builder, frame, parent, prefix_within(call.origin->name), scope.depth + 1};
-    for (const auto& fallback : function.attribute_proto()) frame.arguments.push_back({fallback.name(), &fallback, &body});
+    for (const auto& fallback : function.attribute_proto())
+      frame.arguments.push_back({fallback.name(), &fallback, &body});
     for (int i = 0; i < function.input_size(); ++i)
       body.define(function.input(i), i < std::ssize(call.inputs) ? call.inputs[i] : kNoValue);
 
@@ -360,7 +369,8 @@ class Importer {
       // An operator writes its required outputs even if nothing names them.
       const bool optional =
           schema ? formal_operand(schema->outputs, i)->presence == FormalOperand::Presence::optional : i > 0;
-      node.outputs.push_back(name.empty() && optional ? kNoValue : scope.builder.add_value(value_name(name, scope), types[i]));
+      node.outputs.push_back(name.empty() && optional ? kNoValue
+                                                      : scope.builder.add_value(value_name(name, scope), types[i]));
       scope.define(name, node.outputs.back());
     }
     if (options_.opset && call.origin->domain.empty()) move_to_opset(*call.origin, node, *options_.opset);

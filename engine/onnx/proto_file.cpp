@@ -1,7 +1,9 @@
 #include "engine/onnx/proto_file.h"
 
 #include <google/protobuf/io/coded_stream.h>
-#include <onnx/onnx-data_pb.h>
+#include <onnx/onnx_pb.h>
+// After the header above, which defines its macros.
+#include <onnx/onnx-data.pb.h>
 
 #include <charconv>
 #include <cstring>
@@ -110,7 +112,8 @@ fs::path resolve_external(const fs::path& model, const std::string& location) {
     if (!fs::is_regular_file(real, error)) throw ModelError("this is not a regular file");
     return real;
   }
-  if (location.find('\\') == std::string::npos) throw ModelError("cannot find it beside the model: {}", error.message());
+  if (location.find('\\') == std::string::npos)
+    throw ModelError("cannot find it beside the model: {}", error.message());
   std::string forward = location;  // Exported on Windows.
   std::ranges::replace(forward, '\\', '/');
   return resolve_external(model, forward);
@@ -140,7 +143,8 @@ const onnx::TypeProto& innermost(const onnx::TypeProto& proto, Type& type) {
 
 Value read_sequence(ProtoFile& file, const onnx::SequenceProto& proto) {
   if (proto.sparse_tensor_values_size() + proto.sequence_values_size() + proto.map_values_size() +
-          proto.optional_values_size() != 0)
+          proto.optional_values_size() !=
+      0)
     throw ModelError("expected a sequence of tensors, but found one of other things");
   Tensors tensors;
   for (const auto& element : proto.tensor_values()) tensors.push_back(file.tensor(element));

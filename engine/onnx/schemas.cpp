@@ -32,7 +32,8 @@ std::vector<FormalOperand> read_operands(const std::vector<onnx::OpSchema::Forma
     if (parameter.GetOption() == onnx::OpSchema::Variadic) operand.presence = FormalOperand::Presence::variadic;
     for (const std::string* text : parameter.GetTypes())
       if (const Type type = parse_type(*text); type.element != DType::undefined) operand.allowed.push_back(type);
-    std::ranges::sort(operand.allowed, {}, [](Type type) { return std::tuple(type.optional, type.sequence, type.element); });
+    std::ranges::sort(operand.allowed, {},
+                      [](Type type) { return std::tuple(type.optional, type.sequence, type.element); });
     operands.push_back(std::move(operand));
   }
   return operands;

@@ -13,7 +13,8 @@ struct Resolution {
   const OpDefinition* definition = nullptr;  // Null if ortx has no operator for this version,
   std::string gap;                           // and then why.
 };
-Resolution resolve_operator(const OperatorTable& operators, const std::string& domain, std::string_view name, int opset);
+Resolution resolve_operator(const OperatorTable& operators, const std::string& domain, std::string_view name,
+                            int opset);
 
 // How many of a node's operands count: omitted optional ones at the end do not.
 size_t listed_operands(const std::vector<bool>& present, const std::vector<FormalOperand>* formals, size_t at_least);
