@@ -26,7 +26,7 @@ ortx_layer(engine -O2 EXCLUDE engine/onnx)
 target_link_libraries(ortx_engine PUBLIC fmt::fmt spdlog::spdlog Threads::Threads PRIVATE ${ZIP_LIBRARY})
 
 ortx_layer(engine/onnx -O1 USES engine)
-target_link_libraries(ortx_engine_onnx PRIVATE ONNX::onnx)
+target_link_libraries(ortx_engine_onnx PRIVATE ONNX::onnx protobuf::libprotobuf)
 
 ortx_layer(registry -O2 USES engine)
 target_link_libraries(ortx_registry PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json)
