@@ -1,1 +1,225 @@
-int main() { return 0; }
+// The command line: flags in, one command called, an exit code out. Only this file includes CLI11.
+#include <CLI/CLI.hpp>
+
+#include <cmath>
+
+#include "cli/bench.h"
+#include "cli/flags.h"
+#include "cli/report/terminal.h"
+#include "cli/run.h"
+#include "cli/test.h"
+#include "engine/support/limits.h"
+
+namespace ortx::cli {
+namespace {
+
+// A flag with one value, which `take` parses. It is not a template, because each of CLI11's costs seconds to compile.
+CLI::Option* add_value(CLI::App& app, const std::string& name, const std::string& value_name, const std::string& help,
+                       const std::function<void(const std::string&)>& take) {
+  const auto take_each = [name, take](const CLI::results_t& texts) {
+    for (const std::string& text : texts) with_context([&] { return name; }, [&] { take(text); });
+    return true;
+  };
+  return app.add_option(name, take_each, help)->type_name(value_name)->take_all();
+}
+
+CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string& value_name, const std::string& help,
+                      std::string& target) {
+  return add_value(app, name, value_name, help, [&target](const std::string& text) { target = text; });
+}
+
+// It may be given many times.
+CLI::Option* add_list(CLI::App& app, const std::string& name, const std::string& value_name, const std::string& help,
+                      Strings& target) {
+  return add_value(app, name, value_name, help, [&target](const std::string& text) { target.push_back(text); });
+}
+
+void add_switch(CLI::App& app, const std::string& name, const std::string& help, bool& target, bool value = true) {
+  app.add_flag_callback(name, [&target, value] { target = value; }, help);
+}
+
+// The position of `text` among `spellings`, in any case.
+size_t parse_choice(const std::string& text, const Strings& spellings) {
+  const auto found = std::ranges::find(spellings, lowercase(trimmed(text)));
+  if (found == spellings.end()) throw ModelError("\"{}\" is not one of {}", text, fmt::join(spellings, ", "));
+  return found - spellings.begin();
+}
+
+Precision parse_precision(const std::string& text) {
+  const std::map<std::string, std::string> aliases{
+      {"float16", "fp16"}, {"f16", "fp16"}, {"half", "fp16"}, {"bfloat16", "bf16"}};
+  const auto alias = aliases.find(lowercase(text));
+  return static_cast<Precision>(
+      parse_choice(alias != aliases.end() ? alias->second : text, {"model", "tf32", "fp16", "bf16"}));
+}
+
+double parse_amount(const std::string& text) {
+  const std::optional<double> value = to_number<double>(text);
+  if (!value || !std::isfinite(*value) || *value < 0) throw ModelError("\"{}\" is not a number of 0 or more", text);
+  return *value;
+}
+
+int parse_count(const std::string& text) {
+  const std::optional<int64_t> count = to_number<int64_t>(text);
+  if (!count || *count < 1 || !std::in_range<int>(*count))
+    throw ModelError("\"{}\" is not a whole number of 1 or more", text);
+  return static_cast<int>(*count);
+}
+
+void add_device_flags(CLI::App& app, DeviceFlags& flags) {
+  app.option_defaults()->group("Device");
+  add_text(app, "--device", "auto|cpu|cuda|cuda:N", "auto takes the GPU, or says why not and runs the CPU reference",
+           flags.name);
+  add_value(app, "--precision", "model|tf32|fp16|bf16", "Lower float32 arithmetic on the GPU (default: model)",
+            [&flags](const std::string& text) { flags.plan.precision = parse_precision(text); });
+  add_switch(app, "--no-cpu-fallback", "Fail, naming the nodes, rather than run any on the CPU",
+             flags.plan.cpu_fallback, false);
+  app.add_flag_callback("--no-cudnn", [] {}, "Never open cuDNN (ortx runs its own kernels in any case)");
+  add_value(app, "--memory-limit", "SIZE", "Cap on GPU memory, such as 4GiB",
+            [&flags](const std::string& text) { flags.device.memory_limit = parse_bytes(text); });
+  add_switch(app, "--tune", "Time the candidate kernels, and remember the best", flags.plan.tune);
+  add_switch(app, "--separate-buffers", "One allocation for each tensor, so that compute-sanitizer sees overruns",
+             flags.device.separate_buffers);
+}
+
+void add_input_flags(CLI::App& app, InputFlags& flags) {
+  app.option_defaults()->group("Inputs");
+  add_list(app, "--input", "NAME=FILE|VALUE", ".npy, .pb, .png, .jpg, or a literal such as 16000 or 1,2,3",
+           flags.inputs);
+  add_text(app, "--data", "PATH", "An .npz or a test_data_set_N folder, with inputs and expected outputs", flags.data);
+  add_list(app, "--shape", "NAME=1x3x224x224", "The shape of a generated input", flags.shapes);
+  add_list(app, "--dim", "NAME=SIZE", "The size of a named dimension, such as batch=8", flags.dims);
+  add_list(app, "--range", "NAME=LO:HI", "Generate an input uniformly in this range", flags.ranges);
+  add_value(app, "--seed", "N", "Seed of the generated inputs (default: 0)",
+            [&flags](const std::string& text) { flags.seed = parse_size(text); });
+}
+
+void add_tolerance_flags(CLI::App& app, std::optional<double>& rtol, std::optional<double>& atol) {
+  app.option_defaults()->group("Comparison");
+  add_value(app, "--rtol", "X", "Relative tolerance", [&rtol](const std::string& text) { rtol = parse_amount(text); });
+  add_value(app, "--atol", "X", "Absolute tolerance", [&atol](const std::string& text) { atol = parse_amount(text); });
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "ortx " ORTX_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.footer("Exit codes: 0 fine, 1 a finding, 2 bad usage or a bad file, 3 the machine.");
+    add_common_flags(app_);
+    add_run();
+    add_test();
+    add_bench();
+  }
+
+  ExitCode run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      app_.exit(request);
+      return ExitCode::fine;
+    } catch (const CLI::ParseError& error) {
+      const std::vector<CLI::App*> chosen = app_.get_subcommands();
+      throw ModelError("{} (see ortx {}--help)", error.what(), chosen.empty() ? "" : chosen.front()->get_name() + ' ');
+    }
+    if (!command_) {
+      std::cerr << app_.help();
+      return ExitCode::bad_input;
+    }
+    start_logging(quiet_ ? -1 : verbosity_);
+    return command_();
+  }
+
+ private:
+  void add_common_flags(CLI::App& app) {
+    add_value(app, "--format", "text|json", "The report on stdout",
+              [this](const std::string& text) { format_ = static_cast<Format>(parse_choice(text, {"text", "json"})); });
+    app.add_flag_function(
+        "-v,--verbose", [this](int64_t count) { verbosity_ += static_cast<int>(count); }, "Log more; -vv logs all");
+    add_switch(app, "-q,--quiet", "Log only errors", quiet_);
+  }
+
+  CLI::App& add_command(const std::string& name, const std::string& help, const std::function<ExitCode()>& command) {
+    CLI::App& app = *app_.add_subcommand(name, help);
+    app.callback([this, command] { command_ = command; });
+    add_common_flags(app);
+    return app;
+  }
+
+  void add_run() {
+    CLI::App& app = add_command("run", "Run a model, and compare every output with the CPU reference", [this] {
+      run_.format = format_;
+      return run_command(run_);
+    });
+    add_text(app, "MODEL", "", "An .onnx file", run_.model)
+        ->required()
+        ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+    add_text(app, "--save", "DIR", "Write each output to DIR/<output>.npy", run_.save);
+    add_device_flags(app, run_.device);
+    add_input_flags(app, run_.inputs);
+    add_tolerance_flags(app, run_.rtol, run_.atol);
+    add_switch(app, "--no-compare", "Only run the model", run_.no_compare);
+  }
+
+  void add_test() {
+    CLI::App& app = add_command("test", "Run folders in the ONNX test layout, found recursively", [this] {
+      test_.format = format_;
+      test_.verbose = verbosity_ > 0;
+      return test_command(test_);
+    });
+    add_list(app, "DIR", "", "Folders to search", test_.folders)->required()->expected(1, -1)->allow_extra_args();
+    add_list(app, "--skip", "REGEX", "Skip the cases whose names match", test_.skip);
+    add_list(app, "--skip-file", "FILE", "Skip by a list whose lines read: REGEX # reason", test_.skip_files);
+    add_text(app, "--only", "REGEX", "Leave out every case whose name does not match", test_.only);
+    add_value(app, "-j,--jobs", "N", "Cases to run at a time (default: one for each core)",
+              [this](const std::string& text) { test_.jobs = parse_count(text); });
+    add_text(app, "--junit", "FILE", "Also write the results as JUnit XML", test_.junit);
+    add_device_flags(app, test_.device);
+    add_tolerance_flags(app, test_.rtol, test_.atol);
+  }
+
+  void add_bench() {
+    CLI::App& app = add_command("bench", "Measure latency, throughput, memory and where the time goes", [this] {
+      bench_.format = format_;
+      return bench_command(bench_);
+    });
+    add_text(app, "MODEL", "", "An .onnx file", bench_.model)
+        ->required()
+        ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+    add_value(app, "--seconds", "X", "How long to measure (default: 0.3)",
+              [this](const std::string& text) { bench_.seconds = parse_amount(text); });
+    add_value(app, "--runs", "N", "Measure this many runs instead",
+              [this](const std::string& text) { bench_.runs = parse_count(text); });
+    add_value(app, "--warmup", "N", "Runs before measuring (default: 5, and 50 ms)",
+              [this](const std::string& text) { bench_.warmup = parse_size(text); });
+    add_switch(app, "--profile", "Time each kernel, with its nodes, TFLOP/s and GB/s", bench_.profile);
+    add_text(app, "--trace", "FILE", "Write the profile as a trace for Perfetto", bench_.trace);
+    add_device_flags(app, bench_.device);
+    add_input_flags(app, bench_.inputs);
+  }
+
+  CLI::App app_{"Runs ONNX models on NVIDIA GPUs, and checks them against a CPU reference.", "ortx"};
+  std::function<ExitCode()> command_;
+  Format format_ = Format::text;
+  int verbosity_ = 0;
+  bool quiet_ = false;
+  RunOptions run_;
+  TestOptions test_;
+  BenchOptions bench_;
+};
+
+}  // namespace
+}  // namespace ortx::cli
+
+int main(int argc, char** argv) {
+  using namespace ortx::cli;
+  try {
+    const ExitCode code = CommandLine().run(argc, argv);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw ortx::MachineError("cannot write the report");
+    return static_cast<int>(code);
+  } catch (const std::exception& error) {
+    const Failure failure = failure_of(error);
+    print_error(failure.message);
+    return static_cast<int>(failure.code);
+  }
+}

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "cli/command.h"
+#include "cli/devices.h"
+#include "cli/inputs/inputs.h"
+
+namespace ortx::cli {
+
+struct BenchOptions {
+  std::string model;
+  DeviceFlags device;
+  InputFlags inputs;
+  double seconds = 0.3;
+  std::optional<int64_t> runs;  // In place of `seconds`.
+  std::optional<int64_t> warmup;
+  bool profile = false;
+  std::string trace;
+  Format format = Format::text;
+};
+
+ExitCode bench_command(const BenchOptions& options);
+
+}  // namespace ortx::cli

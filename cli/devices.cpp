@@ -1,0 +1,88 @@
+#include "cli/devices.h"
+
+#include <array>
+#include <map>
+
+#include "cli/flags.h"
+#include "cli/report/terminal.h"
+#include "engine/graph/reference.h"
+
+namespace ortx::cli {
+namespace {
+
+std::map<std::string, DeviceFactory>& registered_devices() {
+  static std::map<std::string, DeviceFactory> devices;
+  return devices;
+}
+
+std::shared_ptr<Device> open_gpu(const cuda::DeviceOptions&) { throw MachineError("this build has no CUDA device"); }
+
+std::optional<int> gpu_index(std::string_view name) {
+  if (name == "cuda" || name == "gpu") return 0;
+  if (!name.starts_with("cuda:")) return std::nullopt;
+  const std::optional<int64_t> index = to_number<int64_t>(name.substr(name.find(':') + 1));
+  return index && *index >= 0 && std::in_range<int>(*index) ? std::optional(static_cast<int>(*index)) : std::nullopt;
+}
+
+std::shared_ptr<Device> open_named(const std::string& name, const DeviceFlags& flags) {
+  if (name == "cpu") return nullptr;
+  if (const auto found = registered_devices().find(name); found != registered_devices().end())
+    return found->second(flags.device);
+  const std::optional<int> index = name == "auto" ? 0 : gpu_index(name);
+  if (!index) throw ModelError("--device: \"{}\" is not one of auto, cpu, cuda and cuda:N", flags.name);
+  cuda::DeviceOptions options = flags.device;
+  options.index = *index;
+  try {
+    return open_gpu(options);
+  } catch (const MachineError& error) {
+    if (name != "auto" || !flags.plan.cpu_fallback) throw;
+    print_note(fmt::format("no GPU, so the CPU reference runs instead: {}", error.what()));
+    return nullptr;
+  }
+}
+
+}  // namespace
+
+bool register_device(std::string name, DeviceFactory factory) {
+  return registered_devices().emplace(std::move(name), std::move(factory)).second;
+}
+
+std::shared_ptr<Device> choose_device(const DeviceFlags& flags) {
+  std::shared_ptr<Device> device = open_named(lowercase(trimmed(flags.name)), flags);
+  if (!device && flags.plan.precision != Precision::model)
+    print_warning("--precision has no effect: the CPU reference computes in the model's own types");
+  return device;
+}
+
+std::string device_id(const Device* device) { return device != nullptr ? device->id() : "cpu"; }
+
+std::string describe_device(const Device* device) {
+  return fmt::format("{} ({})", device_id(device), device != nullptr ? device->name() : "the reference");
+}
+
+Precision precision_on(const Device* device, const PlanOptions& options) {
+  return device != nullptr ? options.precision : Precision::model;
+}
+
+std::string_view name_of(Precision precision) {
+  return std::array{"model", "tf32", "fp16", "bf16"}[static_cast<size_t>(precision)];
+}
+
+Session::Session(std::shared_ptr<const Graph> graph, const std::shared_ptr<Device>&, const PlanOptions&)
+    : graph_(std::move(graph)) {}
+Values Session::run(const Values& inputs) { return run_reference(*graph_, inputs); }
+Values Session::upload(const Values& inputs) { return inputs; }
+Values Session::run_uploaded(const Values& inputs) { return run(inputs); }
+std::vector<LaunchInfo> Session::profile(const Values&) { return {}; }
+RunStats Session::stats() const { return {}; }
+
+Strings report_fallbacks(const RunStats& stats) {
+  Strings names;
+  for (const Fallback& fallback : stats.fallbacks) {
+    print_warning(fmt::format("{} ran on the CPU: {}", describe(*fallback.node), fallback.reason));
+    names.push_back(fallback.node->name);
+  }
+  return names;
+}
+
+}  // namespace ortx::cli

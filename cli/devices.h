@@ -1,0 +1,50 @@
+// Where a model runs: the device that the flags name, or the CPU reference.
+#pragma once
+
+#include <functional>
+
+#include "cuda_ops/cuda_device.h"
+#include "engine/plan/execution.h"
+
+namespace ortx::cli {
+
+struct DeviceFlags {
+  std::string name = "auto";
+  cuda::DeviceOptions device;
+  PlanOptions plan;
+};
+
+// Adds a choice to --device. Call it before main.
+using DeviceFactory = std::function<std::shared_ptr<Device>(const cuda::DeviceOptions&)>;
+bool register_device(std::string name, DeviceFactory factory);
+
+// Null stands for the CPU reference. `auto` says why if it takes that.
+std::shared_ptr<Device> choose_device(const DeviceFlags& flags);
+
+std::string device_id(const Device* device);        // cuda:0
+std::string describe_device(const Device* device);  // cuda:0 (NVIDIA H100 80GB HBM3)
+
+// The precision that a run really has: the reference never lowers it.
+Precision precision_on(const Device* device, const PlanOptions& options);
+std::string_view name_of(Precision precision);
+
+// An Execution, or the CPU reference behind the same steps.
+class Session {
+ public:
+  Session(std::shared_ptr<const Graph> graph, const std::shared_ptr<Device>& device, const PlanOptions& options);
+
+  Values run(const Values& inputs);
+  Values upload(const Values& inputs);
+  Values run_uploaded(const Values& inputs);  // Waits for the results, and leaves them on the device.
+  std::vector<LaunchInfo> profile(const Values& inputs);
+  RunStats stats() const;
+
+ private:
+  std::shared_ptr<const Graph> graph_;
+  std::shared_ptr<Execution> execution_;
+};
+
+// Warns of each node that ran on the CPU, and returns their names.
+Strings report_fallbacks(const RunStats& stats);
+
+}  // namespace ortx::cli

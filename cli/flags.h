@@ -1,0 +1,32 @@
+// Flag values as people type them. The parsers throw ModelError.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "engine/graph/attributes.h"
+
+namespace ortx::cli {
+
+std::string lowercase(std::string_view text);
+std::string_view trimmed(std::string_view text);
+
+// The items of 1,2,3 or [1, 2, 3] or (1, 2, 3,), with any of `separators` between them.
+Strings split_list(std::string_view text, std::string_view separators = ",");
+
+template <Wide T>
+std::optional<T> to_number(std::string_view text);
+
+int64_t parse_size(std::string_view text);   // 0 or more.
+Shape parse_shape(std::string_view text);    // 1x3x224x224, 1,3,224,224 or [1,3,224,224]; [] is a scalar.
+int64_t parse_bytes(std::string_view text);  // 4GiB, 4G or 4g are 4 * 2^30; 4GB is 4 * 10^9; 1.5G; 1000000.
+std::string format_bytes(double bytes);
+
+// Splits NAME=VALUE, where both may hold '=', at the longest of `names`, and gives that name's position. Where there is
+// only one name, it may be left out. `what` is the kind of name, for the error.
+std::pair<size_t, std::string> split_assignment(std::string_view text, const Strings& names, std::string_view what);
+
+// Expands a leading ~/, which shells leave alone after an '='.
+std::filesystem::path user_path(std::string_view text);
+
+}  // namespace ortx::cli

@@ -1,0 +1,27 @@
+// Values for a model's inputs and outputs, from files.
+#pragma once
+
+#include <filesystem>
+
+#include "engine/graph/model.h"
+
+namespace ortx::cli {
+
+// One entry for each of the model's ports, empty where the files have none.
+using GivenValues = std::vector<std::optional<Value>>;
+
+struct DataSet {
+  GivenValues inputs;
+  GivenValues outputs;
+};
+
+// A test_data_set_N folder, or an .npz whose arrays are named after the ports.
+DataSet read_data_set(const std::filesystem::path& path, const Model& model);
+
+// The test_data_set_N folders in a folder, in order.
+std::vector<std::filesystem::path> find_data_sets(const std::filesystem::path& folder);
+
+// Throws ModelError unless the value is of the input's kind and element type.
+void check_type(const Port& input, const Value& value);
+
+}  // namespace ortx::cli

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "cli/inputs/uses.h"
+
+namespace ortx::cli {
+
+// The shapes of a model's inputs: what the model declares, then what the user gives, then guesses for the rest.
+class InputSizes {
+ public:
+  explicit InputSizes(const Model& model);
+
+  Strings dimension_names() const;
+  // Both throw ModelError for a size that contradicts the model, or what was set before.
+  void set_shape(size_t input, const Shape& shape);
+  void set_dimension(const std::string& name, int64_t size);
+  // Sizes the open axes of an input to hold a literal of `count` elements. One element fills any shape.
+  void fit_elements(size_t input, int64_t count);
+  void leave_out(size_t input) { shapes_[input] = Shape{}; }  // It is given, and is not a tensor.
+
+  bool is_open(size_t input) const;           // Some of its sizes have to be guessed.
+  std::string flags_for(size_t input) const;  // ", --dim batch, --shape": those that set its open axes.
+
+  // The shapes of all inputs, the likeliest first. There is at least one guess.
+  std::vector<Shapes> guesses(const std::vector<Uses>& uses) const;
+
+ private:
+  const Model& model_;
+  std::vector<std::optional<Shape>> shapes_;
+  std::map<std::string, int64_t> dimensions_;
+};
+
+bool is_sample_rate(const Port& input);
+
+}  // namespace ortx::cli

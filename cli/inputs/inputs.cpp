@@ -1,0 +1,166 @@
+#include "cli/inputs/inputs.h"
+
+#include <algorithm>
+
+#include "cli/flags.h"
+#include "cli/inputs/guess_shapes.h"
+#include "cli/inputs/guess_values.h"
+#include "cli/inputs/literal.h"
+#include "cli/load_model.h"
+#include "engine/files/npy.h"
+#include "engine/onnx/import.h"
+
+namespace ortx::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kFlagsSuggested = 4;
+
+// What the flags say of one input.
+struct Request {
+  std::optional<Value> value;
+  std::optional<std::string> literal;
+  std::optional<Range> range;
+  std::string source;
+};
+
+void for_each_flag(std::string_view flag, const Strings& texts, const std::function<void(const std::string&)>& body) {
+  for (const std::string& text : texts)
+    with_context([&] { return fmt::format("{} {}", flag, text); }, [&] { body(text); });
+}
+
+class InputMaker {
+ public:
+  InputMaker(const Model& model, const InputFlags& flags)
+      : model_(model), flags_(flags), uses_(find_uses(model)), sizes_(model), requests_(model.inputs.size()) {
+    const Strings names = names_of(model.inputs);
+    expected_.resize(model.outputs.size());
+    if (!flags.data.empty()) take_data_set(user_path(flags.data));
+    for_each_flag("--input", flags.inputs, [&](const std::string& text) {
+      const auto [index, source] = split_assignment(text, names, "input");
+      take_input(index, source);
+    });
+    for (size_t i = 0; i < requests_.size(); ++i) check_given(i);
+    for_each_flag("--shape", flags.shapes, [&](const std::string& text) {
+      const auto [index, shape] = split_assignment(text, names, "input");
+      sizes_.set_shape(index, parse_shape(shape));
+    });
+    for_each_flag("--dim", flags.dims, [&](const std::string& text) {
+      const Strings dimensions = sizes_.dimension_names();
+      const auto [index, size] = split_assignment(text, dimensions, "named dimension");
+      sizes_.set_dimension(dimensions[index], parse_size(size));
+    });
+    for_each_flag("--range", flags.ranges, [&](const std::string& text) {
+      const auto [index, range] = split_assignment(text, names, "input");
+      if (!is_generated(index)) throw ModelError("input \"{}\" is given, so it is not generated", names[index]);
+      requests_[index].range = parse_range(range, model.inputs[index].type.element);
+    });
+    for (size_t i = 0; i < requests_.size(); ++i)
+      if (const auto& literal = requests_[i].literal) sizes_.fit_elements(i, literal_size(*literal, model.inputs[i]));
+  }
+
+  std::vector<Shapes> shape_guesses() const { return sizes_.guesses(uses_); }
+
+  Feed make(const Shapes& shapes) const {
+    Feed feed{.expected = expected_};
+    for (size_t i = 0; i < requests_.size(); ++i) {
+      const auto [value, source] = with_context([&] { return fmt::format("input \"{}\"", model_.inputs[i].name); },
+                                                [&] { return make_input(i, shapes); });
+      feed.inputs.push_back(value);
+      feed.sources.push_back(source);
+    }
+    return feed;
+  }
+
+  // What to set in place of the guesses. Empty if there were none.
+  std::string advice(const Shapes& shapes) const {
+    Strings flags;
+    for (size_t i = 0; i < requests_.size(); ++i)
+      if (sizes_.is_open(i))
+        flags.push_back(fmt::format("--shape {}=... (guessed {})", model_.inputs[i].name, describe(shapes[i])));
+    for (size_t i = 0; i < requests_.size(); ++i)
+      if (is_generated(i)) flags.push_back(fmt::format("--input {0}=... or --range {0}=LO:HI", model_.inputs[i].name));
+    flags.resize(std::min(flags.size(), kFlagsSuggested));
+    return flags.empty() ? "" : fmt::format(". Inputs were generated; to change them, set {}", fmt::join(flags, ", "));
+  }
+
+ private:
+  bool is_generated(size_t index) const { return !requests_[index].value && !requests_[index].literal; }
+
+  void take_data_set(const fs::path& path) {
+    const DataSet data = read_data_set(path, model_);
+    expected_ = data.outputs;
+    for (size_t i = 0; i < requests_.size(); ++i)
+      if (data.inputs[i]) requests_[i] = {.value = data.inputs[i], .source = "from " + path.string()};
+  }
+
+  void take_input(size_t index, const std::string& text) {
+    const Port& port = model_.inputs[index];
+    const fs::path path = user_path(text);
+    const std::string extension = lowercase(path.extension().string());
+    Request& request = requests_[index] = {.source = "from " + text};
+    std::error_code not_a_path;
+    if (extension == ".pb") {
+      request.value = read_proto_value(path, port.type);
+    } else if (extension == ".npz") {
+      throw ModelError("an .npz names its own arrays: pass it with --data");
+    } else if (extension == ".npy" || (!is_literal(text, port.type.element) && fs::exists(path, not_a_path))) {
+      request.value = read_npy(path, port.type.element);
+    } else if (is_literal(text, port.type.element)) {
+      request = {.literal = text, .source = "= " + text};
+    } else {
+      throw ModelError("\"{}\" is neither a file nor a value of type {}", text, port.type.element);
+    }
+  }
+
+  void check_given(size_t index) {
+    const std::optional<Value>& value = requests_[index].value;
+    if (!value) return;
+    check_type(model_.inputs[index], *value);
+    if (value->is_tensor())
+      sizes_.set_shape(index, value->tensor().shape());
+    else
+      sizes_.leave_out(index);
+  }
+
+  std::pair<Value, std::string> make_input(size_t index, const Shapes& shapes) const {
+    const Request& request = requests_[index];
+    if (request.value) return {*request.value, request.source};
+    const Port& port = model_.inputs[index];
+    const auto as_value = [&](const Tensor& tensor) {
+      return port.type.sequence ? Value::sequence_of({tensor, tensor}) : Value(tensor);
+    };
+    if (request.literal) return {as_value(parse_literal(*request.literal, port, shapes[index])), request.source};
+    const Recipe recipe = request.range ? Recipe::uniform(*request.range) : guess_recipe(model_, uses_, shapes, index);
+    const std::string source = fmt::format("generated: {} (--input, --range{}{})", describe(recipe, port.type.element),
+                                           recipe.is_random() ? ", --seed" : "", sizes_.flags_for(index));
+    return {as_value(generate(recipe, port.type.element, shapes[index], flags_.seed, index)), source};
+  }
+
+  const Model& model_;
+  const InputFlags& flags_;
+  std::vector<Uses> uses_;
+  InputSizes sizes_;
+  std::vector<Request> requests_;
+  GivenValues expected_;
+};
+
+}  // namespace
+
+Feed feed_model(const Model& model, const InputFlags& flags, const std::function<void(const Values&)>& run) {
+  const InputMaker maker(model, flags);
+  std::string first_error;
+  for (const Shapes& shapes : maker.shape_guesses()) {
+    Feed feed = maker.make(shapes);
+    try {
+      run(feed.inputs);
+      return feed;
+    } catch (const ModelError& error) {
+      if (first_error.empty()) first_error = error.what() + maker.advice(shapes);
+    }
+  }
+  throw ModelError("{}", first_error);
+}
+
+}  // namespace ortx::cli

@@ -1,0 +1,31 @@
+// A model's inputs: from files and literals where the flags give them, and generated where they do not.
+#pragma once
+
+#include <functional>
+
+#include "cli/inputs/data_set.h"
+
+namespace ortx::cli {
+
+struct InputFlags {
+  Strings inputs;  // NAME=FILE or NAME=VALUE
+  std::string data;
+  Strings shapes;  // NAME=1x3x224x224
+  Strings dims;    // batch=8
+  Strings ranges;  // NAME=LO:HI
+  std::string image_mean = "0";
+  std::string image_scale = "1";
+  uint64_t seed = 0;
+};
+
+struct Feed {
+  Values inputs;
+  Strings sources;       // Where each input came from, and for a generated one the flags that change it.
+  GivenValues expected;  // The outputs that --data holds.
+};
+
+// Makes the inputs and hands them to `run`. If that throws a ModelError and sizes had to be guessed, it tries other
+// guesses. When none works, the error names the flags to set.
+Feed feed_model(const Model& model, const InputFlags& flags, const std::function<void(const Values&)>& run);
+
+}  // namespace ortx::cli

@@ -1,0 +1,22 @@
+#include "cli/load_model.h"
+
+#include "engine/graph/reference.h"
+#include "engine/onnx/import.h"
+#include "registry/op.h"
+
+namespace ortx::cli {
+
+Model load_model(const std::filesystem::path& path) {
+  Model model = import_model(path, operator_table());
+  // A gap inside a subgraph matters only if that branch is taken.
+  for (const Node& node : model.graph->nodes) require_operator(node);
+  return model;
+}
+
+Strings names_of(const std::vector<Port>& ports) {
+  Strings names;
+  for (const Port& port : ports) names.push_back(port.name);
+  return names;
+}
+
+}  // namespace ortx::cli

@@ -1,0 +1,48 @@
+// JSON for reports. The library is slow to compile, so only json.cpp includes it.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <concepts>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace ortx::cli {
+
+// Json::object({{"name", name}, {"shape", shape}}). Copies share their content.
+class Json {
+ public:
+  Json();  // null, which is also how a number that is not finite is written.
+  Json(bool value);
+  Json(int64_t value);
+  Json(double value);
+  Json(std::string_view value);
+  Json(const char* value) : Json(std::string_view(value)) {}
+  Json(const std::string& value) : Json(std::string_view(value)) {}
+  template <std::integral T>
+  Json(T value) : Json(static_cast<int64_t>(value)) {}
+  template <class T>
+  Json(const std::vector<T>& items) : Json(array()) {
+    for (const T& item : items) push(item);
+  }
+
+  static Json array();
+  static Json object(std::initializer_list<std::pair<std::string_view, Json>> members = {});
+  static Json read(const std::filesystem::path& path);  // Throws ModelError.
+
+  void push(const Json& item);
+  void set(std::string_view key, const Json& value);
+  std::optional<double> find_number(std::string_view key) const;  // Throws ModelError if it is something else.
+  std::string text() const;                                       // ASCII only, so it is safe on a terminal.
+
+ private:
+  std::shared_ptr<nlohmann::ordered_json> value_;
+};
+
+// Prints a command's report, an object, with its "schema".
+void print_json(const Json& report);
+
+}  // namespace ortx::cli

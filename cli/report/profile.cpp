@@ -1,0 +1,106 @@
+#include "cli/report/profile.h"
+
+#include <algorithm>
+#include <map>
+
+#include "cli/report/terminal.h"
+#include "engine/files/atomic_write.h"
+
+namespace ortx::cli {
+namespace {
+
+constexpr size_t kNodesShown = 3;
+
+double per_microsecond(double amount, const LaunchInfo& launch) {
+  return launch.microseconds > 0 ? amount / launch.microseconds : 0;
+}
+double tflops(const LaunchInfo& launch) { return per_microsecond(launch.flops, launch) / 1e6; }
+double gigabytes_per_second(const LaunchInfo& launch) { return per_microsecond(launch.bytes, launch) / 1e3; }
+
+void accumulate(LaunchInfo& total, const LaunchInfo& launch) {
+  total.microseconds += launch.microseconds;
+  total.flops += launch.flops;
+  total.bytes += launch.bytes;
+}
+
+std::string describe_nodes(const Origins& origins) {
+  Strings nodes;
+  for (const auto& origin : std::span(origins).first(std::min(origins.size(), kNodesShown)))
+    nodes.push_back(fmt::format("{} ({})", origin->name, origin->op));
+  if (origins.size() > kNodesShown) nodes.push_back(fmt::format("{} more", origins.size() - kNodesShown));
+  return fmt::to_string(fmt::join(nodes, ", "));
+}
+
+void print_heading(std::string_view first, std::string_view last) {
+  print_line("");
+  print_line("{:>6} {:>10} {:>6} {:>8} {:>7}  {}", first, "us", "share", "TFLOP/s", "GB/s", last);
+}
+
+void print_row(size_t number, const LaunchInfo& launch, const LaunchInfo& total, std::string_view text) {
+  print_line("{:>6} {:>10.1f} {:>5.1f}% {:>8.1f} {:>7.0f}  {}", number, launch.microseconds,
+             100 * per_microsecond(launch.microseconds, total), tflops(launch), gigabytes_per_second(launch), text);
+}
+
+Json launch_json(const LaunchInfo& launch) {
+  Strings nodes;
+  Strings ops;
+  for (const auto& origin : launch.origins) {
+    nodes.push_back(origin->name);
+    ops.push_back(origin->op);
+  }
+  return Json::object({{"kernel", launch.kernel},
+                       {"nodes", nodes},
+                       {"ops", ops},
+                       {"microseconds", launch.microseconds},
+                       {"flops", launch.flops},
+                       {"bytes", launch.bytes},
+                       {"tflops", tflops(launch)},
+                       {"gb_per_s", gigabytes_per_second(launch)}});
+}
+
+}  // namespace
+
+void print_profile(const Profile& profile) {
+  LaunchInfo total;
+  std::map<std::string, std::pair<LaunchInfo, size_t>> by_kernel;  // The sums, and how many launches they cover.
+  for (const LaunchInfo& launch : profile) {
+    accumulate(total, launch);
+    auto& [sum, count] = by_kernel[launch.kernel];
+    accumulate(sum, launch);
+    ++count;
+  }
+  print_heading("launch", "kernel: nodes");
+  for (size_t i = 0; i < profile.size(); ++i)
+    print_row(i, profile[i], total, fmt::format("{}: {}", profile[i].kernel, describe_nodes(profile[i].origins)));
+
+  std::multimap<double, std::string, std::greater<>> slowest_first;
+  for (const auto& [kernel, sum] : by_kernel) slowest_first.emplace(sum.first.microseconds, kernel);
+  print_heading("count", "kernel");
+  for (const auto& [time, kernel] : slowest_first)
+    print_row(by_kernel[kernel].second, by_kernel[kernel].first, total, kernel);
+  print_row(profile.size(), total, total, "in all");
+}
+
+Json profile_json(const Profile& profile) {
+  Json launches = Json::array();
+  for (const LaunchInfo& launch : profile) launches.push(launch_json(launch));
+  return launches;
+}
+
+void write_trace(const std::filesystem::path& path, const Profile& profile) {
+  Json events = Json::array();
+  double start = 0;
+  for (const LaunchInfo& launch : profile) {
+    events.push(Json::object({{"name", launch.kernel},
+                              {"ph", "X"},
+                              {"pid", 1},
+                              {"tid", 1},
+                              {"ts", start},
+                              {"dur", launch.microseconds},
+                              {"args", launch_json(launch)}}));
+    start += launch.microseconds;
+  }
+  write_file(path, {Json::object({{"traceEvents", events}}).text(), "\n"});
+}
+
+}  // namespace ortx::cli

@@ -1,0 +1,52 @@
+#include "cli/report/run_header.h"
+
+#include "cli/report/terminal.h"
+#include "engine/check/compare.h"
+
+namespace ortx::cli {
+
+void print_field(std::string_view label, std::string_view text) { print_line("{:<9} {}", label, text); }
+
+void print_header(const RunHeader& header) {
+  const Model& model = header.model;
+  const auto opset = model.opsets.find("");
+  print_field("model", fmt::format("{} ({} nodes{})", header.path, model.graph->nodes.size(),
+                                   opset == model.opsets.end() ? "" : fmt::format(", opset {}", opset->second)));
+  print_field("device",
+              describe_device(header.device.get()) +
+                  (header.precision == Precision::model ? "" : fmt::format(", in {}", name_of(header.precision))));
+  if (!header.cpu_fallback.empty())
+    print_field("fallback", fmt::format("on the CPU: {}", fmt::join(header.cpu_fallback, ", ")));
+  for (size_t i = 0; i < model.inputs.size(); ++i)
+    print_field("input", fmt::format("{}  {}  {}", model.inputs[i].name, describe(header.feed.inputs[i]),
+                                     header.feed.sources[i]));
+}
+
+Json header_json(const RunHeader& header) {
+  Json inputs = Json::array();
+  for (size_t i = 0; i < header.model.inputs.size(); ++i) {
+    Json input = port_json(header.model.inputs[i], header.feed.inputs[i]);
+    input.set("source", header.feed.sources[i]);
+    inputs.push(input);
+  }
+  return Json::object({{"model", header.path},
+                       {"device", device_id(header.device.get())},
+                       {"device_name", header.device ? header.device->name() : "reference"},
+                       {"precision", name_of(header.precision)},
+                       {"cpu_fallback", header.cpu_fallback},
+                       {"inputs", inputs}});
+}
+
+Json port_json(const Port& port, const Value& value) {
+  Json json = Json::object({{"name", port.name},
+                            {"shape", value.is_tensor() ? Json(value.tensor().shape()) : Json()},
+                            {"dtype", info(port.type.element).name}});
+  if (value.is_sequence()) {
+    Shapes shapes;
+    for (const Tensor& item : value.sequence()) shapes.push_back(item.shape());
+    json.set("item_shapes", shapes);
+  }
+  return json;
+}
+
+}  // namespace ortx::cli

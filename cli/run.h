@@ -1,0 +1,22 @@
+#pragma once
+
+#include "cli/command.h"
+#include "cli/devices.h"
+#include "cli/inputs/inputs.h"
+
+namespace ortx::cli {
+
+struct RunOptions {
+  std::string model;
+  DeviceFlags device;
+  InputFlags inputs;
+  std::optional<double> rtol;
+  std::optional<double> atol;
+  std::string save;
+  bool no_compare = false;
+  Format format = Format::text;
+};
+
+ExitCode run_command(const RunOptions& options);
+
+}  // namespace ortx::cli
