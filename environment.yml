@@ -16,11 +16,14 @@ dependencies:
   - eigen
   - libzip
   - xxhash
+  - libpng
+  - libjpeg-turbo
   - gxx_linux-64=14
   - sysroot_linux-64=2.28
   - cmake
   - ninja
   - ccache
+  - patchelf
   - cuda-version=13.0
   - cuda-nvrtc-dev
   - cuda-driver-dev
