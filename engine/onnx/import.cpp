@@ -95,6 +95,12 @@ struct Scope {
     if (!name.empty() && !names.emplace(name, id).second)
       throw ModelError("the value \"{}\" is defined more than once", name);
   }
+  // Tools that merge graphs repeat an initializer that both had.
+  void define_constant(const std::string& name, const Tensor& tensor) {
+    const auto earlier = names.find(name);
+    if (earlier == names.end() || !identical(builder.graph().tensor(earlier->second), tensor))
+      define(name, builder.add_constant(name, tensor));
+  }
   ValueId find(std::string_view name) const {
     if (name.empty()) return kNoValue;
     for (const Scope* scope = this; scope; scope = scope->parent)
@@ -204,10 +210,9 @@ class Importer {
     const auto inputs = formal_inputs(graph);
     for (size_t i = 0; i < inputs.size(); ++i)
       scope.define(inputs[i]->name(), scope.builder.add_input(inputs[i]->name(), input_types[i]));
-    for (const auto& tensor : graph.initializer())
-      scope.define(tensor.name(), scope.builder.add_constant(tensor.name(), file_.tensor(tensor)));
+    for (const auto& tensor : graph.initializer()) scope.define_constant(tensor.name(), file_.tensor(tensor));
     for (const auto& tensor : graph.sparse_initializer())
-      scope.define(tensor.values().name(), scope.builder.add_constant(tensor.values().name(), file_.tensor(tensor)));
+      scope.define_constant(tensor.values().name(), file_.tensor(tensor));
     add_nodes(graph.node(), scope);
     for (const auto& output : graph.output()) {
       const Type declared = port("output", output).type;
