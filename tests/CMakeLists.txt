@@ -6,6 +6,10 @@ target_compile_definitions(ortx_tests_devices PRIVATE ORTX_HOST_COMPILER="${CMAK
 ortx_layer(tests -O0 EXCLUDE "tests/(devices|tools)" USES engine registry cuda_ops)
 target_link_libraries(ortx_tests PRIVATE doctest::doctest)
 target_compile_definitions(ortx_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+file(GLOB onnx_test_data ${CMAKE_PREFIX_PATH}/lib/python3.*/site-packages/onnx/backend/test/data)
+list(POP_BACK onnx_test_data onnx_test_data_folder)
+set_source_files_properties(properties/mutation_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS ORTX_ONNX_TEST_DATA="${onnx_test_data_folder}")
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_executable(ortx-tests)

@@ -8,7 +8,7 @@
 
 #include <cmath>
 #include <csignal>
-#include <cstring>
+#include <functional>
 
 #include "engine/files/atomic_write.h"
 #include "engine/files/mapped_file.h"
@@ -58,7 +58,8 @@ Case load_case(const fs::path& folder) {
 
 class Mutator {
  public:
-  Mutator(Case original, Progress& progress, uint64_t seed) : case_(std::move(original)), progress_(progress), dice_(seed) {}
+  Mutator(Case original, Progress& progress, uint64_t seed)
+      : case_(std::move(original)), progress_(progress), dice_(seed) {}
 
   Case mutate(const fs::path& folder, const fs::path& scratch) {
     if (dice_.one_in(6)) {
@@ -77,7 +78,8 @@ class Mutator {
 
  private:
   int64_t odd_integer() {
-    return dice_.pick<int64_t>({0, 0, -1, -1, 1, 2, 3, -2, 5, -7, 64, 1L << 31, -(1L << 31), 1L << 32, 1L << 62, kHighest, -kHighest - 1});
+    return dice_.pick<int64_t>(
+        {0, 0, -1, -1, 1, 2, 3, -2, 5, -7, 64, 1L << 31, -(1L << 31), 1L << 32, 1L << 62, kHighest, -kHighest - 1});
   }
   double odd_float() { return dice_.pick<double>({0, -1, 0.3, 1e-30, 1e10, -1e30, 3e38, INFINITY, -INFINITY, NAN}); }
 
@@ -211,7 +213,8 @@ bool is_refused(const std::function<void()>& body) {
 std::vector<fs::path> case_folders() {
   const char* wanted = std::getenv("ORTX_TEST_CASES");  // NOLINT(concurrency-mt-unsafe)
   std::vector<fs::path> folders;
-  for (const fs::path folder : fs::directory_iterator(fs::path(ORTX_ONNX_TEST_DATA) / "node")) {
+  for (const auto& entry : fs::directory_iterator(fs::path(ORTX_ONNX_TEST_DATA) / "node")) {
+    const fs::path& folder = entry.path();
     const std::string name = folder.filename();
     // An expanded case repeats operators that have cases of their own.
     if (name.find(wanted ? wanted : "") != std::string::npos && name.find("_expanded") == std::string::npos)

@@ -120,11 +120,11 @@ class Generator {
   }
 
   void grow(int64_t steps) {
-    constexpr std::array kMoves{&Generator::unary,   &Generator::binary,   &Generator::binary, &Generator::select,
-                                &Generator::permute, &Generator::reshape,  &Generator::slice,  &Generator::expand,
-                                &Generator::join,    &Generator::split,    &Generator::gather, &Generator::pad,
-                                &Generator::reduce,  &Generator::multiply, &Generator::convolve, &Generator::convolve,
-                                &Generator::pool,    &Generator::normalize, &Generator::branch, &Generator::loop};
+    constexpr std::array kMoves{&Generator::unary,   &Generator::binary,    &Generator::binary,   &Generator::select,
+                                &Generator::permute, &Generator::reshape,   &Generator::slice,    &Generator::expand,
+                                &Generator::join,    &Generator::split,     &Generator::gather,   &Generator::pad,
+                                &Generator::reduce,  &Generator::multiply,  &Generator::convolve, &Generator::convolve,
+                                &Generator::pool,    &Generator::normalize, &Generator::branch,   &Generator::loop};
     while (steps > 0) {
       const Sample x = dice_.one_in(4) ? dice_.pick_from(pool_) : pool_.back();
       const std::optional<Sample> y = (this->*dice_.pick_from(kMoves))(x);
@@ -356,8 +356,8 @@ class Generator {
     const Sample condition = setting_.exact && x.tensor.size() > 0 && dice_.one_in(2)
                                  ? apply("Less", {apply("ReduceMax", {x}), scalar(2)})
                                  : leaf(Tensor::scalar(DType::boolean, dice_.one_in(2) ? 1 : 0));
-    return apply_control("If", {condition}, {{"then_branch", GraphAttribute{0, 1}}, {"else_branch", GraphAttribute{0, 1}}},
-                         bodies, 1)[0];
+    return apply_control("If", {condition},
+                         {{"then_branch", GraphAttribute{0, 1}}, {"else_branch", GraphAttribute{0, 1}}}, bodies, 1)[0];
   }
 
   Move loop(const Sample& x) {
@@ -373,8 +373,8 @@ class Generator {
     for (const Sample& output : {inner.apply("Identity", {going}), next, inner.apply("Identity", {inner.pool_.back()})})
       body.add_output(output.id);
     const Sample trips = leaf(Tensor::scalar(DType::i64, static_cast<double>(dice_.between(1, 3))));
-    const Samples results = apply_control("Loop", {trips, constant(going.tensor), x}, {{"body", GraphAttribute{3, 3}}},
-                                          {&body, 1}, 2);
+    const Samples results =
+        apply_control("Loop", {trips, constant(going.tensor), x}, {{"body", GraphAttribute{3, 3}}}, std::span(&body, 1), 2);
     if (results[1].tensor.size() <= kMostElements) pool_.push_back(results[1]);
     return results[0];
   }

@@ -2,6 +2,8 @@
 // ORTX_TEST_SAVE_GRAPHS=DIR each one is also saved there, for `ortx test`.
 #include "tests/properties/random_graph.h"
 
+#include <functional>
+
 #include "engine/graph/reference.h"
 #include "engine/onnx/export.h"
 #include "engine/onnx/import.h"
