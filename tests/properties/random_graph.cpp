@@ -30,7 +30,7 @@ struct Setting {
   Dice dice;
   bool exact = dice.one_in(2);
   DType type = exact ? dice.pick({DType::f32, DType::f32, DType::f16, DType::f16, DType::i32}) : DType::f32;
-  GraphBuilder top;
+  GraphBuilder top{nullptr};
   Values inputs;
   int nodes = 0;
 };
