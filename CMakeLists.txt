@@ -16,7 +16,9 @@ find_package(ONNX REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(doctest REQUIRED)
+find_library(RE2_LIBRARY re2 REQUIRED)
 find_library(ZIP_LIBRARY zip REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 find_path(CUDA_INCLUDE_DIR nvrtc.h PATH_SUFFIXES targets/x86_64-linux/include targets/sbsa-linux/include REQUIRED)
 
 include(cmake/layers.cmake)
@@ -29,7 +31,7 @@ ortx_layer(engine/onnx -O1 USES engine)
 target_link_libraries(ortx_engine_onnx PRIVATE ONNX::onnx protobuf::libprotobuf)
 
 ortx_layer(registry -O2 USES engine)
-target_link_libraries(ortx_registry PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json)
+target_link_libraries(ortx_registry PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json ${RE2_LIBRARY} ${UTF8PROC_LIBRARY})
 
 ortx_layer(cuda_ops -O1 USES engine registry)
 target_include_directories(ortx_cuda_ops SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})

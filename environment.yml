@@ -15,6 +15,8 @@ dependencies:
   - nlohmann_json
   - eigen
   - libzip
+  - libutf8proc
+  - re2
   - xxhash
   - libpng
   - libjpeg-turbo

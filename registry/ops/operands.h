@@ -7,14 +7,22 @@ namespace ortx {
 
 inline constexpr int64_t kAnySize = -1;
 
+// For operators with no ONNX schema: each input that is given is a tensor of a type in its entry of `allowed`.
+void check_types(const Types& inputs, std::initializer_list<DTypeSet> allowed);
+// The first input's type, which must be a float type, as a set for `check_types`.
+DTypeSet leading_float(const Types& inputs);
+
 // Input i's shape, which must be `expected`. `name` is what the specification calls the input.
 Shape require_shape(const Inputs& inputs, size_t i, std::string_view name, const Shape& expected);
 // The same for an input that may be omitted.
 void check_optional_shape(const Inputs& inputs, size_t i, std::string_view name, const Shape& expected);
 int64_t require_at_least(int64_t lowest, int64_t value, std::string_view name);
+int64_t divide_evenly(int64_t value, int64_t parts, std::string_view name);  // Throws for a remainder.
 // An attribute that names an element type, which must be among `allowed`. Undefined if it is absent or 0.
 DType type_attribute(Attributes& attributes, std::string_view name, DTypeSet allowed);
 
+// Input i of the composition, which may not be omitted.
+ValueId required_input(const Composer& graph, size_t i);
 // float16 and bfloat16 as float32, and anything else, an omitted value included, as it is.
 ValueId widened(Composer& graph, ValueId x);
 // op(x, value), with the value in x's type.

@@ -24,7 +24,7 @@ struct Random {
 
   static Random bind(std::string_view name, Attributes& attributes, int version);
   std::string_view name() const { return normal ? "RandomNormal" : "RandomUniform"; }
-  Traits traits() const { return {.reads_only_shapes = true, .random = true}; }
+  Traits traits() const { return {.random = true}; }
   Types types(const Types& inputs) const;
   Shapes shapes(const Inputs& inputs) const { return {shape ? *shape : inputs.shape(0)}; }
   void reference(const Inputs& inputs, Outputs& outputs) const;

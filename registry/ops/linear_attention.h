@@ -1,0 +1,27 @@
+#pragma once
+
+#include "registry/op.h"
+
+namespace ortx {
+
+// Each key and value head keeps a [key_width, value_width] state. A token fades it by exp(decay), and adds the outer
+// product of its key with its value, or under a delta rule with beta times what the state gets wrong about that value.
+struct LinearAttention {
+  static constexpr std::string_view kName = "LinearAttention";
+  enum Input : uint8_t { kQuery, kKey, kValue, kPast, kDecay, kBeta };
+
+  int64_t query_heads = 1;
+  int64_t heads = 1;
+  bool gated = true;
+  bool delta = true;
+  double scale = 0;
+
+  static LinearAttention bind(Attributes& attributes, int version);
+  double scale_for(int64_t key_width) const;
+  Types types(const Types& inputs) const;
+  Shapes shapes(const Inputs& inputs) const;
+  void reference(const Inputs& inputs, Outputs& outputs) const;
+  bool operator==(const LinearAttention&) const = default;
+};
+
+}  // namespace ortx
