@@ -14,13 +14,20 @@ struct TapSources {
   int64_t end = 0;
 };
 
-TapSources tap_sources(const Window& window, int64_t tap, int64_t first_position, int64_t count) {
+// Along one axis, the input that a tap brings to an output. It may lie outside the input.
+int64_t source_of(const Window& window, bool transposed, int64_t axis, int64_t output, int64_t tap) {
+  if (!transposed) return window.position(axis, output, tap);
+  const int64_t spread = output - window.position(axis, 0, tap);
+  return spread % window.strides[axis] == 0 ? spread / window.strides[axis] : -1;
+}
+
+TapSources tap_sources(const Window& window, bool transposed, int64_t tap, int64_t first_position, int64_t count) {
   const Ints taps = coordinates_of(tap, window.kernel);
   Ints index = coordinates_of(first_position, window.output);
   TapSources sources{Ints(count)};
   for (int64_t& offset : sources.offsets) {
     for (int64_t axis = 0; axis < window.rank() && offset >= 0; ++axis) {
-      const int64_t position = window.position(axis, index[axis], taps[axis]);
+      const int64_t position = source_of(window, transposed, axis, index[axis], taps[axis]);
       offset = position >= 0 && position < window.input[axis] ? offset * window.input[axis] + position : -1;
     }
     if (offset >= 0) {
@@ -47,13 +54,14 @@ void gather(const Tensor& x, int64_t channel_start, const TapSources& sources, D
 }
 
 // A block of the matrix that has a row for each channel and tap of a group, and a column for each output position.
-void read_patches(const Tensor& x, const Window& window, int64_t channels, const Block& block,
+void read_patches(const Tensor& x, const Window& window, bool transposed, int64_t channels, const Block& block,
                   std::span<double> values) {
   const int64_t taps = window.taps();
   const int64_t plane = element_count(window.input);
   Doubles run;
   for (int64_t first = 0; first < std::min(taps, block.rows); ++first) {
-    const TapSources sources = tap_sources(window, (block.first_row + first) % taps, block.first_column, block.columns);
+    const TapSources sources =
+        tap_sources(window, transposed, (block.first_row + first) % taps, block.first_column, block.columns);
     for (int64_t row = first; row < block.rows; row += taps) {
       const int64_t channel = block.batch * channels + (block.first_row + row) / taps;
       gather(x, channel * plane, sources, run, values.subspan(row * block.columns, block.columns));
@@ -89,25 +97,32 @@ Shapes Conv::shapes(const Inputs& inputs) const {
 }
 
 void Conv::reference(const Inputs& inputs, Outputs& outputs) const {
-  if (outputs[0].size() == 0) return;
-  const Shape& x = inputs.shape(0);
-  const Shape& weights = inputs.shape(1);
-  const Window resolved = resolve(x, weights);
-  const int64_t filters = weights[0] / group;
-  const int64_t depth = weights[1] * resolved.taps();
-  const int64_t positions = element_count(resolved.output);
-  const Doubles bias = inputs.has(2) ? inputs[2].to<double>() : Doubles(weights[0]);
+  convolve(inputs, resolve(inputs.shape(0), inputs.shape(1)), group, false, outputs[0]);
+}
+
+void convolve(const Inputs& inputs, const Window& window, int64_t group, bool transposed, Tensor& y) {
+  if (y.size() == 0) return;
+  const int64_t batch = y.shape()[0];
+  const int64_t channels = inputs.shape(0)[1] / group;
+  const int64_t filters = y.shape()[1] / group;
+  const int64_t depth = channels * window.taps();
+  const int64_t positions = element_count(window.output);
+  const Tensor weights =
+      transposed
+          ? gather_strided(inputs[1], Layout::dense({group, channels, filters, window.taps()}).permuted({0, 2, 1, 3}))
+          : inputs[1];
+  const Doubles bias = inputs.has(2) ? inputs[2].to<double>() : Doubles(y.shape()[1]);
   const auto patches = [&](const Block& block, std::span<double> values) {
-    read_patches(inputs[0], resolved, weights[1], block, values);
+    read_patches(inputs[0], window, transposed, channels, block, values);
   };
   const auto store = [&](const Block& block, std::span<double> values) {
     for (int64_t row = 0; row < block.rows; ++row)
       for (double& value : values.subspan(row * block.columns, block.columns))
         value += bias[block.batch % group * filters + block.first_row + row];
-    write_block(outputs[0], filters, positions, block, values);
+    write_block(y, filters, positions, block, values);
   };
-  const Layout by_group = Layout::dense({group, filters, depth}).broadcast({x[0], group, filters, depth});
-  MatrixProduct{x[0] * group, filters, positions, depth, matrix_reader(inputs[1], by_group), patches, store}.run();
+  const Layout by_group = Layout::dense({group, filters, depth}).broadcast({batch, group, filters, depth});
+  MatrixProduct{batch * group, filters, positions, depth, matrix_reader(weights, by_group), patches, store}.run();
 }
 
 ORTX_OP(Conv, "Conv", {1, 11, 22});

@@ -21,5 +21,6 @@ struct Conv {
 // Shared with ConvTranspose. The bias is the third input.
 int64_t bind_group(Attributes& attributes);
 void check_bias(const Inputs& inputs, int64_t filters);
+void convolve(const Inputs& inputs, const Window& window, int64_t group, bool transposed, Tensor& y);
 
 }  // namespace ortx

@@ -25,9 +25,12 @@ int64_t even_block(int64_t size, int64_t limit) { return ceil_div(size, ceil_div
 
 }  // namespace
 
+void multiply_add(int64_t rows, int64_t columns, int64_t depth, const double* a, const double* b, double* c) {
+  (has_avx2() ? detail::multiply_add_avx2 : eigen_multiply_add)(rows, columns, depth, a, b, c);
+}
+
 void MatrixProduct::run() const {
   if (batches == 0 || rows == 0 || columns == 0) return;
-  const auto accumulate = has_avx2() ? detail::multiply_add_avx2 : multiply_add;
   const int64_t height = even_block(rows, kBlockRows);
   const int64_t width = even_block(columns, kBlockColumns);
   const int64_t step = std::clamp<int64_t>(depth, 1, kBlockDepth);
@@ -47,7 +50,7 @@ void MatrixProduct::run() const {
         const int64_t count = std::min(step, depth - k);
         read_left({batch, row, block.rows, k, count}, std::span(left).first(block.rows * count));
         read_right({batch, k, count, column, block.columns}, std::span(right).first(count * block.columns));
-        accumulate(block.rows, block.columns, count, left.data(), right.data(), result.data());
+        multiply_add(block.rows, block.columns, count, left.data(), right.data(), result.data());
       }
       write_result(block, result);
     }

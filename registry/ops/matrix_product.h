@@ -35,9 +35,12 @@ BlockAccess matrix_reader(const Tensor& tensor, const Layout& layout);
 // Into dense matrices of [rows, columns].
 void write_block(Tensor& tensor, int64_t rows, int64_t columns, const Block& block, std::span<const double> values);
 
+// c += a b, for row-major matrices, on the calling thread.
+void multiply_add(int64_t rows, int64_t columns, int64_t depth, const double* a, const double* b, double* c);
+
 namespace detail {
 
-// c += a b, for row-major matrices, on a processor with AVX2 and FMA.
+// The same, on a processor with AVX2 and FMA.
 void multiply_add_avx2(int64_t rows, int64_t columns, int64_t depth, const double* a, const double* b, double* c);
 
 }  // namespace detail

@@ -28,7 +28,7 @@
 namespace ortx::detail {
 
 void multiply_add_avx2(int64_t rows, int64_t columns, int64_t depth, const double* a, const double* b, double* c) {
-  multiply_add(rows, columns, depth, a, b, c);
+  eigen_multiply_add(rows, columns, depth, a, b, c);
 }
 
 }  // namespace ortx::detail

@@ -286,6 +286,40 @@ void GroupNormalize::reference(const Inputs& inputs, Outputs& outputs) const {
   });
 }
 
+ValueIds GroupNormalize::compose(Composer& graph) const {
+  const ValueId x = graph.input(0);
+  if (graph.inputs()[0].size() == 0) return {x};
+  const ValueIds parts = graph.add(make_op(GroupCoefficients{*this}), {x, graph.input(1), graph.input(2)}, 3);
+  const ValueId centred = graph.add("Sub", {graph.cast(x, graph.type(parts[0])), parts[0]});
+  return {graph.cast(graph.add("Add", {graph.add("Mul", {centred, parts[1]}), parts[2]}), graph.type(x))};
+}
+
+Types GroupCoefficients::types(const Types& inputs) const { return Types(3, working_type(type_of(inputs, 0).element)); }
+
+Shapes GroupCoefficients::shapes(const Inputs& inputs) const {
+  Shape shape = norm.shapes(inputs)[0];
+  std::fill(shape.begin() + 2, shape.end(), 1);
+  return Shapes(3, shape);
+}
+
+void GroupCoefficients::reference(const Inputs& inputs, Outputs& outputs) const {
+  const Tensor& x = inputs[0];
+  const int64_t channels = x.shape()[1];
+  const int64_t rows = x.shape()[0] * norm.group_count(x.shape());
+  const int64_t members = channels / norm.group_count(x.shape());
+  map_rows(x, {rows, x.size() / rows, 1}, outputs[0], [&](int64_t row, auto in, auto centres) {
+    const Moments moments = moments_of(in);
+    const double centre = Tensor::scalar(outputs[0].type(), moments.mean).item<double>();
+    std::ranges::fill(centres, centre);
+    for (int64_t i = row * members; i < (row + 1) * members; ++i) {
+      const int64_t parameter = i % channels / (norm.parameters_per_group ? members : 1);
+      const double factor = moments.inverse_deviation(norm.epsilon) * inputs[1].at<double>(parameter);
+      outputs[1].set(i, factor);
+      outputs[2].set(i, inputs[2].at<double>(parameter) - (moments.mean - centre) * factor);
+    }
+  });
+}
+
 LocalResponseNorm LocalResponseNorm::bind(Attributes& attributes, int) {
   const auto size = attributes.require<int64_t>("size");
   if (size < 1) throw ModelError("size is {}, but must be at least 1", size);

@@ -53,7 +53,20 @@ struct GroupNormalize {
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
+  ValueIds compose(Composer& graph) const;
   bool operator==(const GroupNormalize&) const = default;
+};
+
+// From the inputs of a GroupNormalize, the centre, factor and shift of each sample and channel, in at least float32.
+// What is left, (x - centre) * factor + shift, can then fuse with the operators after it.
+struct GroupCoefficients {
+  static constexpr std::string_view kName = "GroupCoefficients";
+  GroupNormalize norm;
+
+  Types types(const Types& inputs) const;
+  Shapes shapes(const Inputs& inputs) const;
+  void reference(const Inputs& inputs, Outputs& outputs) const;
+  bool operator==(const GroupCoefficients&) const = default;
 };
 
 // x / (bias + alpha / size * the sum of squares over `size` neighbouring channels) ^ beta.

@@ -122,6 +122,12 @@ std::string_view Pool::name() const {
   return pooling == Pooling::max ? "MaxPool" : pooling == Pooling::average ? "AveragePool" : "LpPool";
 }
 
+Layout Pool::index_layout(const Window& resolved) const {
+  Ints order = iota(resolved.rank());
+  if (column_major_indices) std::ranges::reverse(order);
+  return Layout::dense(resolved.input, order);
+}
+
 Shapes Pool::shapes(const Inputs& inputs) const {
   const Shape& x = inputs.shape(0);
   const Window resolved = window.resolve(x);
@@ -132,9 +138,7 @@ Shapes Pool::shapes(const Inputs& inputs) const {
 void Pool::reference(const Inputs& inputs, Outputs& outputs) const {
   const Tensor& x = inputs[0];
   const Window resolved = window.resolve(x.shape());
-  Ints index_order = iota(resolved.rank());
-  if (column_major_indices) std::ranges::reverse(index_order);
-  const Layout numbering = Layout::dense(resolved.input, index_order);
+  const Layout numbering = index_layout(resolved);
   Tensor y = outputs.has(0) ? outputs[0] : Tensor(x.type(), outputs.shape(1));
   map_rows(x, rows_from(x.shape(), 2), y, [&](int64_t plane, auto in, auto out) {
     Ints output(resolved.rank());

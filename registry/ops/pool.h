@@ -17,6 +17,7 @@ struct Pool {
 
   static Pool bind(std::string_view name, Attributes& attributes, int version);
   std::string_view name() const;
+  Layout index_layout(const Window& resolved) const;  // How indices count through one channel.
   Types types(const Types& inputs) const { return {type_of(inputs, 0), DType::i64}; }
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "cuda_ops/device/collective.cuh"
+#include "cuda_ops/ops/quick_math.cuh"
+
+namespace ortx::device {
+
+// One thread's share of a row that kRowLanes threads hold in registers: every kRowLanes-th vector.
+template <class T, int kWidth, int kRowLanes, int kVectors>
+struct RowTile {
+  using Real = T;
+  static constexpr int kLanes = kRowLanes;
+  static constexpr int kSize = kWidth * kVectors;
+  Vector<T, kWidth> vectors[kVectors];
+
+  static i64 row() { return static_cast<i64>(blockIdx.x) * (blockDim.x / kLanes) + threadIdx.x / kLanes; }
+  static int lane() { return threadIdx.x % kLanes; }
+  static int column(int vector) { return (vector * kLanes + lane()) * kWidth; }
+  // Whether the thread's i-th value lies within the row.
+  static bool holds(int i, int length) { return column(i / kWidth) < length; }
+
+  T& operator[](int i) { return vectors[i / kWidth][i % kWidth]; }
+
+  template <class X>
+  void load(const X* row, int length, T padding) {
+    Vector<X, kWidth> loaded[kVectors];
+#pragma unroll
+    for (int v = 0; v < kVectors; ++v) {
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) loaded[v][i] = convert<X>(padding);
+      if (column(v) < length) loaded[v] = load_vector<kWidth>(row + column(v));
+    }
+#pragma unroll
+    for (int v = 0; v < kVectors; ++v) vectors[v] = convert_each<T>(loaded[v]);
+  }
+
+  template <class Y>
+  void store(Y* row, int length) const {
+#pragma unroll
+    for (int v = 0; v < kVectors; ++v)
+      if (column(v) < length) store_vector(row + column(v), convert_each<Y>(vectors[v]));
+  }
+};
+
+}  // namespace ortx::device

@@ -1,0 +1,29 @@
+// Host code that the kernels of row-wise and windowed operators share.
+#pragma once
+
+#include "cuda_ops/launcher.h"
+
+namespace ortx::cuda {
+
+// How a row that stays in registers is spread over threads; see row_tile.cuh.
+struct RowTile {
+  int64_t width;    // Elements in a vector.
+  int64_t lanes;    // Threads on a row.
+  int64_t vectors;  // For each thread.
+
+  static RowTile plan(int64_t length, int64_t width);
+  Verdict fits() const;
+  Grid grid(int64_t rows) const;
+  std::string device_type(DType element) const;
+};
+
+// Arrays that broadcast to the first, with their axes in `order`, and merged as far as they all allow. At least one
+// axis remains. Omitted arrays stay omitted.
+std::vector<Array> with_merged_axes(std::vector<Array> arrays, const Ints& order);
+
+// A size for `split_off`: a Divisor if every index fits in 31 bits, and else an i64.
+inline Argument size_divisor(int64_t size, bool small_indices) {
+  return small_indices ? divisor(size) : Argument(size);
+}
+
+}  // namespace ortx::cuda
