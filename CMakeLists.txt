@@ -32,6 +32,7 @@ target_link_libraries(ortx_engine_onnx PRIVATE ONNX::onnx protobuf::libprotobuf)
 
 ortx_layer(registry -O2 USES engine)
 target_link_libraries(ortx_registry PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json ${RE2_LIBRARY} ${UTF8PROC_LIBRARY})
+ortx_embed(ortx_registry runtime_tables registry/runtimes/*.jsonl)
 
 ortx_layer(cuda_ops -O1 USES engine registry)
 target_include_directories(ortx_cuda_ops SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
@@ -40,6 +41,7 @@ ortx_embed(ortx_cuda_ops device_sources cuda_ops/*.cuh)
 
 ortx_layer(cli -O1 USES engine registry cuda_ops)
 target_link_libraries(ortx_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+ortx_embed(ortx_cli page_styles cli/coverage/*.css)
 target_compile_definitions(ortx_cli PRIVATE ORTX_VERSION="${PROJECT_VERSION}")
 
 set(ORTX_CORE ortx_engine ortx_engine_onnx ortx_registry ortx_cuda_ops)

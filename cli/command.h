@@ -7,7 +7,7 @@
 
 namespace ortx::cli {
 
-enum class Format : uint8_t { text, json };
+enum class Format : uint8_t { text, json, markdown, junit, html };  // A command offers the first few.
 
 enum class ExitCode : uint8_t {
   fine = 0,

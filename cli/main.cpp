@@ -4,7 +4,9 @@
 #include <cmath>
 
 #include "cli/bench.h"
+#include "cli/coverage.h"
 #include "cli/flags.h"
+#include "cli/ops.h"
 #include "cli/report/terminal.h"
 #include "cli/run.h"
 #include "cli/test.h"
@@ -108,8 +110,10 @@ class CommandLine {
     app_.footer("Exit codes: 0 fine, 1 a finding, 2 bad usage or a bad file, 3 the machine.");
     add_common_flags(app_);
     add_run();
+    add_coverage();
     add_test();
     add_bench();
+    add_ops();
   }
 
   ExitCode run(int argc, char** argv) {
@@ -131,18 +135,21 @@ class CommandLine {
   }
 
  private:
-  void add_common_flags(CLI::App& app) {
-    add_value(app, "--format", "text|json", "The report on stdout",
-              [this](const std::string& text) { format_ = static_cast<Format>(parse_choice(text, {"text", "json"})); });
+  void add_common_flags(CLI::App& app, Format last_format = Format::json) {
+    Strings formats{"text", "json", "markdown", "junit", "html"};
+    formats.resize(static_cast<size_t>(last_format) + 1);
+    add_value(app, "--format", fmt::to_string(fmt::join(formats, "|")), "The report on stdout",
+              [this, formats](const std::string& text) { format_ = static_cast<Format>(parse_choice(text, formats)); });
     app.add_flag_function(
         "-v,--verbose", [this](int64_t count) { verbosity_ += static_cast<int>(count); }, "Log more; -vv logs all");
     add_switch(app, "-q,--quiet", "Log only errors", quiet_);
   }
 
-  CLI::App& add_command(const std::string& name, const std::string& help, const std::function<ExitCode()>& command) {
+  CLI::App& add_command(const std::string& name, const std::string& help, const std::function<ExitCode()>& command,
+                        Format last_format = Format::json) {
     CLI::App& app = *app_.add_subcommand(name, help);
     app.callback([this, command] { command_ = command; });
-    add_common_flags(app);
+    add_common_flags(app, last_format);
     return app;
   }
 
@@ -159,6 +166,47 @@ class CommandLine {
     add_input_flags(app, run_.inputs);
     add_tolerance_flags(app, run_.rtol, run_.atol);
     add_switch(app, "--no-compare", "Only run the model", run_.no_compare);
+  }
+
+  void add_coverage() {
+    const auto command = [this] {
+      coverage_.format = format_;
+      coverage_.all |= verbosity_ > 0;
+      return coverage_command(coverage_);
+    };
+    CLI::App& app = add_command("coverage", "Tell which nodes have a CUDA kernel, and why not; needs no GPU", command,
+                                Format::html);
+    add_list(app, "MODEL", "", ".onnx files, or folders to search", coverage_.paths)
+        ->required()
+        ->expected(1, -1)
+        ->allow_extra_args();
+    add_list(app, "--against", "onnxruntime[=VERSION]|FILE", "Judge another runtime; repeat it to compare",
+             coverage_.against);
+    add_value(app, "--opset", "N", "As if the model were exported at this opset",
+              [this](const std::string& text) { coverage_.opset = parse_count(text); });
+    add_switch(app, "--no-cudnn", "Judge the runtime without cuDNN", coverage_.no_cudnn);
+    add_list(app, "--dim", "NAME=SIZE", "The size of a named dimension, for the bytes of copies", coverage_.dims);
+    add_text(app, "--baseline", "FILE", "Fail only on gaps that this earlier JSON report lacks", coverage_.baseline);
+    add_switch(app, "--all", "Name every node, not only the gaps and a few others", coverage_.all);
+  }
+
+  void add_ops() {
+    const auto command = [this] {
+      ops_.format = format_;
+      return ops_command(ops_);
+    };
+    CLI::App& app =
+        add_command("ops", "List the kernel table, or check it against ONNX's schemas", command, Format::markdown);
+    add_list(app, "OPERATOR", "", "Parts of names, or globs", ops_.patterns)->expected(1, -1)->allow_extra_args();
+    add_list(app, "--against", "onnxruntime[=VERSION]|FILE", "Another runtime's table", ops_.against);
+    add_switch(app, "--validate", "List the table's holes, overlaps and wrong types", ops_.validate);
+    add_value(app, "--domain", "NAME", "Only this domain", [this](const std::string& text) { ops_.domain = text; });
+    add_text(app, "--type", "TYPE", "Only kernels that take this element type", ops_.type);
+    add_value(app, "--opset", "N", "Only the kernels used at this opset",
+              [this](const std::string& text) { ops_.opset = parse_count(text); });
+    add_value(app, "--device", "cuda|cpu", "Only this device's kernels", [this](const std::string& text) {
+      ops_.device = parse_choice(text, {"cuda", "cpu"}) == 0 ? "cuda" : "cpu";
+    });
   }
 
   void add_test() {
@@ -204,6 +252,8 @@ class CommandLine {
   int verbosity_ = 0;
   bool quiet_ = false;
   RunOptions run_;
+  CoverageOptions coverage_;
+  OpsOptions ops_;
   TestOptions test_;
   BenchOptions bench_;
 };

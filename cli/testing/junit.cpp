@@ -1,19 +1,11 @@
 #include "cli/testing/junit.h"
 
-#include "cli/report/terminal.h"
+#include <fmt/format.h>
+
+#include "cli/report/markup.h"
 #include "engine/files/atomic_write.h"
 
 namespace ortx::cli {
-namespace {
-
-std::string attribute(std::string_view text) {
-  std::string result;
-  for (const char c : printable(text))
-    result += c == '&' || c == '<' || c == '>' || c == '"' ? fmt::format("&#{};", int{c}) : std::string(1, c);
-  return result;
-}
-
-}  // namespace
 
 void write_junit(const std::filesystem::path& path, const std::vector<TestCase>& cases, std::string_view device) {
   std::string body;
@@ -22,16 +14,16 @@ void write_junit(const std::filesystem::path& path, const std::vector<TestCase>&
     const CaseResult& result = test.result.value();
     milliseconds += result.milliseconds;
     body += fmt::format(R"(    <testcase classname="{}" name="{}" time="{:.3f}">)",
-                        attribute(test.folder.parent_path().filename().string()), attribute(test.name),
+                        markup_text(test.folder.parent_path().filename().string()), markup_text(test.name),
                         result.milliseconds / 1000);
     if (result.status != Status::passed)
       body += fmt::format(R"(<{} message="{}"/>)", result.status == Status::failed ? "failure" : "skipped",
-                          attribute(result.reason));
+                          markup_text(result.reason));
     body += "</testcase>\n";
   }
   const std::string suite =
       fmt::format(R"(  <testsuite name="ortx on {}" tests="{}" failures="{}" errors="0" skipped="{}" time="{:.3f}">)",
-                  attribute(device), cases.size(), count_cases(cases, Status::failed),
+                  markup_text(device), cases.size(), count_cases(cases, Status::failed),
                   count_cases(cases, Status::skipped), milliseconds / 1000);
   write_file(path, {"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n", suite, "\n", body,
                     "  </testsuite>\n</testsuites>\n"});

@@ -266,8 +266,14 @@ class Importer {
 
     if (schema)
       check_signature(*schema, scope.builder.graph(), call.inputs, call.output_count, call.origin->attributes);
-    if (!call.resolution.definition && schema && schema->has_function && expand_standard(call, scope)) return;
+    if (schema && schema->has_function && inlines(call, scope) && expand_standard(call, scope)) return;
     add_node(call, scope);
+  }
+
+  bool inlines(const Call& call, const Scope& scope) const {
+    const bool by_default = !call.resolution.definition;
+    if (!options_.inlines) return by_default;
+    return options_.inlines(*call.resolution.schema, scope.builder.graph().types(call.inputs)).value_or(by_default);
   }
 
   void read_attributes(Call& call, const Scope& scope) {

@@ -2,16 +2,22 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 
 #include "engine/graph/model.h"
 
 namespace ortx {
+
+struct Schema;
 
 struct ImportOptions {
   // Give each Origin the version, or the gap, that it would have at this ai.onnx opset. Nodes keep their meaning.
   std::optional<int> opset;
   int64_t max_nesting = 100;      // Of subgraphs and function calls. More than kDeepestNesting counts as that.
   int64_t max_nodes = 1'000'000;  // Once functions are expanded.
+  // Whether to expand a standard operator that has a function body. With no answer, only if there is no operator for
+  // it.
+  std::function<std::optional<bool>(const Schema&, const Types& inputs)> inlines;
 
   static constexpr int64_t kDeepestNesting = 500;  // What an 8 MiB stack holds, with room to spare.
 };

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "cli/command.h"
+#include "engine/graph/attributes.h"
+
+namespace ortx::cli {
+
+struct CoverageOptions {
+  Strings paths;
+  Strings against;
+  Strings dims;
+  std::optional<int> opset;
+  std::string baseline;
+  bool no_cudnn = false;
+  bool all = false;
+  Format format = Format::text;
+};
+
+ExitCode coverage_command(const CoverageOptions& options);
+
+}  // namespace ortx::cli
