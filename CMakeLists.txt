@@ -19,6 +19,8 @@ find_package(doctest REQUIRED)
 find_library(RE2_LIBRARY re2 REQUIRED)
 find_library(ZIP_LIBRARY zip REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
+find_library(PNG_LIBRARY png16 REQUIRED)
+find_library(JPEG_LIBRARY turbojpeg REQUIRED)
 find_path(CUDA_INCLUDE_DIR nvrtc.h PATH_SUFFIXES targets/x86_64-linux/include targets/sbsa-linux/include REQUIRED)
 
 include(cmake/layers.cmake)
@@ -40,7 +42,7 @@ target_link_libraries(ortx_cuda_ops PRIVATE ${CMAKE_DL_LIBS})
 ortx_embed(ortx_cuda_ops device_sources cuda_ops/*.cuh)
 
 ortx_layer(cli -O1 USES engine registry cuda_ops)
-target_link_libraries(ortx_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(ortx_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${PNG_LIBRARY} ${JPEG_LIBRARY})
 ortx_embed(ortx_cli page_styles cli/coverage/*.css)
 target_compile_definitions(ortx_cli PRIVATE ORTX_VERSION="${PROJECT_VERSION}")
 

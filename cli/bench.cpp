@@ -55,7 +55,7 @@ struct Benchmark {
 
 Benchmark measure(const BenchOptions& options) {
   const Progress progress("reading the model");
-  RunHeader header{options.model, load_model(options.model), choose_device(options.device)};
+  RunHeader header{options.model, load_model(options.model, options.import), choose_device(options.device)};
   const Device* device = header.device.get();
   header.precision = precision_on(device, options.device.plan);
   const bool profiles = options.profile || !options.trace.empty();

@@ -3,11 +3,13 @@
 #include "cli/command.h"
 #include "cli/devices.h"
 #include "cli/inputs/inputs.h"
+#include "engine/onnx/import.h"
 
 namespace ortx::cli {
 
 struct BenchOptions {
   std::string model;
+  ImportOptions import;
   DeviceFlags device;
   InputFlags inputs;
   double seconds = 0.3;

@@ -89,6 +89,19 @@ int64_t parse_bytes(std::string_view text) {
   return static_cast<int64_t>(*count * *unit);
 }
 
+Doubles parse_numbers(std::string_view text) {
+  Doubles numbers;
+  for (const std::string& item : split_list(text)) {
+    const size_t slash = item.find('/');
+    const std::optional<double> top = to_number<double>(item.substr(0, slash));
+    const std::optional<double> bottom = slash == std::string::npos ? 1 : to_number<double>(item.substr(slash + 1));
+    numbers.push_back(top && bottom ? *top / *bottom : std::nan(""));
+  }
+  if (numbers.empty() || !std::ranges::all_of(numbers, [](double number) { return std::isfinite(number); }))
+    throw ModelError("\"{}\" is not a number such as 127.5 or 1/255, or a list of them", text);
+  return numbers;
+}
+
 std::string format_bytes(double bytes) {
   if (bytes < 1024) return fmt::format("{:.0f} B", bytes);
   const size_t power = std::min(static_cast<size_t>(std::log2(bytes) / 10), kUnitLetters.size());

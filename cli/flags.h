@@ -17,9 +17,10 @@ Strings split_list(std::string_view text, std::string_view separators = ",");
 template <Wide T>
 std::optional<T> to_number(std::string_view text);
 
-int64_t parse_size(std::string_view text);   // 0 or more.
-Shape parse_shape(std::string_view text);    // 1x3x224x224, 1,3,224,224 or [1,3,224,224]; [] is a scalar.
-int64_t parse_bytes(std::string_view text);  // 4GiB, 4G or 4g are 4 * 2^30; 4GB is 4 * 10^9; 1.5G; 1000000.
+int64_t parse_size(std::string_view text);     // 0 or more.
+Shape parse_shape(std::string_view text);      // 1x3x224x224, 1,3,224,224 or [1,3,224,224]; [] is a scalar.
+int64_t parse_bytes(std::string_view text);    // 4GiB, 4G or 4g are 4 * 2^30; 4GB is 4 * 10^9; 1.5G; 1000000.
+Doubles parse_numbers(std::string_view text);  // 0.5, 1/255 or a list of them.
 std::string format_bytes(double bytes);
 
 // Splits NAME=VALUE, where both may hold '=', at the longest of `names`, and gives that name's position. Where there is

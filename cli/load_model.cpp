@@ -1,13 +1,12 @@
 #include "cli/load_model.h"
 
 #include "engine/graph/reference.h"
-#include "engine/onnx/import.h"
 #include "registry/op.h"
 
 namespace ortx::cli {
 
-Model load_model(const std::filesystem::path& path) {
-  Model model = import_model(path, operator_table());
+Model load_model(const std::filesystem::path& path, const ImportOptions& options) {
+  Model model = import_model(path, operator_table(), options);
   // A gap inside a subgraph matters only if that branch is taken.
   for (const Node& node : model.graph->nodes) require_operator(node);
   return model;

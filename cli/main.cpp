@@ -36,6 +36,10 @@ CLI::Option* add_list(CLI::App& app, const std::string& name, const std::string&
   return add_value(app, name, value_name, help, [&target](const std::string& text) { target.push_back(text); });
 }
 
+void add_model(CLI::App& app, std::string& path) {
+  add_text(app, "MODEL", "", "An .onnx file", path)->required()->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+}
+
 void add_switch(CLI::App& app, const std::string& name, const std::string& help, bool& target, bool value = true) {
   app.add_flag_callback(name, [&target, value] { target = value; }, help);
 }
@@ -94,12 +98,33 @@ void add_input_flags(CLI::App& app, InputFlags& flags) {
   add_list(app, "--range", "NAME=LO:HI", "Generate an input uniformly in this range", flags.ranges);
   add_value(app, "--seed", "N", "Seed of the generated inputs (default: 0)",
             [&flags](const std::string& text) { flags.seed = parse_size(text); });
+  add_value(app, "--mean", "X|R,G,B",
+            "An image input is (pixel - mean) * scale, with pixels from 0 to 255 (default: 0)",
+            [&flags](const std::string& text) { flags.image.mean = parse_numbers(text); });
+  add_value(app, "--scale", "X|R,G,B", "Default: 1/255, or 1 for an integer input",
+            [&flags](const std::string& text) { flags.image.scale = parse_numbers(text); });
+  add_switch(app, "--bgr", "Give an image's channels as blue, green, red", flags.image.bgr);
 }
 
 void add_tolerance_flags(CLI::App& app, std::optional<double>& rtol, std::optional<double>& atol) {
   app.option_defaults()->group("Comparison");
   add_value(app, "--rtol", "X", "Relative tolerance", [&rtol](const std::string& text) { rtol = parse_amount(text); });
   add_value(app, "--atol", "X", "Absolute tolerance", [&atol](const std::string& text) { atol = parse_amount(text); });
+}
+
+void add_limit_flags(CLI::App& app, ImportOptions& import) {
+  app.option_defaults()->group("Limits on what a model may ask for");
+  add_value(app, "--max-nodes", "N", fmt::format("Nodes, once functions are expanded (default: {})", import.max_nodes),
+            [&import](const std::string& text) { import.max_nodes = parse_size(text); });
+  add_value(app, "--max-nesting", "N",
+            fmt::format("Depth of subgraphs and functions (default: {})", import.max_nesting),
+            [&import](const std::string& text) { import.max_nesting = parse_size(text); });
+  add_value(
+      app, "--max-tensor-size", "SIZE",
+      fmt::format("One tensor on the host (default: {})", format_bytes(static_cast<double>(limits().tensor_bytes))),
+      [](const std::string& text) { limits().tensor_bytes = parse_bytes(text); });
+  add_value(app, "--max-loop-iterations", "N", fmt::format("Of one Loop (default: {})", limits().loop_iterations),
+            [](const std::string& text) { limits().loop_iterations = parse_size(text); });
 }
 
 class CommandLine {
@@ -158,14 +183,13 @@ class CommandLine {
       run_.format = format_;
       return run_command(run_);
     });
-    add_text(app, "MODEL", "", "An .onnx file", run_.model)
-        ->required()
-        ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+    add_model(app, run_.model);
     add_text(app, "--save", "DIR", "Write each output to DIR/<output>.npy", run_.save);
     add_device_flags(app, run_.device);
     add_input_flags(app, run_.inputs);
     add_tolerance_flags(app, run_.rtol, run_.atol);
     add_switch(app, "--no-compare", "Only run the model", run_.no_compare);
+    add_limit_flags(app, run_.import);
   }
 
   void add_coverage() {
@@ -224,6 +248,7 @@ class CommandLine {
     add_text(app, "--junit", "FILE", "Also write the results as JUnit XML", test_.junit);
     add_device_flags(app, test_.device);
     add_tolerance_flags(app, test_.rtol, test_.atol);
+    add_limit_flags(app, test_.import);
   }
 
   void add_bench() {
@@ -231,9 +256,7 @@ class CommandLine {
       bench_.format = format_;
       return bench_command(bench_);
     });
-    add_text(app, "MODEL", "", "An .onnx file", bench_.model)
-        ->required()
-        ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+    add_model(app, bench_.model);
     add_value(app, "--seconds", "X", "How long to measure (default: 0.3)",
               [this](const std::string& text) { bench_.seconds = parse_amount(text); });
     add_value(app, "--runs", "N", "Measure this many runs instead",
@@ -244,6 +267,7 @@ class CommandLine {
     add_text(app, "--trace", "FILE", "Write the profile as a trace for Perfetto", bench_.trace);
     add_device_flags(app, bench_.device);
     add_input_flags(app, bench_.inputs);
+    add_limit_flags(app, bench_.import);
   }
 
   CLI::App app_{"Runs ONNX models on NVIDIA GPUs, and checks them against a CPU reference.", "ortx"};

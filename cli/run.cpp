@@ -55,7 +55,7 @@ OutputReport inspect_output(const Port& port, const Value& value) {
 
 RunReport run_and_compare(const RunOptions& options) {
   const Progress progress("reading the model");
-  RunReport report{.header = {options.model, load_model(options.model), choose_device(options.device)}};
+  RunReport report{.header = {options.model, load_model(options.model, options.import), choose_device(options.device)}};
   RunHeader& header = report.header;
   const Model& model = header.model;
   header.precision = precision_on(header.device.get(), options.device.plan);

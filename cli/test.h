@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "cli/devices.h"
+#include "engine/onnx/import.h"
 
 namespace ortx::cli {
 
@@ -10,6 +11,7 @@ struct TestOptions {
   Strings skip;
   Strings skip_files;
   std::string only;
+  ImportOptions import;
   DeviceFlags device;
   std::optional<double> rtol;
   std::optional<double> atol;

@@ -159,25 +159,18 @@ void InputSizes::set_dimension(const std::string& name, int64_t size) {
     throw ModelError("the dimension \"{}\" was already given the size {}", name, given);
 }
 
-void InputSizes::fit_elements(size_t input, int64_t count) {
-  const Port& port = model_.inputs[input];
-  if (!is_open(input) || (count == 1 && port.shape)) return;
-  if (!port.shape) return set_shape(input, count == 1 ? Shape{} : Shape{count});
-  Shape shape;
-  size_t last_open = 0;
-  for (const Dimension& axis : *port.shape) {
-    const auto named = dimensions_.find(axis.name);
-    if (!axis.size && named == dimensions_.end()) last_open = shape.size();
-    shape.push_back(axis.size.value_or(named != dimensions_.end() ? named->second : 1));
-  }
-  shape[last_open] = count / std::max<int64_t>(element_count(shape), 1);
-  set_shape(input, shape);
+std::optional<Dimensions> InputSizes::settled_axes(size_t input) const {
+  std::optional<Dimensions> axes = model_.inputs[input].shape;
+  if (!axes) return axes;
+  for (Dimension& axis : *axes)
+    if (const auto named = dimensions_.find(axis.name); !axis.size && named != dimensions_.end())
+      axis.size = named->second;
+  return axes;
 }
 
 bool InputSizes::is_open(size_t input) const {
-  const Port& port = model_.inputs[input];
-  const auto is_open_axis = [&](const Dimension& axis) { return !axis.size && !dimensions_.contains(axis.name); };
-  return !shapes_[input] && (!port.shape || std::ranges::any_of(*port.shape, is_open_axis));
+  const std::optional<Dimensions> axes = settled_axes(input);
+  return !shapes_[input] && (!axes || std::ranges::any_of(*axes, [](const Dimension& axis) { return !axis.size; }));
 }
 
 std::string InputSizes::flags_for(size_t input) const {

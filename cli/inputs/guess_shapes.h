@@ -13,10 +13,11 @@ class InputSizes {
   // Both throw ModelError for a size that contradicts the model, or what was set before.
   void set_shape(size_t input, const Shape& shape);
   void set_dimension(const std::string& name, int64_t size);
-  // Sizes the open axes of an input to hold a literal of `count` elements. One element fills any shape.
-  void fit_elements(size_t input, int64_t count);
+
   void leave_out(size_t input) { shapes_[input] = Shape{}; }  // It is given, and is not a tensor.
 
+  // As declared, with the sizes of the dimensions that were set.
+  std::optional<std::vector<Dimension>> settled_axes(size_t input) const;
   bool is_open(size_t input) const;           // Some of its sizes have to be guessed.
   std::string flags_for(size_t input) const;  // ", --dim batch, --shape": those that set its open axes.
 

@@ -21,6 +21,7 @@ constexpr size_t kFlagsSuggested = 4;
 struct Request {
   std::optional<Value> value;
   std::optional<std::string> literal;
+  std::optional<Tensor> image;
   std::optional<Range> range;
   std::string source;
 };
@@ -56,8 +57,7 @@ class InputMaker {
       if (!is_generated(index)) throw ModelError("input \"{}\" is given, so it is not generated", names[index]);
       requests_[index].range = parse_range(range, model.inputs[index].type.element);
     });
-    for (size_t i = 0; i < requests_.size(); ++i)
-      if (const auto& literal = requests_[i].literal) sizes_.fit_elements(i, literal_size(*literal, model.inputs[i]));
+    for (size_t i = 0; i < requests_.size(); ++i) with_context([&] { return where(i); }, [&] { fit_open_axes(i); });
   }
 
   std::vector<Shapes> shape_guesses() const { return sizes_.guesses(uses_); }
@@ -65,8 +65,7 @@ class InputMaker {
   Feed make(const Shapes& shapes) const {
     Feed feed{.expected = expected_};
     for (size_t i = 0; i < requests_.size(); ++i) {
-      const auto [value, source] = with_context([&] { return fmt::format("input \"{}\"", model_.inputs[i].name); },
-                                                [&] { return make_input(i, shapes); });
+      const auto [value, source] = with_context([&] { return where(i); }, [&] { return make_input(i, shapes); });
       feed.inputs.push_back(value);
       feed.sources.push_back(source);
     }
@@ -86,7 +85,12 @@ class InputMaker {
   }
 
  private:
-  bool is_generated(size_t index) const { return !requests_[index].value && !requests_[index].literal; }
+  std::string where(size_t index) const { return fmt::format("input \"{}\"", model_.inputs[index].name); }
+
+  bool is_generated(size_t index) const {
+    const Request& request = requests_[index];
+    return !request.value && !request.literal && !request.image;
+  }
 
   void take_data_set(const fs::path& path) {
     const DataSet data = read_data_set(path, model_);
@@ -103,6 +107,8 @@ class InputMaker {
     std::error_code not_a_path;
     if (extension == ".pb") {
       request.value = read_proto_value(path, port.type);
+    } else if (is_one_of(extension, {".png", ".jpg", ".jpeg"}) && port.type.element != DType::string) {
+      request.image = read_image(path);
     } else if (extension == ".npz") {
       throw ModelError("an .npz names its own arrays: pass it with --data");
     } else if (extension == ".npy" || (!is_literal(text, port.type.element) && fs::exists(path, not_a_path))) {
@@ -124,6 +130,17 @@ class InputMaker {
       sizes_.leave_out(index);
   }
 
+  // A literal or an image has a size of its own, which serves wherever nothing else has set one.
+  void fit_open_axes(size_t index) {
+    const Request& request = requests_[index];
+    if (!sizes_.is_open(index)) return;
+    const std::optional<std::vector<Dimension>> axes = sizes_.settled_axes(index);
+    if (request.image) sizes_.set_shape(index, natural_shape(*request.image, axes.value_or(std::vector<Dimension>(4))));
+    if (!request.literal) return;
+    if (const std::optional<Shape> shape = literal_shape(*request.literal, model_.inputs[index].type.element, axes))
+      sizes_.set_shape(index, *shape);
+  }
+
   std::pair<Value, std::string> make_input(size_t index, const Shapes& shapes) const {
     const Request& request = requests_[index];
     if (request.value) return {*request.value, request.source};
@@ -131,11 +148,14 @@ class InputMaker {
     const auto as_value = [&](const Tensor& tensor) {
       return port.type.sequence ? Value::sequence_of({tensor, tensor}) : Value(tensor);
     };
-    if (request.literal) return {as_value(parse_literal(*request.literal, port, shapes[index])), request.source};
+    const DType type = port.type.element;
+    if (request.literal) return {as_value(parse_literal(*request.literal, type, shapes[index])), request.source};
+    if (request.image)
+      return {as_value(image_as_input(*request.image, type, shapes[index], flags_.image)), request.source};
     const Recipe recipe = request.range ? Recipe::uniform(*request.range) : guess_recipe(model_, uses_, shapes, index);
-    const std::string source = fmt::format("generated: {} (--input, --range{}{})", describe(recipe, port.type.element),
+    const std::string source = fmt::format("generated: {} (--input, --range{}{})", describe(recipe, type),
                                            recipe.is_random() ? ", --seed" : "", sizes_.flags_for(index));
-    return {as_value(generate(recipe, port.type.element, shapes[index], flags_.seed, index)), source};
+    return {as_value(generate(recipe, type, shapes[index], flags_.seed, index)), source};
   }
 
   const Model& model_;

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "cli/inputs/data_set.h"
+#include "cli/inputs/image.h"
 
 namespace ortx::cli {
 
@@ -13,8 +14,7 @@ struct InputFlags {
   Strings shapes;  // NAME=1x3x224x224
   Strings dims;    // batch=8
   Strings ranges;  // NAME=LO:HI
-  std::string image_mean = "0";
-  std::string image_scale = "1";
+  ImageFlags image;
   uint64_t seed = 0;
 };
 

@@ -46,18 +46,35 @@ bool is_literal(std::string_view text, DType type) {
   return type == DType::string || (!trimmed(text).empty() && std::ranges::all_of(items_of(text, type), is_number));
 }
 
-int64_t literal_size(std::string_view text, const Port& input) {
-  return std::ssize(items_of(text, input.type.element));
+std::optional<Shape> literal_shape(std::string_view text, DType type,
+                                   const std::optional<std::vector<Dimension>>& axes) {
+  const int64_t count = std::ssize(items_of(text, type));
+  const bool is_list = type != DType::string && (count != 1 || trimmed(text).starts_with('['));
+  if (!axes) return is_list ? Shape{count} : Shape{};
+  if (!is_list) return std::nullopt;
+  Shape shape;
+  std::vector<size_t> open;
+  for (const Dimension& axis : *axes) {
+    if (!axis.size) open.push_back(shape.size());
+    shape.push_back(axis.size.value_or(1));
+  }
+  // Inner brackets give the length of a row.
+  const int64_t row = std::ssize(items_of(text.substr(0, text.find(']')), type));
+  if (open.size() > 1 && open.back() + 1 == shape.size()) {
+    shape.back() = row;
+    open.pop_back();
+  }
+  if (!open.empty()) shape[open.back()] = count / std::max<int64_t>(element_count(shape), 1);
+  return shape;
 }
 
-Tensor parse_literal(std::string_view text, const Port& input, const Shape& shape) {
-  const Strings items = items_of(text, input.type.element);
-  Tensor tensor(input.type.element, shape);
-  if (items.size() == 1)
-    return gather_strided(parse_element(items[0], tensor.type()), Layout::dense({}).broadcast(shape));
+Tensor parse_literal(std::string_view text, DType type, const Shape& shape) {
+  const Strings items = items_of(text, type);
+  if (items.size() == 1) return gather_strided(parse_element(items[0], type), Layout::dense({}).broadcast(shape));
+  Tensor tensor(type, shape);
   if (std::ssize(items) != tensor.size())
     throw ModelError("{} values were given, but the shape {} holds {}", items.size(), describe(shape), tensor.size());
-  for (int64_t i = 0; i < tensor.size(); ++i) copy_elements(parse_element(items[i], tensor.type()), 0, tensor, i);
+  for (int64_t i = 0; i < tensor.size(); ++i) copy_elements(parse_element(items[i], type), 0, tensor, i);
   return tensor;
 }
 

@@ -6,10 +6,13 @@
 namespace ortx::cli {
 
 bool is_literal(std::string_view text, DType type);
-int64_t literal_size(std::string_view text, const Port& input);
+
+// Sizes the open axes to hold the values. Empty if there is only one value, which would fill any size.
+std::optional<Shape> literal_shape(std::string_view text, DType type,
+                                   const std::optional<std::vector<Dimension>>& axes);
 
 // One value fills the whole shape. Throws ModelError for one that the input's type cannot hold.
-Tensor parse_literal(std::string_view text, const Port& input, const Shape& shape);
+Tensor parse_literal(std::string_view text, DType type, const Shape& shape);
 
 struct Range {
   double low = 0;

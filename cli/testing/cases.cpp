@@ -59,7 +59,7 @@ int64_t count_cases(const std::vector<TestCase>& cases, Status status) {
 }
 
 CaseResult run_case(const TestCase& test, const std::shared_ptr<Device>& device, const TestOptions& options) {
-  const Model model = load_model(test.folder / "model.onnx");
+  const Model model = load_model(test.folder / "model.onnx", options.import);
   const Tolerance tolerance = tolerance_for(test, precision_on(device.get(), options.device.plan), options);
   Session session(model.graph, device, options.device.plan);
   const std::vector<fs::path> data_sets = find_data_sets(test.folder);
