@@ -15,8 +15,6 @@ std::map<std::string, DeviceFactory>& registered_devices() {
   return devices;
 }
 
-std::shared_ptr<Device> open_gpu(const cuda::DeviceOptions&) { throw MachineError("this build has no CUDA device"); }
-
 std::optional<int> gpu_index(std::string_view name) {
   if (name == "cuda" || name == "gpu") return 0;
   if (!name.starts_with("cuda:")) return std::nullopt;
@@ -33,7 +31,7 @@ std::shared_ptr<Device> open_named(const std::string& name, const DeviceFlags& f
   cuda::DeviceOptions options = flags.device;
   options.index = *index;
   try {
-    return open_gpu(options);
+    return cuda::open_device(options);
   } catch (const MachineError& error) {
     if (name != "auto" || !flags.plan.cpu_fallback) throw;
     print_note(fmt::format("no GPU, so the CPU reference runs instead: {}", error.what()));
@@ -68,13 +66,27 @@ std::string_view name_of(Precision precision) {
   return std::array{"model", "tf32", "fp16", "bf16"}[static_cast<size_t>(precision)];
 }
 
-Session::Session(std::shared_ptr<const Graph> graph, const std::shared_ptr<Device>&, const PlanOptions&)
-    : graph_(std::move(graph)) {}
-Values Session::run(const Values& inputs) { return run_reference(*graph_, inputs); }
-Values Session::upload(const Values& inputs) { return inputs; }
-Values Session::run_uploaded(const Values& inputs) { return run(inputs); }
-std::vector<LaunchInfo> Session::profile(const Values&) { return {}; }
-RunStats Session::stats() const { return {}; }
+Session::Session(std::shared_ptr<const Graph> graph, const std::shared_ptr<Device>& device, const PlanOptions& options)
+    : graph_(std::move(graph)), execution_(device ? std::make_shared<Execution>(graph_, device, options) : nullptr) {}
+
+Values Session::run(const Values& inputs) {
+  return execution_ ? execution_->run(inputs) : run_reference(*graph_, inputs);
+}
+
+Values Session::upload(const Values& inputs) { return execution_ ? execution_->upload(inputs) : inputs; }
+
+Values Session::run_uploaded(const Values& inputs) {
+  if (!execution_) return run(inputs);
+  Values results = execution_->enqueue(inputs);
+  execution_->synchronize();
+  return results;
+}
+
+std::vector<LaunchInfo> Session::profile(const Values& inputs) {
+  return execution_ ? execution_->profile(inputs) : std::vector<LaunchInfo>{};
+}
+
+RunStats Session::stats() const { return execution_ ? execution_->stats() : RunStats{}; }
 
 Strings report_fallbacks(const RunStats& stats) {
   Strings names;

@@ -15,7 +15,9 @@ Argument::Argument(std::string type, const void* data, size_t size, size_t align
 }
 
 Argument::Argument(const Array& array) : type(fmt::format("{}*", device_name(array.type))), bytes(sizeof(void*)) {
-  if (array) pointers.push_back({0, array.buffer, array.layout.offset * array.element_bytes()});
+  if (array)
+    pointers.push_back(
+        {0, array.buffer, array.layout.offset * array.element_bytes(), array.size() * array.element_bytes()});
 }
 
 Argument::Argument(const TensorMap& map) : type("TensorMap"), alignment(64), bytes(128), tensor_map(map) {

@@ -13,6 +13,7 @@ struct TensorMap {
   Array array;      // Its last axis has stride 1; the others have strides in multiples of 16 bytes.
   Ints box;         // One size for each axis; for a convolution, {pixels, channels}.
   int swizzle = 0;  // In bytes: 0, 32, 64 or 128.
+  bool rounds_to_tf32 = false;
   // For a convolution, one entry for each spatial axis: where its windows may start, and how far apart they are.
   Ints lower_corner;
   Ints upper_corner;
@@ -24,6 +25,7 @@ struct Argument {
     size_t position;  // In `bytes`.
     BufferId buffer;
     int64_t byte_offset;
+    int64_t bytes;  // How much of the buffer it stands for, in profiles.
   };
 
   std::string type;

@@ -12,10 +12,21 @@ struct DeviceOptions {
   int64_t memory_limit = 0;       // In bytes; 0 is no limit.
   bool separate_buffers = false;  // One allocation for each tensor and no arena, so that sanitizers see overruns.
   std::string preferred_kernel;   // Tried first wherever it suits.
+  std::optional<size_t> variant;  // Takes this one, counting round, wherever a kernel has variants to choose from.
 };
 
 // Throws MachineError, saying what is missing and what to do, if this GPU cannot be used.
 std::shared_ptr<Device> open_device(const DeviceOptions& options = {});
+
+// One thing that using the GPU depends on.
+struct Diagnosis {
+  std::string component;
+  bool ok = false;
+  std::string detail;  // What was found, or what is wrong and what to do.
+};
+std::vector<Diagnosis> diagnose();
+
+std::shared_ptr<Backend> open_driver_backend(int index);
 
 // The same planner and kernels over something other than the CUDA driver.
 std::shared_ptr<Device> make_device(std::shared_ptr<Backend> backend, const DeviceOptions& options = {});

@@ -4,6 +4,7 @@
 //   Verdict covers(const Op&, const Types& inputs)   optional: what else it cannot do, whatever the shapes
 //   Verdict suits(const Op&, const Problem&)         only for a fast kernel: whether it takes these shapes
 //   constexpr int kPriority                          optional, among fast kernels: the highest is tried first
+//   constexpr bool kPortable                         optional, for a fast kernel that uses only for_each
 //   void launch(const Op&, Launcher&)
 //
 // An operator needs one general kernel: one without `suits`, which takes any shape and uses only for_each.
@@ -20,6 +21,7 @@ struct Kernel {
   std::string_view name;
   DTypeSet types;
   int priority = 0;
+  bool portable = false;
   Verdict (*covers)(const Operator&, const Types&) = nullptr;
   Verdict (*suits)(const Operator&, const Problem&) = nullptr;
   void (*launch)(const Operator&, Launcher&) = nullptr;
@@ -38,6 +40,7 @@ template <class Op, class K>
 bool register_kernel(std::string_view name) {
   Kernel kernel{.name = name, .types = K::kTypes};
   if constexpr (requires { K::kPriority; }) kernel.priority = K::kPriority;
+  kernel.portable = requires { requires K::kPortable; } || !requires { &K::suits; };
   if constexpr (requires { &K::covers; })
     kernel.covers = [](const Operator& op, const Types& inputs) { return K::covers(*op.as<Op>(), inputs); };
   if constexpr (requires { &K::suits; })

@@ -9,6 +9,8 @@
 
 namespace ortx::cuda {
 
+struct Expression;
+
 struct Target {
   int arch = 0;  // 90 for sm_90. With 0, kernels run as host code, so only portable ones can be used.
   int multiprocessors = 1;
@@ -45,6 +47,10 @@ class Problem {
   virtual const Array& stored_input(size_t i) const = 0;
   virtual DType stored_output_type(size_t i) const = 0;
   virtual bool is_constant(const Array& array) const = 0;
+  // The element-wise work fused behind a Conv or a MatMul, which its kernel applies as it stores.
+  virtual const Expression& epilogue() const = 0;
+  // Whether output i leaves the plan, where it must be row-major: any other order then costs a copy.
+  virtual bool wants_row_major(size_t i) const = 0;
 };
 
 // Each of the Array accessors gives an omitted Array for an omitted operand. Outputs start with any content, and the
@@ -64,7 +70,7 @@ class Launcher : public Problem {
   // Memory for this node alone, with any content.
   Array scratch(DType type, const Shape& shape) { return scratch(type, Layout::dense(shape)); }
   virtual Array scratch(DType type, const Layout& layout) = 0;
-  // Like scratch, for something computed from `source` alone: a constant if that is one. Fill it in one launch.
+  // Like scratch, for something computed from `source` alone: a constant if that is one.
   virtual Array derived(const Array& source, DType type, const Layout& layout) = 0;
   virtual Array constant(const Tensor& values) = 0;
   // Starts as `values`, and keeps what kernels write to it from one run of the plan to the next.
@@ -91,6 +97,10 @@ class Launcher : public Problem {
   }
   virtual void record_for_each(int64_t count, const Function& function, std::vector<Argument> arguments) = 0;
   virtual void record(const Grid& grid, const Function& function, std::vector<Argument> arguments) = 0;
+
+  // Which of these equivalent ways to record this node's work to take. The first is the kernel's own guess; --tune
+  // times them all, and remembers the winner under `problem`, which names everything that the choice depends on.
+  virtual size_t choose(const std::string& problem, const Strings& variants) = 0;
 
   virtual void count_flops(double flops) = 0;  // For profiles: the arithmetic of the latest launch.
 };

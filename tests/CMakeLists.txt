@@ -14,3 +14,8 @@ set_source_files_properties(properties/mutation_test.cpp PROPERTIES
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_executable(ortx-tests)
 target_link_libraries(ortx-tests PRIVATE ${ORTX_CORE} ortx_tests_devices ortx_tests)
+
+# Linking the sanitizer is enough for the emulated kernels to be compiled with it.
+add_executable(ortx-emulated tools/emulated_device.cpp)
+target_link_libraries(ortx-emulated PRIVATE ${ORTX_CORE} ortx_cli ortx_tests_devices)
+target_link_options(ortx-emulated PRIVATE -fsanitize=address)

@@ -12,7 +12,8 @@ bool is_random(const Node& node) {
 
 bool is_host_node(const Node& node, const std::vector<bool>& host) {
   if (!node.op || is_random(node)) return false;
-  if (node.op->traits().is_control) return false;  // Its results may be containers, and a loop may never end.
+  // A control operator's results may be containers, and a loop may never end.
+  if (node.op->traits().is_control && !node.op->traits().is_view) return false;
   return node.op->traits().reads_only_shapes ||
          std::ranges::all_of(node.inputs, [&](ValueId id) { return id == kNoValue || host[id]; });
 }

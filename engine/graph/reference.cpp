@@ -1,5 +1,7 @@
 #include "engine/graph/reference.h"
 
+#include "engine/graph/interpret.h"
+
 namespace ortx {
 namespace {
 
@@ -81,25 +83,8 @@ Values run_reference(const Graph& graph, const Node& node, const Values& inputs)
 }
 
 Values run_reference(const Graph& graph, Values inputs) {
-  ensure(inputs.size() == graph.inputs.size(), "a graph was given the wrong number of inputs");
-  Values values(graph.values.size());
-  for (size_t i = 0; i < inputs.size(); ++i)
-    if (graph.inputs[i] != kNoValue) values[graph.inputs[i]] = std::move(inputs[i]);
-  const auto fetch = [&](const ValueIds& ids) {
-    Values result;
-    for (const ValueId id : ids)
-      result.push_back(id == kNoValue ? Value{} : graph.is_constant(id) ? graph.tensor(id) : values[id]);
-    return result;
-  };
-  const std::vector<ValueIds> finished = last_uses(graph);
-  for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    const Node& node = graph.nodes[i];
-    Values outputs = run_reference(graph, node, fetch(node.inputs));
-    for (size_t k = 0; k < outputs.size(); ++k)
-      if (node.outputs[k] != kNoValue) values[node.outputs[k]] = std::move(outputs[k]);
-    for (const ValueId id : finished[i]) values[id] = {};
-  }
-  return fetch(graph.outputs);
+  return interpret(graph, std::move(inputs),
+                   [&](const Node& node, const Values& values) { return run_reference(graph, node, values); });
 }
 
 }  // namespace ortx

@@ -1,2 +1,41 @@
-#define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
+#define DOCTEST_CONFIG_IMPLEMENT
 #include <doctest/doctest.h>
+
+#include <cstdio>
+
+#include "tests/support/devices.h"
+
+namespace {
+
+int passed = 0;
+int failed = 0;
+int skipped = 0;  // The GPU halves of test cases.
+
+struct Tally final : doctest::IReporter {
+  explicit Tally(const doctest::ContextOptions&) {}
+
+  void test_case_start(const doctest::TestCaseData&) override { ortx::test::case_state() = {}; }
+  void test_case_end(const doctest::CurrentTestCaseStats& stats) override {
+    ++(stats.testCaseSuccess ? passed : failed);
+    skipped += ortx::test::case_state().skipped_gpu ? 1 : 0;
+  }
+  void test_run_end(const doctest::TestRunStats&) override {}
+  void report_query(const doctest::QueryData&) override {}
+  void test_run_start() override {}
+  void test_case_reenter(const doctest::TestCaseData&) override {}
+  void test_case_exception(const doctest::TestCaseException&) override {}
+  void subcase_start(const doctest::SubcaseSignature&) override {}
+  void subcase_end() override {}
+  void log_assert(const doctest::AssertData&) override {}
+  void log_message(const doctest::MessageData&) override {}
+  void test_case_skipped(const doctest::TestCaseData&) override {}
+};
+REGISTER_LISTENER("tally", 1, Tally);
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const int status = doctest::Context(argc, argv).run();
+  std::printf("%d passed, %d failed, %d skipped\n", passed, failed, skipped);
+  return status;
+}

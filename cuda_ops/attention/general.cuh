@@ -1,0 +1,51 @@
+#pragma once
+
+#include "cuda_ops/device/prelude.cuh"
+
+namespace ortx::device {
+
+// What a mask's entry adds to a score.
+template <class Real, class Mask>
+Real mask_bias(Mask entry) {
+  if constexpr (is_same<Mask, bool>)
+    return entry ? Real(0) : Real(-infinity());
+  else
+    return convert<Real>(entry);
+}
+
+// A thread takes `Slice` columns of one output row, and goes over the keys once with a running maximum.
+template <int Slice, class Q, class K, class V, class Mask, int MaskRank, class Y>
+void general_attention(i64 i, Strided<Q, 4> q, Strided<K, 4> k, Strided<V, 4> v, Strided<Mask, MaskRank> mask,
+                       Strided<Y, 4> y, double scale, double softcap, bool causal, i64 causal_offset,
+                       bool zero_masked_rows) {
+  using Real = Compute<Y>;
+  const auto [batch, head, query, slice] =
+      unravel(i, Dims<4>{{y.shape[0], y.shape[1], y.shape[2], ceil_div<i64>(y.shape[3], Slice)}}).at;
+  const i64 shared_head = head / (q.shape[1] / k.shape[1]);
+  const i64 keys = causal ? smaller(k.shape[2], query + causal_offset + 1) : k.shape[2];
+
+  Real peak = -infinity();
+  Real total = 0;
+  Real sums[Slice] = {};
+  for (i64 key = 0; key < keys; ++key) {
+    Real score = 0;
+    for (i64 d = 0; d < q.shape[3]; ++d)
+      score += convert<Real>(q(batch, head, query, d)) * convert<Real>(k(batch, shared_head, key, d));
+    score *= Real(scale);
+    if (softcap > 0) score = Real(softcap) * tanh(score / Real(softcap));
+    if constexpr (present<Mask>) score += mask_bias<Real>(mask(batch, head, query, key));
+    if (score == -infinity()) continue;
+    const Real fade = score > peak ? exp(peak - score) : Real(1);
+    peak = larger(peak, score);
+    const Real weight = exp(score - peak);
+    total = total * fade + weight;
+    for (int j = 0; j < Slice; ++j)
+      sums[j] = sums[j] * fade +
+                weight * convert<Real>(v(batch, shared_head, key, smaller(slice * Slice + j, y.shape[3] - 1)));
+  }
+  if (total == 0 && (zero_masked_rows || k.shape[2] == 0)) total = 1;
+  for (int j = 0; j < Slice; ++j)
+    if (slice * Slice + j < y.shape[3]) y(batch, head, query, slice * Slice + j) = convert<Y>(sums[j] / total);
+}
+
+}  // namespace ortx::device

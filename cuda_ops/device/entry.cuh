@@ -1,0 +1,44 @@
+// What the generated entry point of every kernel does around its function.
+#pragma once
+
+#include "cuda_ops/device/prelude.cuh"
+
+namespace ortx::device {
+
+template <class Body>
+void for_each_index(i64 count, const Body& body) {
+  const i64 step = static_cast<i64>(gridDim.x) * blockDim.x;
+#pragma unroll 1
+  for (i64 i = static_cast<i64>(blockIdx.x) * blockDim.x + threadIdx.x; i < count; i += step) body(i);
+}
+
+// When profiling, notes when the kernel ends, in nanoseconds. Kernels overlap, so the time between two ends is the
+// only fair measure of what the later one costs. Early blocks of a large grid stay out, to keep the atomics cheap.
+inline void note_end(u64* clock) {
+#ifdef __CUDA_ARCH__
+  if (clock == nullptr || threadIdx.x != 0) return;
+  const u64 block = (static_cast<u64>(blockIdx.z) * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+  if (block + 1024 < static_cast<u64>(gridDim.x) * gridDim.y * gridDim.z) return;
+  u64 now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now)::"memory");
+  asm volatile("red.global.max.u64 [%0], %1;" ::"l"(clock), "l"(now) : "memory");
+#endif
+}
+
+inline void do_nothing(i64 /*i*/) {}
+
+// Types narrower than a byte, between ONNX's packing and one element to a byte.
+template <int Bits>
+void unpack_element(i64 i, const u8* packed, u8* elements) {
+  elements[i] = packed[i * Bits / 8] >> (i * Bits % 8) & ((1 << Bits) - 1);
+}
+
+template <int Bits>
+void pack_byte(i64 byte, const u8* elements, i64 count, u8* packed) {
+  u32 bits = 0;
+  for (i64 k = 0, i = byte * (8 / Bits); k < 8 / Bits && i < count; ++k, ++i)
+    bits |= (elements[i] & ((1 << Bits) - 1)) << (k * Bits);
+  packed[byte] = static_cast<u8>(bits);
+}
+
+}  // namespace ortx::device

@@ -1,0 +1,48 @@
+// Quicker forms of some pointwise functions, for results that --precision stores in 16 bits. The error of each is
+// well under that rounding.
+#pragma once
+
+#include "cuda_ops/device/prelude.cuh"
+
+namespace ortx::device::approximate {
+
+inline constexpr float kLog2E = 1.44269504F;
+
+inline float power_of_two(float x) {
+#ifdef __CUDA_ARCH__
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return exp2(x);
+#endif
+}
+
+inline float reciprocal(float x) {
+#ifdef __CUDA_ARCH__
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return 1 / x;
+#endif
+}
+
+// sigmoid(scale * x), with the scale folded into the change of base.
+inline float logistic(float x, float scale) { return reciprocal(1 + power_of_two(x * (-scale * kLog2E))); }
+
+// erf(x) is tanh of this, to within 3.7e-5: a minimax fit. Its polynomial turns round beyond 5, where erf is 1.
+inline float erf_angle(float x) {
+  const float square = fmin(x * x, 25.0F);
+  return x * (1.12814338F + square * (0.10408119F + square * -0.00178647F));
+}
+
+inline float Mul(float a, float b) { return a * b; }  // Free to join a following addition.
+inline float Div(float a, float b) { return a * (1 / b); }
+inline float Sigmoid(float x) { return logistic(x, 1); }
+inline float Tanh(float x) { return fabs(x) < 0.01F ? x : 2 * logistic(x, 2) - 1; }
+inline float Erf(float x) { return Tanh(erf_angle(x)); }
+inline float Gelu(float x) { return x * logistic(erf_angle(x * 0.70710678F), 2); }
+inline float GeluTanh(float x) { return x * logistic(x * (1 + 0.044715F * x * x), 2 * 0.79788456F); }
+inline float Swish(float x, float alpha) { return x * logistic(x, alpha); }
+inline float HardSwish(float x) { return x * fmin(fmax(x * (1.0F / 6) + 0.5F, 0.0F), 1.0F); }
+
+}  // namespace ortx::device::approximate

@@ -1,0 +1,131 @@
+#include "cuda_ops/fusion/expression.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "cuda_ops/kernel.h"
+#include "registry/ops/pointwise.h"
+#include "registry/rewrites/fused.h"
+
+namespace ortx::cuda {
+namespace {
+
+std::string literal(double value, bool wide) {
+  const std::string_view type = wide ? "double" : "float";
+  if (std::isnan(value)) return fmt::format("{}(quiet_nan())", type);
+  if (std::isinf(value)) return fmt::format("{}({}infinity())", type, value < 0 ? "-" : "");
+  return fmt::format("{}({:a})", type, value);
+}
+
+// Integer scalars often come from shapes, so they stay arguments, and a new shape compiles nothing.
+bool becomes_literal(const Graph& graph, ValueId id) {
+  return graph.is_constant(id) && graph.tensor(id).size() == 1 && is_float(graph.type(id).element);
+}
+
+class Writer {
+ public:
+  Writer(const Graph& body, std::span<const Array> inputs, bool approximate)
+      : body_(body), inputs_(inputs), approximate_(approximate), names_(body.values.size()) {}
+
+  Expression write() {
+    for (const Node& node : body_.nodes) {
+      const ValueId output = node.outputs[0];
+      const auto* op = node.op->as<Pointwise>();
+      const std::string value = op ? call(*op, node) : "sum";
+      names_[output] = fmt::format("t{}", output);
+      // Each node rounds to its declared type, as in the reference, so fusing does not change a result.
+      expression_.statements += fmt::format("const auto {} = widen(convert<{}>({})); ", names_[output],
+                                            device_name(body_.type(output).element), value);
+    }
+    expression_.result = names_[body_.outputs[0]];
+    return std::move(expression_);
+  }
+
+ private:
+  std::string name_of(ValueId id) {
+    if (id == kNoValue) return "None{}";
+    if (!names_[id].empty()) return names_[id];
+    if (becomes_literal(body_, id))
+      return literal(body_.tensor(id).item<double>(), body_.type(id).element == DType::f64);
+    names_[id] = fmt::format("widen(x{})", expression_.operands.size());
+    expression_.operands.push_back(inputs_[std::ranges::find(body_.inputs, id) - body_.inputs.begin()]);
+    return names_[id];
+  }
+
+  std::string call(const Pointwise& op, const Node& node) {
+    const DType type = body_.type(node.inputs[0]).element;
+    if (op.function == "Pow" && is_float(type) && becomes_literal(body_, node.inputs[1])) {
+      const auto exponent = body_.tensor(node.inputs[1]).item<double>();
+      if (exponent == 2 || exponent == 3) return fmt::format("whole_power<{}>({})", exponent, name_of(node.inputs[0]));
+    }
+    Strings arguments;
+    for (const ValueId id : node.inputs) arguments.push_back(name_of(id));
+    for (const double parameter : op.parameters) arguments.push_back(literal(parameter, type == DType::f64));
+    if (approximate_ && is_float(type) && type != DType::f64)
+      for (const std::string_view function :
+           {"Sigmoid", "Tanh", "Erf", "Gelu", "GeluTanh", "Swish", "HardSwish", "Mul", "Div"})
+        if (op.function == function) return fmt::format("approximate::{}({})", function, fmt::join(arguments, ", "));
+    return fmt::format("pointwise::{}<{}>({})", op.function, device_name(body_.type(node.outputs[0]).element),
+                       fmt::join(arguments, ", "));
+  }
+
+  const Graph& body_;
+  std::span<const Array> inputs_;
+  bool approximate_;
+  Strings names_;
+  Expression expression_;
+};
+
+// The result follows the memory order of the operands, so that nothing is transposed on the way.
+void launch_body(const Graph& body, Launcher& gpu) {
+  std::vector<Array> inputs;
+  for (size_t i = 0; i < gpu.inputs().size(); ++i) inputs.push_back(gpu.stored_input(i));
+  const bool narrowed = gpu.stored_output_type(0) != gpu.outputs()[0].type();
+  const Expression expression = Expression::of(body, inputs, narrowed);
+  const Shape& shape = gpu.outputs().shape(0);
+  Ints order = iota(rank_of(shape));
+  int64_t largest = 0;
+  for (const Array& operand : expression.operands) {
+    if (operand.size() <= largest || gpu.wants_row_major(0)) continue;
+    largest = operand.size();
+    order = operand.layout.broadcast(shape).order();
+  }
+  launch_expression(expression, gpu.stored_output(0, order), gpu);
+}
+
+struct GeneratedPointwise {
+  static constexpr DTypeSet kTypes = kFixedSizeTypes;
+
+  static void launch(const Pointwise& op, Launcher& gpu) {
+    Graph body;
+    for (const Tensor& input : gpu.inputs().all())
+      body.inputs.push_back(input.type() == DType::undefined ? kNoValue : body.add_tensor(input));
+    body.outputs = {body.add_tensor(gpu.outputs()[0])};
+    body.nodes.push_back({make_op(op), body.inputs, body.outputs});
+    launch_body(body, gpu);
+  }
+};
+ORTX_CUDA_KERNEL(Pointwise, GeneratedPointwise);
+
+struct GeneratedChain {
+  static constexpr DTypeSet kTypes = kFixedSizeTypes;
+
+  static void launch(const Fused& op, Launcher& gpu) { launch_body(*op.body, gpu); }
+};
+ORTX_CUDA_KERNEL(Fused, GeneratedChain);
+
+}  // namespace
+
+Expression Expression::of(const Graph& body, std::span<const Array> inputs, bool approximate) {
+  return Writer(body, inputs, approximate).write();
+}
+
+Expression Expression::after_bias(const Array& bias) const {
+  if (!bias) return *this;
+  Expression result = *this;
+  result.statements = fmt::format("sum += widen(x{}); {}", operands.size(), statements);
+  result.operands.push_back(bias);
+  return result;
+}
+
+}  // namespace ortx::cuda

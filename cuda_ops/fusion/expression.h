@@ -1,0 +1,40 @@
+// Element-wise work as generated code: a kernel of its own, or the epilogue of a Conv or MatMul.
+#pragma once
+
+#include "cuda_ops/launcher.h"
+
+namespace ortx::cuda {
+
+struct Expression {
+  std::vector<Array> operands;  // Each broadcasts to the output. In code, they are x0, x1 and so on.
+  std::string statements;
+  std::string result;  // The anchor's own result is `sum`.
+
+  static Expression identity(const Array& source) { return {{source}, "", "x0"}; }
+  static Expression accumulator() { return {{}, "", "sum"}; }
+  // From the body of a Fused node. With `approximate`, for a result that is stored in 16 bits, activations may be
+  // computed less exactly, but still better than that.
+  static Expression of(const Graph& body, std::span<const Array> inputs, bool approximate);
+
+  // The same, for `sum + bias`.
+  Expression after_bias(const Array& bias) const;
+};
+
+// An expression tied to its output, which it sees as rows and columns. In device code it is a `Store`, with
+//   kWidth                        how many neighbours in a row one call takes; it divides the number of columns
+//   load(row, column)             fetches the operands
+//   finish(loaded, row, column, sums)   computes and stores; `sums` has kWidth elements
+struct Store {
+  std::string definitions;
+  Argument argument;
+  int width = 1;
+  int64_t rows = 0;
+  int64_t columns = 0;
+};
+
+// The last axis of `order` gives the columns, and the others the rows. `width` is at most `widest`, and divides it.
+Store make_store(const Expression& expression, const Array& output, const Ints& order, int widest = 8);
+
+void launch_expression(const Expression& expression, const Array& output, Launcher& gpu);
+
+}  // namespace ortx::cuda

@@ -1,0 +1,40 @@
+#include "cuda_ops/launcher.h"
+
+#include "cuda_ops/fusion/expression.h"
+
+namespace ortx::cuda {
+
+Array Launcher::input(size_t i) {
+  if (!inputs().has(i)) return {};
+  const Array& stored = stored_input(i);
+  const DType declared = inputs()[i].type();
+  return stored.type == declared && stored.layout.is_dense() ? stored : convert(stored, declared, iota(stored.rank()));
+}
+
+Array Launcher::output(size_t i) {
+  if (!outputs().has(i)) return {};
+  const Array array = scratch(outputs()[i].type(), outputs().shape(i));
+  set_output(i, array);
+  return array;
+}
+
+Array Launcher::convert(const Array& source, DType type, const Ints& order) {
+  if (!source) return {};
+  Layout layout = Layout::dense(source.shape(), order);
+  if (source.type == type && source.layout.is_dense(order) && source.layout.offset * source.element_bytes() % 16 == 0) {
+    layout.offset = source.layout.offset;
+    return source.with(layout);
+  }
+  const Array result = derived(source, type, layout);
+  copy(source, result);
+  return result;
+}
+
+void Launcher::copy(const Array& from, const Array& to) {
+  if (from.type == to.type)
+    launch_expression(Expression::identity(from.as_bits()), to.as_bits(), *this);
+  else
+    launch_expression(Expression::identity(from), to, *this);
+}
+
+}  // namespace ortx::cuda

@@ -1,0 +1,34 @@
+#include "cuda_ops/matrix/operands.h"
+
+namespace ortx::cuda {
+
+Array left_matrix(const Problem& problem) {
+  const Array& a = problem.stored_input(0);
+  return a.rank() == 1 ? a.reshaped({1, a.size()}) : a;
+}
+
+Array right_matrix(const Problem& problem) {
+  const Array& b = problem.stored_input(1);
+  if (b.rank() == 1) return b.reshaped({1, b.size()});
+  Ints order = iota(b.rank());
+  std::swap(order[b.rank() - 2], order[b.rank() - 1]);
+  return b.permuted(order);
+}
+
+Expression conv_epilogue(const Problem& problem) {
+  const Array& bias = problem.stored_input(2);
+  if (!bias) return problem.epilogue();
+  Shape along_channels(problem.inputs()[0].rank() - 1, 1);
+  along_channels[0] = bias.size();
+  return problem.epilogue().after_bias(bias.reshaped(along_channels));
+}
+
+DType operand_type(const Problem& problem) {
+  const DType declared = problem.inputs()[0].type();
+  const bool runs_once = problem.is_constant(problem.stored_input(0)) && problem.is_constant(problem.stored_input(1));
+  if (declared != DType::f32 || runs_once) return declared;
+  const Precision precision = problem.options().precision;
+  return precision == Precision::fp16 ? DType::f16 : precision == Precision::bf16 ? DType::bf16 : declared;
+}
+
+}  // namespace ortx::cuda

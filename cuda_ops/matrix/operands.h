@@ -1,0 +1,18 @@
+// What all the kernels of MatMul and Conv do with their operands.
+#pragma once
+
+#include "cuda_ops/fusion/expression.h"
+
+namespace ortx::cuda {
+
+// A MatMul's operands as [batch..., rows, depth] and [batch..., columns, depth], each with its own batch axes.
+Array left_matrix(const Problem& problem);
+Array right_matrix(const Problem& problem);
+
+// A Conv's epilogue, with its bias.
+Expression conv_epilogue(const Problem& problem);
+
+// The type in which the tensor cores get the operands of a node that is declared in a floating-point type.
+DType operand_type(const Problem& problem);
+
+}  // namespace ortx::cuda

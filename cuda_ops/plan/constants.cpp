@@ -1,0 +1,145 @@
+#include "cuda_ops/plan/constants.h"
+
+#include <cstring>
+
+namespace ortx::cuda {
+namespace {
+
+template <class Visit>
+void for_each_buffer(const std::vector<RecordedLaunch>& launches, const Visit& visit) {
+  for (const RecordedLaunch& launch : launches)
+    for (const Argument::Pointer& pointer : launch.arguments.pointers) visit(pointer.buffer);
+}
+
+class Preparation {
+ public:
+  Preparation(const Recording& recording, StreamResources& stream)
+      : recording_(recording),
+        buffers_(recording.buffers),
+        stream_(stream),
+        device_(*stream.device),
+        blocks_(buffers_.size()),
+        addresses_(buffers_.size()),
+        kept_(buffers_.size()),
+        last_setup_(buffers_.size()),
+        runs_(recording.setups.size()) {}
+
+  std::vector<Allocation> run() {
+    find_missing();
+    load_kernels();
+    for (size_t id = 0; id < buffers_.size(); ++id) {
+      if (buffers_[id].known_by_address) sources_->push_back(buffers_[id].values.storage());
+      if (buffers_[id].role == Buffer::Role::fault) addresses_[id] = stream_.fault_address();
+    }
+    for (size_t i = 0; i < runs_.size(); ++i)
+      if (runs_[i]) run_setup(i);
+    for_each_buffer(recording_.launches, [&](BufferId id) { upload(id); });
+    if (made_.empty()) return std::move(blocks_);
+    // Other streams may use a constant as soon as it is published.
+    stream_.synchronize();
+    stream_.pool->release_idle();
+    for (const auto& [key, block] : made_) device_.publish_constant(key, block);
+    return std::move(blocks_);
+  }
+
+ private:
+  // Works back from the launches to the setups whose results nobody has.
+  void find_missing() {
+    const auto need = [&](BufferId id) {
+      const Buffer& buffer = buffers_[id];
+      if (!buffer.is_constant() || blocks_[id]) return;
+      place(id, device_.find_constant(buffer.key));
+      if (!blocks_[id] && buffer.role == Buffer::Role::derived) runs_[buffer.index] = true;
+    };
+    for_each_buffer(recording_.launches, [&](BufferId id) {
+      kept_[id] = true;
+      need(id);
+    });
+    for (size_t i = runs_.size(); i-- > 0;) {
+      if (!runs_[i]) continue;
+      for_each_buffer(recording_.setups[i].launches, [&](BufferId id) {
+        last_setup_[id] = std::max(last_setup_[id], i);
+        need(id);
+      });
+    }
+  }
+
+  void load_kernels() {
+    std::vector<const KernelSource*> sources;
+    for (const RecordedLaunch& launch : recording_.launches) sources.push_back(&launch.source);
+    for (size_t i = 0; i < runs_.size(); ++i)
+      for (const RecordedLaunch& launch : recording_.setups[i].launches)
+        if (runs_[i]) sources.push_back(&launch.source);
+    device_.load_kernels(sources);
+  }
+
+  void place(BufferId id, Allocation block) {
+    addresses_[id] = block.get();
+    blocks_[id] = std::move(block);
+  }
+
+  // A key may hold the address of weights on the host, so a constant that outlives this program keeps those alive.
+  void allocate(BufferId id) {
+    const Buffer& buffer = buffers_[id];
+    if (!kept_[id]) return place(id, stream_.pool->allocate(buffer.bytes));
+    const auto owner = std::make_shared<std::pair<Allocation, std::shared_ptr<const void>>>(
+        stream_.pool->allocate_apart(buffer.bytes), sources_);
+    place(id, {owner, owner->first.get()});
+    if (buffer.is_constant()) made_[buffer.key] = blocks_[id];
+  }
+
+  void upload(BufferId id) {
+    const Buffer& buffer = buffers_[id];
+    if (blocks_[id] || (buffer.role != Buffer::Role::constant && buffer.role != Buffer::Role::state)) return;
+    if (const auto twin = made_.find(buffer.key); twin != made_.end()) return place(id, twin->second);
+    allocate(id);
+    if (buffer.bytes > 0)
+      stream_.queue->copy(addresses_[id], Place::device, buffer.values.bytes(), Place::host, buffer.bytes);
+  }
+
+  void run_setup(size_t index) {
+    const Setup& setup = recording_.setups[index];
+    for (const BufferId id : setup.derived) allocate(id);
+    for_each_buffer(setup.launches, [&](BufferId id) { upload(id); });
+    for (const RecordedLaunch& launch : setup.launches) {
+      const BoundLaunch bound = bind_launch(launch, device_.kernel(launch.source), addresses_, stream_);
+      stream_.queue->launch({&bound, 1});
+    }
+    for_each_buffer(setup.launches, [&](BufferId id) {
+      if (!kept_[id] && last_setup_[id] == index) place(id, nullptr);
+    });
+  }
+
+  const Recording& recording_;
+  const std::vector<Buffer>& buffers_;
+  StreamResources& stream_;
+  DeviceResources& device_;
+  std::vector<Allocation> blocks_;
+  std::vector<std::byte*> addresses_;
+  std::vector<bool> kept_;  // Read on every run, not only by setups.
+  std::vector<size_t> last_setup_;
+  std::vector<bool> runs_;
+  std::map<Digest, Allocation> made_;
+  std::shared_ptr<std::vector<Allocation>> sources_ = std::make_shared<std::vector<Allocation>>();
+};
+
+}  // namespace
+
+std::vector<Allocation> prepare_constants(const Recording& recording, StreamResources& stream) {
+  return Preparation(recording, stream).run();
+}
+
+BoundLaunch bind_launch(const RecordedLaunch& launch, KernelHandle kernel, std::span<std::byte* const> addresses,
+                        StreamResources& stream) {
+  BoundLaunch bound{kernel, launch.grid, launch.arguments.bytes};
+  for (const Argument::Pointer& pointer : launch.arguments.pointers) {
+    std::byte* address = addresses[pointer.buffer] + pointer.byte_offset;
+    std::byte* field = &bound.arguments[pointer.position];
+    std::memcpy(field, static_cast<const void*>(&address), sizeof address);
+    for (const auto& [position, map] : launch.tensor_maps)
+      if (position == pointer.position) stream.device->backend->encode(map, address, field);
+  }
+  return bound;
+}
+
+}  // namespace ortx::cuda

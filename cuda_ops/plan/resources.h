@@ -1,0 +1,52 @@
+// What programs share: across a device, and across one stream.
+#pragma once
+
+#include <future>
+#include <unordered_map>
+
+#include "cuda_ops/cuda_device.h"
+#include "cuda_ops/plan/recording.h"
+#include "cuda_ops/runtime/memory.h"
+
+namespace ortx::cuda {
+
+class DeviceResources {
+ public:
+  DeviceResources(std::shared_ptr<Backend> backend, DeviceOptions options);
+
+  // Compiles, in parallel, those that are not loaded yet.
+  void load_kernels(const std::vector<const KernelSource*>& sources);
+  KernelHandle kernel(const KernelSource& source);
+
+  // A constant lives as long as some program uses it. Null if none does.
+  Allocation find_constant(const Digest& key);
+  void publish_constant(const Digest& key, const Allocation& block);
+
+  const std::shared_ptr<Backend> backend;
+  const DeviceOptions options;
+  const std::shared_ptr<Memory> memory;
+
+ private:
+  std::mutex mutex_;
+  std::unordered_map<std::string, std::shared_future<KernelHandle>> kernels_;  // By source text.
+  std::map<Digest, std::weak_ptr<std::byte>> constants_;
+  size_t constants_after_sweep_ = 0;
+};
+
+struct StreamResources {
+  explicit StreamResources(std::shared_ptr<DeviceResources> shared);
+
+  // One arena serves all the stream's programs. Growing it moves it.
+  void reserve_arena(int64_t bytes);
+  std::byte* fault_address() const { return reinterpret_cast<std::byte*>(queue->fault_flag()); }
+  void throw_fault() const;  // If a kernel raised one. The queue must be idle.
+  void synchronize() const;
+
+  const std::shared_ptr<DeviceResources> device;
+  const std::shared_ptr<Pool> pool;
+  Allocation arena;
+  int64_t arena_bytes = 0;
+  const std::unique_ptr<Queue> queue;  // Last, since it waits for its work as it goes.
+};
+
+}  // namespace ortx::cuda

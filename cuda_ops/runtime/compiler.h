@@ -1,0 +1,17 @@
+// Kernel source to machine code, through NVRTC and the disk cache.
+#pragma once
+
+#include "cuda_ops/runtime/backend.h"
+#include "engine/support/embedded.h"
+
+namespace ortx::cuda {
+
+// The embedded .cuh files that `text` includes, directly or not, each after those that it includes.
+std::vector<EmbeddedFile> included_files(std::string_view text);
+
+std::string compile_kernel(const KernelSource& source, int arch);
+
+// "13.0". Throws MachineError if NVRTC is missing.
+std::string compiler_version();
+
+}  // namespace ortx::cuda

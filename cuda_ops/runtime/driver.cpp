@@ -1,0 +1,124 @@
+#include "cuda_ops/runtime/driver.h"
+
+#include <array>
+
+#include "cuda_ops/cuda_device.h"
+#include "cuda_ops/runtime/compiler.h"
+
+namespace ortx::cuda {
+namespace {
+
+constexpr int kOldestArch = 80;
+
+const Driver& functions() {
+  static const Driver api;
+  return api;
+}
+
+class DriverBackend final : public Backend {
+ public:
+  explicit DriverBackend(int index) : index_(index) {
+    int count = 0;
+    check(driver().cuDeviceGetCount(&count), "counting GPUs");
+    if (index < 0 || index >= count)
+      throw MachineError("there is no cuda:{}: this machine has {} GPU(s)", index, count);
+    check(driver().cuDeviceGet(&device_, index), "opening the GPU");
+    std::array<char, 256> name{};
+    check(driver().cuDeviceGetName(name.data(), name.size(), device_), "opening the GPU");
+    name_ = name.data();
+    target_ = {.arch = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                       attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+               .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+               .shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
+    if (target_.arch < kOldestArch)
+      throw MachineError("{} is sm_{}, and ortx needs sm_{} (Ampere) or later; pick another GPU, or use --device cpu",
+                         name_, target_.arch, kOldestArch);
+    compiler_version();  // Better to miss NVRTC now than in the middle of a plan.
+    check(driver().cuDevicePrimaryCtxRetain(&context_, device_), "creating a CUDA context");
+  }
+
+  const Target& target() const override { return target_; }
+  std::string id() const override { return fmt::format("cuda:{}", index_); }
+  std::string name() const override { return name_; }
+
+  std::byte* allocate(int64_t bytes) override {
+    CUdeviceptr address = 0;
+    const CUresult result = current().cuMemAlloc(&address, bytes);
+    if (result != CUDA_ERROR_OUT_OF_MEMORY) check(result, "allocating GPU memory");
+    return std::bit_cast<std::byte*>(address);
+  }
+  void release(std::byte* address) noexcept override { current().cuMemFree(std::bit_cast<CUdeviceptr>(address)); }
+
+  KernelHandle load(const KernelSource& source) override {
+    const std::string cubin = compile_kernel(source, target_.arch);
+    const Driver& api = current();
+    CUmodule module = nullptr;
+    CUfunction function = nullptr;
+    int static_bytes = 0;
+    constexpr std::string_view kDoing = "loading a kernel";
+    check(api.cuModuleLoadData(&module, cubin.data()), kDoing);
+    check(api.cuModuleGetFunction(&function, module, source.name.c_str()), kDoing);
+    check(api.cuFuncGetAttribute(&static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function), kDoing);
+    check(api.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                 static_cast<int>(target_.shared_bytes) - static_bytes),
+          kDoing);
+    if (target_.arch >= 90)
+      check(api.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1), kDoing);
+    return function;
+  }
+
+  void encode(const TensorMap& map, std::byte* address, std::byte* descriptor) override {
+    current();
+    encode_tensor_map(map, address, descriptor);
+  }
+  std::unique_ptr<Queue> open_queue() override { return open_driver_queue(context_, target_); }
+
+ private:
+  int attribute(CUdevice_attribute which) const {
+    int value = 0;
+    check(driver().cuDeviceGetAttribute(&value, which, device_), "reading the GPU's properties");
+    return value;
+  }
+  const Driver& current() const noexcept {
+    api_.cuCtxSetCurrent(context_);
+    return api_;
+  }
+
+  const Driver& api_ = driver();
+  int index_;
+  CUdevice device_ = 0;
+  CUcontext context_ = nullptr;
+  std::string name_;
+  Target target_;
+};
+
+}  // namespace
+
+int driver_version() {
+  int version = 0;
+  check(functions().cuDriverGetVersion(&version), "reading the driver's version");
+  return version;
+}
+
+const Driver& driver() {
+  static const Driver& api = []() -> const Driver& {
+    if (const int version = driver_version(); version < CUDA_VERSION / 1000 * 1000)
+      throw MachineError(
+          "the NVIDIA driver supports CUDA {}.{}, and ortx needs {}.0; update it to version 580 or later",
+          version / 1000, version % 1000 / 10, CUDA_VERSION / 1000);
+    check(functions().cuInit(0), "starting the NVIDIA driver");
+    return functions();
+  }();
+  return api;
+}
+
+void check(CUresult result, std::string_view doing) {
+  if (result == CUDA_SUCCESS) return;
+  const char* text = nullptr;
+  functions().cuGetErrorString(result, &text);
+  throw MachineError("CUDA error {} while {}: {}", static_cast<int>(result), doing, text ? text : "unknown error");
+}
+
+std::shared_ptr<Backend> open_driver_backend(int index) { return std::make_shared<DriverBackend>(index); }
+
+}  // namespace ortx::cuda

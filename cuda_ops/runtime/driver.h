@@ -1,0 +1,56 @@
+// The CUDA driver's functions, opened on first use.
+#pragma once
+
+#include <cuda.h>
+
+#include <string_view>
+
+#include "cuda_ops/runtime/backend.h"
+#include "cuda_ops/runtime/shared_library.h"
+
+namespace ortx::cuda {
+
+struct Driver {
+  SharedLibrary library{{"libcuda.so.1"}, "using a GPU needs NVIDIA's driver, version 580 or later"};
+  ORTX_IMPORT(cuInit);
+  ORTX_IMPORT(cuDriverGetVersion);
+  ORTX_IMPORT(cuGetErrorString);
+  ORTX_IMPORT(cuDeviceGetCount);
+  ORTX_IMPORT(cuDeviceGet);
+  ORTX_IMPORT(cuDeviceGetName);
+  ORTX_IMPORT(cuDeviceGetAttribute);
+  ORTX_IMPORT(cuDevicePrimaryCtxRetain);
+  ORTX_IMPORT(cuCtxSetCurrent);
+  ORTX_IMPORT(cuMemAlloc);
+  ORTX_IMPORT(cuMemFree);
+  ORTX_IMPORT(cuMemHostAlloc);
+  ORTX_IMPORT(cuMemFreeHost);
+  ORTX_IMPORT(cuMemcpyAsync);
+  ORTX_IMPORT(cuModuleLoadData);
+  ORTX_IMPORT(cuModuleGetFunction);
+  ORTX_IMPORT(cuFuncGetAttribute);
+  ORTX_IMPORT(cuFuncSetAttribute);
+  ORTX_IMPORT(cuLaunchKernelEx);
+  ORTX_IMPORT(cuStreamCreate);
+  ORTX_IMPORT(cuStreamDestroy);
+  ORTX_IMPORT(cuStreamSynchronize);
+  ORTX_IMPORT(cuStreamBeginCapture);
+  ORTX_IMPORT(cuStreamEndCapture);
+  ORTX_IMPORT(cuGraphInstantiate);
+  ORTX_IMPORT(cuGraphLaunch);
+  ORTX_IMPORT(cuGraphDestroy);
+  ORTX_IMPORT(cuGraphExecDestroy);
+  ORTX_IMPORT(cuTensorMapEncodeTiled);
+  ORTX_IMPORT(cuTensorMapEncodeIm2col);
+};
+
+// Initialised. Throws MachineError if the driver is missing, too old, or finds no GPU.
+const Driver& driver();
+int driver_version();  // 13000 for CUDA 13.0.
+
+void check(CUresult result, std::string_view doing);
+
+std::unique_ptr<Queue> open_driver_queue(CUcontext context, const Target& target);
+void encode_tensor_map(const TensorMap& map, std::byte* address, std::byte* descriptor);
+
+}  // namespace ortx::cuda

@@ -1,0 +1,126 @@
+// A CUDA stream. Every kernel is launched here.
+#include <array>
+
+#include "cuda_ops/runtime/driver.h"
+
+namespace ortx::cuda {
+namespace {
+
+template <class Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, CUresult (*)(Handle)>;
+
+class GraphReplay final : public Replay {
+ public:
+  GraphReplay(CUcontext context, CUstream stream, CUgraphExec graph)
+      : context_(context), stream_(stream), graph_(graph, driver().cuGraphExecDestroy) {}
+
+  void enqueue() override {
+    driver().cuCtxSetCurrent(context_);
+    check(driver().cuGraphLaunch(graph_.get(), stream_), "launching a CUDA graph");
+  }
+
+ private:
+  CUcontext context_;
+  CUstream stream_;
+  Owned<CUgraphExec> graph_;
+};
+
+class DriverQueue final : public Queue {
+ public:
+  DriverQueue(CUcontext context, const Target& target) : context_(context), overlaps_launches_(target.arch >= 90) {
+    CUstream stream = nullptr;
+    check(current().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "creating a stream");
+    stream_.reset(stream);
+    void* flag = nullptr;
+    check(api_.cuMemHostAlloc(&flag, sizeof(uint64_t), CU_MEMHOSTALLOC_DEVICEMAP), "allocating pinned memory");
+    flag_.reset(flag);
+    *fault_flag() = 0;
+  }
+  ~DriverQueue() override { current().cuStreamSynchronize(stream_.get()); }
+  DriverQueue(const DriverQueue&) = delete;
+  DriverQueue& operator=(const DriverQueue&) = delete;
+
+  // The driver stages pageable memory before it returns, which is what lets the caller reuse it.
+  void copy(std::byte* to, Place to_place, const std::byte* from, Place /*from_place*/, int64_t bytes) override {
+    check(
+        current().cuMemcpyAsync(std::bit_cast<CUdeviceptr>(to), std::bit_cast<CUdeviceptr>(from), bytes, stream_.get()),
+        "copying a tensor");
+    if (to_place == Place::host) synchronize();
+  }
+
+  void launch(std::span<const BoundLaunch> launches) override {
+    current();
+    // The first one waits in full: a kernel may read constants early, and those may have only just been written.
+    for (const BoundLaunch& one : launches) launch(one, overlaps_launches_ && &one != launches.data());
+  }
+
+  std::unique_ptr<Replay> capture(std::span<const BoundLaunch> launches) override {
+    constexpr std::string_view kDoing = "building a CUDA graph";
+    check(current().cuStreamBeginCapture(stream_.get(), CU_STREAM_CAPTURE_MODE_RELAXED), kDoing);
+    CUgraph graph = nullptr;
+    try {
+      launch(launches);
+    } catch (...) {
+      api_.cuStreamEndCapture(stream_.get(), &graph);
+      if (graph) api_.cuGraphDestroy(graph);
+      throw;
+    }
+    check(api_.cuStreamEndCapture(stream_.get(), &graph), kDoing);
+    const Owned<CUgraph> owner(graph, api_.cuGraphDestroy);
+    CUgraphExec executable = nullptr;
+    check(api_.cuGraphInstantiate(&executable, graph, 0), kDoing);
+    return std::make_unique<GraphReplay>(context_, stream_.get(), executable);
+  }
+
+  void synchronize() override { check(current().cuStreamSynchronize(stream_.get()), "running kernels"); }
+  uint64_t* fault_flag() override { return static_cast<uint64_t*>(flag_.get()); }
+
+ private:
+  const Driver& current() const {
+    api_.cuCtxSetCurrent(context_);
+    return api_;
+  }
+
+  void launch(const BoundLaunch& one, bool overlaps) {
+    const Grid& grid = one.grid;
+    const auto narrow = [](int64_t value) { return static_cast<unsigned>(value); };
+    std::array<CUlaunchAttribute, 2> attributes{};
+    unsigned count = 0;
+    if (overlaps) {
+      attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+      attributes[count++].value.programmaticStreamSerializationAllowed = 1;
+    }
+    if (grid.cluster != std::array{1, 1, 1}) {
+      attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+      attributes[count++].value.clusterDim = {narrow(grid.cluster[0]), narrow(grid.cluster[1]),
+                                              narrow(grid.cluster[2])};
+    }
+    const CUlaunchConfig config{narrow(grid.blocks[0]),
+                                narrow(grid.blocks[1]),
+                                narrow(grid.blocks[2]),
+                                narrow(grid.threads),
+                                1,
+                                1,
+                                narrow(grid.shared_bytes),
+                                stream_.get(),
+                                attributes.data(),
+                                count};
+    void* arguments = const_cast<std::byte*>(one.arguments.data());
+    check(api_.cuLaunchKernelEx(&config, static_cast<CUfunction>(one.kernel), &arguments, nullptr),
+          "launching a kernel");
+  }
+
+  const Driver& api_ = driver();
+  CUcontext context_;
+  bool overlaps_launches_;
+  Owned<CUstream> stream_{nullptr, api_.cuStreamDestroy};
+  Owned<void*> flag_{nullptr, api_.cuMemFreeHost};
+};
+
+}  // namespace
+
+std::unique_ptr<Queue> open_driver_queue(CUcontext context, const Target& target) {
+  return std::make_unique<DriverQueue>(context, target);
+}
+
+}  // namespace ortx::cuda

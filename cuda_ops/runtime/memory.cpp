@@ -1,0 +1,88 @@
+#include "cuda_ops/runtime/memory.h"
+
+#include <bit>
+
+namespace ortx::cuda {
+namespace {
+
+constexpr int64_t kIdleAllowance = 16 << 20;
+
+// Eight sizes to each doubling, so that tensors that grow a little find a block to reuse.
+int64_t size_class(int64_t bytes) {
+  const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 8);
+  const int64_t multiple = std::max(step, kBufferAlignment);
+  return checked_add(std::max<int64_t>(bytes, 1), multiple - 1) / multiple * multiple;
+}
+
+double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+}  // namespace
+
+Allocation Memory::allocate(int64_t bytes) {
+  bytes = std::max<int64_t>(bytes, 1);
+  const int64_t before = in_use_.fetch_add(bytes);
+  // Gives the count back however this ends.
+  auto counted = std::shared_ptr<void>(nullptr, [self = shared_from_this(), bytes](void*) { self->in_use_ -= bytes; });
+  if (limit_ > 0 && bytes > limit_ - before)
+    throw MachineError(
+        "out of GPU memory: {:.1f} MiB are in use, and {:.1f} MiB more would pass the limit of {:.1f} MiB",
+        mebibytes(before), mebibytes(bytes), mebibytes(limit_));
+  std::byte* address = backend_->allocate(bytes);
+  if (!address)
+    throw MachineError("out of GPU memory: {:.1f} MiB are in use, and {:.1f} MiB more are needed", mebibytes(before),
+                       mebibytes(bytes));
+  return {address, [backend = backend_, counted](std::byte* block) mutable {
+            backend->release(block);
+            counted.reset();
+          }};
+}
+
+Allocation Pool::allocate_apart(int64_t bytes) {
+  try {
+    return memory_->allocate(bytes);
+  } catch (const MachineError&) {
+    release_idle();
+    return memory_->allocate(bytes);
+  }
+}
+
+Allocation Pool::allocate(int64_t bytes) {
+  if (!recycles_) return memory_->allocate(bytes);
+  bytes = size_class(bytes);
+  Allocation block;
+  bool crowded = false;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (std::set<Allocation>& blocks = idle_[bytes]; !blocks.empty()) {
+      block = std::move(blocks.extract(blocks.begin()).value());
+      idle_bytes_ -= bytes;
+    }
+    crowded = idle_bytes_ > most_lent_bytes_ + kIdleAllowance;
+  }
+  if (!block && crowded) release_idle();
+  if (!block) block = allocate_apart(bytes);
+  {
+    const std::scoped_lock lock(mutex_);
+    lent_bytes_ += bytes;
+    most_lent_bytes_ = std::max(most_lent_bytes_, lent_bytes_);
+  }
+  std::byte* address = block.get();
+  return {address, [self = shared_from_this(), block = std::move(block), bytes](std::byte*) mutable {
+            self->recycle(std::move(block), bytes);
+          }};
+}
+
+void Pool::recycle(Allocation block, int64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  idle_[bytes].insert(std::move(block));
+  idle_bytes_ += bytes;
+  lent_bytes_ -= bytes;
+}
+
+void Pool::release_idle() {
+  const std::scoped_lock lock(mutex_);
+  idle_.clear();
+  idle_bytes_ = 0;
+}
+
+}  // namespace ortx::cuda

@@ -1,0 +1,249 @@
+#include "engine/plan/execution.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "engine/graph/interpret.h"
+#include "engine/graph/reference.h"
+#include "engine/plan/plan_cache.h"
+
+namespace ortx {
+namespace {
+
+template <class Move>
+Values move_tensors(const Values& values, const Move& move) {
+  Values result;
+  for (const Value& value : values) {
+    if (value.is_sequence()) {
+      Tensors tensors;
+      for (const Tensor& tensor : value.sequence()) tensors.push_back(move(tensor));
+      result.push_back(Value::sequence_of(std::move(tensors)));
+    } else {
+      result.push_back(value.is_none() ? value : Value(move(value.tensor())));
+    }
+  }
+  return result;
+}
+
+Values pick(const Values& slots, const std::vector<size_t>& indices) {
+  Values result;
+  result.reserve(indices.size());
+  for (const size_t index : indices) result.push_back(slots[index]);
+  return result;
+}
+
+}  // namespace
+
+class Execution::Executor {
+ public:
+  Executor(std::shared_ptr<const Graph> graph, std::shared_ptr<Device> device, PlanOptions options)
+      : graph_(std::move(graph)), device_(std::move(device)), stream_(device_->open_stream()), options_(options) {}
+
+  Values run_model(const Values& inputs, std::vector<LaunchInfo>* profile) {
+    stats = {};
+    profile_ = profile;
+    return run(graph_, inputs);
+  }
+
+  Tensor to_host(const Tensor& tensor) {
+    if (tensor.on_host()) return tensor;
+    return copied(tensor, Tensor(tensor.type(), tensor.shape()));
+  }
+  Tensor to_device(const Tensor& tensor) {
+    if (!tensor.on_host() || tensor.type() == DType::string) return tensor;
+    return copied(tensor, stream_->allocate(tensor.type(), tensor.shape()));
+  }
+  void synchronize() { stream_->synchronize(); }
+
+  RunStats stats;
+
+ private:
+  class NodeRunner;
+
+  Tensor copied(const Tensor& from, Tensor to) {
+    ++stats.copies;
+    stream_->copy(from, to);
+    return to;
+  }
+
+  // A plan's remainder is run by the next turn of the loop, so a long chain of segments does not recurse.
+  Values run(std::shared_ptr<const Graph> graph, Values inputs) {
+    std::vector<std::pair<std::shared_ptr<Plan>, Values>> unfinished;
+    while (graph) {
+      const std::shared_ptr<Plan> plan = plan_for(graph, inputs);
+      const Specialization& stages = plan->stages;
+      Values slots = std::move(inputs);
+      const auto add = [&](const auto& values) { slots.insert(slots.end(), values.begin(), values.end()); };
+      add(stages.constants);
+      if (plan->program) add(run_segment(*plan->program, pick(slots, stages.segment.inputs)));
+      if (stages.eager.graph) add(run_eagerly(*stages.eager.graph, pick(slots, stages.eager.inputs)));
+      graph = stages.rest.graph;
+      inputs = pick(slots, stages.rest.inputs);
+      Values kept(slots.size());
+      for (const size_t slot : stages.outputs)
+        if (slot < slots.size()) kept[slot] = slots[slot];
+      unfinished.emplace_back(plan, std::move(kept));
+    }
+    Values results;
+    for (; !unfinished.empty(); unfinished.pop_back()) {
+      auto& [plan, slots] = unfinished.back();
+      slots.insert(slots.end(), results.begin(), results.end());
+      results = pick(slots, plan->stages.outputs);
+    }
+    return results;
+  }
+
+  std::shared_ptr<Plan> plan_for(const std::shared_ptr<const Graph>& graph, const Values& inputs) {
+    std::map<std::pair<const std::byte*, Shape>, Tensor> fetched;  // So that nothing is read back twice.
+    const auto fetch = [&](const Tensor& tensor) -> const Tensor& {
+      const auto [entry, is_new] = fetched.try_emplace({tensor.bytes(), tensor.shape()});
+      if (is_new || entry->second.type() != tensor.type()) entry->second = to_host(tensor);
+      return entry->second;
+    };
+    const auto value_of = [&](size_t i) -> const Tensor& { return fetch(inputs[i].tensor()); };
+    if (std::shared_ptr<Plan> plan = plans_.find(*graph, inputs, value_of)) return plan;
+
+    auto plan = std::make_shared<Plan>(Plan{.graph = graph, .stages = specialize(*graph, inputs, *device_, fetch)});
+    if (const std::shared_ptr<Graph> segment = std::exchange(plan->stages.segment.graph, nullptr))
+      plan->program = stream_->compile(std::move(*segment), options_);
+    if (!options_.cpu_fallback && plan->stages.eager.graph) refuse_fallbacks(*plan->stages.eager.graph);
+    plans_.insert(plan, inputs);
+    return plan;
+  }
+
+  void refuse_fallbacks(const Graph& eager) const {
+    Strings refused;
+    for (const Node& node : eager.nodes)
+      if (!runs_as_control(eager, node))
+        refused.push_back(fmt::format("{} [{}]", describe(node), device_->covers(eager, node).reason));
+    if (!refused.empty()) throw UnsupportedError("these would fall back to the CPU: {}", fmt::join(refused, ", "));
+  }
+
+  Tensors run_segment(Program& program, const Values& values) {
+    Tensors inputs;
+    for (const Value& value : values) inputs.push_back(to_device(value.tensor()));
+    ++stats.segments;
+    stats.launches += std::ssize(program.launches());
+    if (profile_) std::ranges::move(program.profile(inputs), std::back_inserter(*profile_));
+    return program.run(inputs);
+  }
+
+  Values run_eagerly(const Graph& graph, Values inputs);
+
+  Values fall_back(const Graph& graph, const Node& node, const Values& inputs) {
+    if (!node.origins.empty() &&
+        std::ranges::find(stats.fallbacks, node.origins.front(), &Fallback::node) == stats.fallbacks.end())
+      stats.fallbacks.push_back({node.origins.front(), device_->covers(graph, node).reason});
+    return run_reference(graph, node, move_tensors(inputs, [&](const Tensor& tensor) { return to_host(tensor); }));
+  }
+
+  Tensor stack(const Tensors& parts) {
+    const DType type = parts.front().type();
+    if (is_packed(type) || std::ranges::all_of(parts, &Tensor::on_host)) {
+      Tensors on_host;
+      for (const Tensor& part : parts) on_host.push_back(to_host(part));
+      return stack_on_host(on_host);
+    }
+    const Tensor result = stream_->allocate(type, stacked_shape(parts));
+    for (int64_t i = 0; i < std::ssize(parts); ++i) {
+      Tensor row = result.row(i);
+      stream_->copy(parts[i], row);
+    }
+    return result;
+  }
+
+  Tensors apply(const OpPtr& op, const Tensors& inputs, size_t output_count, const Origins& origins) {
+    Types types;
+    Values values;
+    for (const Tensor& input : inputs) {
+      types.emplace_back(input.type());
+      if (input.type() != DType::undefined) values.emplace_back(input);
+    }
+    if (applied_.size() > PlanCache::kMostPlans) applied_.clear();
+    std::shared_ptr<Graph>& graph = applied_[op.get()];
+    if (!graph || graph->types(graph->nodes[0].inputs) != types || graph->outputs.size() != output_count) {
+      graph = std::make_shared<Graph>();
+      ValueIds ids;
+      for (const Type& type : types)
+        ids.push_back(type == Type{} ? kNoValue : graph->inputs.emplace_back(graph->add_value(type)));
+      graph->nodes.push_back(make_node(*graph, op, ids, output_count));
+      graph->nodes[0].origins = origins;
+      graph->outputs = graph->nodes[0].outputs;
+    }
+    Tensors outputs;
+    for (const Value& value : run(graph, std::move(values))) outputs.push_back(value.tensor());
+    return outputs;
+  }
+
+  std::shared_ptr<const Graph> graph_;
+  std::shared_ptr<Device> device_;
+  std::unique_ptr<Stream> stream_;
+  PlanOptions options_;
+  PlanCache plans_;
+  std::unordered_map<const Operator*, std::shared_ptr<Graph>> applied_;
+  std::vector<LaunchInfo>* profile_ = nullptr;
+};
+
+class Execution::Executor::NodeRunner final : public Runner {
+ public:
+  NodeRunner(Executor& executor, const Node& node, std::span<const Value> captures)
+      : executor_(executor), node_(node), captures_(captures) {}
+
+  Values run_subgraph(size_t index, Values inputs) override {
+    inputs.insert(inputs.end(), captures_.begin(), captures_.end());
+    return executor_.run(node_.subgraphs.at(index), std::move(inputs));
+  }
+  const Graph& subgraph(size_t index) const override { return *node_.subgraphs.at(index); }
+  Tensor to_host(const Tensor& tensor) override { return executor_.to_host(tensor); }
+  Tensor stack(const Tensors& parts) override { return executor_.stack(parts); }
+  Tensors apply(const OpPtr& op, const Tensors& inputs, size_t output_count) override {
+    return executor_.apply(op, inputs, output_count, node_.origins);
+  }
+
+ private:
+  Executor& executor_;
+  const Node& node_;
+  std::span<const Value> captures_;
+};
+
+Values Execution::Executor::run_eagerly(const Graph& graph, Values inputs) {
+  return interpret(graph, std::move(inputs), [&](const Node& node, const Values& values) {
+    if (!runs_as_control(graph, node)) return fall_back(graph, node, values);
+    const auto own = std::span(values).first(node.own_inputs());
+    NodeRunner runner(*this, node, std::span(values).last(node.captures));
+    Values outputs =
+        with_context([&] { return describe(node); }, [&] { return node.op->run({own.begin(), own.end()}, runner); });
+    outputs.resize(node.outputs.size());
+    return outputs;
+  });
+}
+
+Execution::Execution(std::shared_ptr<const Graph> graph, std::shared_ptr<Device> device, PlanOptions options)
+    : executor_(std::make_unique<Executor>(std::move(graph), std::move(device), options)) {}
+
+Execution::~Execution() = default;
+
+Values Execution::upload(const Values& values) {
+  return move_tensors(values, [&](const Tensor& tensor) { return executor_->to_device(tensor); });
+}
+
+Values Execution::enqueue(const Values& inputs) { return executor_->run_model(inputs, nullptr); }
+
+void Execution::synchronize() { executor_->synchronize(); }
+
+Values Execution::download(const Values& values) {
+  synchronize();
+  return move_tensors(values, [&](const Tensor& tensor) { return executor_->to_host(tensor); });
+}
+
+std::vector<LaunchInfo> Execution::profile(const Values& inputs) {
+  std::vector<LaunchInfo> launches;
+  executor_->run_model(inputs, &launches);
+  synchronize();
+  return launches;
+}
+
+const RunStats& Execution::stats() const { return executor_->stats; }
+
+}  // namespace ortx

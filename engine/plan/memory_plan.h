@@ -1,0 +1,22 @@
+#pragma once
+
+#include "engine/values/shape.h"
+
+namespace ortx {
+
+// A block that is needed from one step to another, both included.
+struct Lifetime {
+  int64_t bytes = 0;
+  size_t first_step = 0;
+  size_t last_step = 0;
+};
+
+struct MemoryPlan {
+  Ints offsets;
+  int64_t bytes = 0;
+};
+
+// Places the blocks in one arena so that those alive together never overlap.
+MemoryPlan plan_memory(std::span<const Lifetime> blocks, int64_t alignment);
+
+}  // namespace ortx

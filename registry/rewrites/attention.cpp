@@ -1,0 +1,136 @@
+// Attention as exporters spell it, to ScaledAttention.
+#include <cmath>
+
+#include "registry/ops/matmul.h"
+#include "registry/ops/scaled_attention.h"
+#include "registry/ops/softmax.h"
+#include "registry/ops/views.h"
+#include "registry/rewrites/passes.h"
+
+namespace ortx {
+namespace {
+
+// Any score vanishes beside a fill this low, so replacing a score with it is the same as adding it.
+constexpr double kLeastFillToAdd = -1e30;
+constexpr int64_t kWidestHead = 256;  // Beyond this, separate products do better than the fused kernel.
+
+// Steps back over multiplications and divisions by a constant, and gathers them into `scale`.
+ValueId peel_scale(Editor& editor, ValueId x, double& scale) {
+  for (;;) {
+    const Node* product = editor.match(x, "Mul");
+    const Node* node = product ? product : editor.match(x, "Div");
+    if (!node) return x;
+    const size_t side = product && editor.scalar(node->inputs[0]) ? 0 : 1;
+    const std::optional<double> factor = editor.scalar(node->inputs[side]);
+    if (!factor || !std::isnormal(*factor) || editor.shape(node->inputs[1 - side]) != editor.shape(x)) return x;
+    scale *= product ? *factor : 1 / *factor;
+    x = node->inputs[1 - side];
+  }
+}
+
+struct Scores {
+  const Node* product = nullptr;
+  double scale = 1;
+  std::vector<std::function<ValueId()>> masks;  // Additive. Built only if the whole pattern matches.
+};
+
+std::optional<Scores> match_scores(Editor& editor, ValueId x, int masks_left = 3) {
+  Scores scores;
+  scores.product = editor.match<MatMul>(peel_scale(editor, x, scores.scale));
+  if (scores.product) return scores;
+  const Node* sum = editor.match(x, "Add");
+  const Node* node = sum ? sum : editor.match(x, "Where");
+  if (!node || masks_left == 0) return std::nullopt;
+  const size_t first = sum ? 0 : 1;
+  for (const size_t side : {first, first + 1}) {
+    const ValueId other = node->inputs[2 * first + 1 - side];
+    if (editor.shape(node->inputs[side]) != editor.shape(x) ||
+        (!sum && !(editor.scalar(other).value_or(0) <= kLeastFillToAdd)))
+      continue;
+    std::optional<Scores> inner = match_scores(editor, node->inputs[side], masks_left - 1);
+    if (!inner) continue;
+    inner->masks.emplace_back([&editor, node, side, other, adds = sum != nullptr] {
+      if (adds) return other;
+      ValueIds inputs = node->inputs;
+      inputs[side] = editor.constant(Tensor::scalar(editor.type(other), 0));
+      return editor.add("Where", inputs);
+    });
+    // A second fill on the same key must not overflow to -inf, so a Where has to be the only mask.
+    if (sum || inner->masks.size() == 1) return inner;
+  }
+  return std::nullopt;
+}
+
+// Where(IsNaN(p), 0, p), with which exporters clear fully masked rows.
+ValueId peel_nan_guard(Editor& editor, ValueId p) {
+  const Node* guard = editor.match(p, "Where");
+  const Node* test = guard ? editor.match(guard->inputs[0], "IsNaN") : nullptr;
+  return test && test->inputs[0] == guard->inputs[2] && editor.scalar(guard->inputs[1]) == 0.0 ? guard->inputs[2] : p;
+}
+
+ValueId with_rank_four(Editor& editor, ValueId x) {
+  Shape shape = editor.shape(x);
+  shape.insert(shape.begin(), 4 - shape.size(), 1);
+  return editor.reshape(x, shape);
+}
+
+// [batch, kv_heads, 1, keys, width], expanded along its third axis and merged with the second, is x itself.
+std::optional<ValueId> before_repeat(Editor& editor, ValueId x) {
+  const Node* merge = editor.match<Reshape>(x);
+  const Node* repeat = merge ? editor.match<Expand>(merge->inputs[0]) : nullptr;
+  if (!repeat) return std::nullopt;
+  const Shape shape = editor.shape(x);
+  const Shape source = editor.shape(repeat->inputs[0]);
+  if (source.size() != 5 || source[1] == 0 || source != Shape{shape[0], source[1], 1, shape[2], shape[3]})
+    return std::nullopt;
+  if (editor.shape(merge->inputs[0]) != Shape{shape[0], source[1], shape[1] / source[1], shape[2], shape[3]})
+    return std::nullopt;
+  return editor.reshape(repeat->inputs[0], {shape[0], source[1], shape[2], shape[3]});
+}
+
+}  // namespace
+
+std::optional<ValueId> recognize_attention(Editor& editor, const Node& node) {
+  if (!node.op->as<MatMul>()) return std::nullopt;
+  const ValueId probabilities = peel_nan_guard(editor, node.inputs[0]);
+  const Node* softmax = editor.match<Softmax>(probabilities);
+  const Shape shape = editor.shape(probabilities);
+  if (!softmax || shape.size() < 2 || shape.size() > 4 || element_count(shape) == 0) return std::nullopt;
+  const Softmax& op = *softmax->op->as<Softmax>();
+  if (op.logarithm || normalize_axis(op.axis, rank_of(shape)) != rank_of(shape) - 1) return std::nullopt;
+  std::optional<Scores> scores = match_scores(editor, softmax->inputs[0]);
+  if (!scores) return std::nullopt;
+
+  const ValueId q = peel_scale(editor, scores->product->inputs[0], scores->scale);
+  const ValueId transposed_k = peel_scale(editor, scores->product->inputs[1], scores->scale);
+  const ValueId v = node.inputs[1];
+  for (const ValueId operand : {q, transposed_k, v}) {
+    const Shape sizes = editor.shape(operand);
+    if (sizes.size() != shape.size() || !std::equal(shape.begin(), shape.end() - 2, sizes.begin())) return std::nullopt;
+  }
+  if (std::max(editor.shape(q).back(), editor.shape(v).back()) > kWidestHead) return std::nullopt;
+
+  ValueIds inputs{with_rank_four(editor, q), editor.transpose(with_rank_four(editor, transposed_k), {0, 1, 3, 2}),
+                  with_rank_four(editor, v)};
+  for (const auto& mask : scores->masks) {
+    if (inputs.size() == 3)
+      inputs.push_back(mask());
+    else
+      inputs[3] = editor.add("Add", {inputs[3], mask()});
+  }
+  const ScaledAttention attention{.scale = scores->scale, .zero_masked_rows = probabilities != node.inputs[0]};
+  return editor.reshape(editor.add(make_op(attention), inputs), editor.shape(node.outputs[0]));
+}
+
+std::optional<ValueId> share_grouped_heads(Editor& editor, const Node& node) {
+  if (!node.op->as<ScaledAttention>()) return std::nullopt;
+  const std::optional<ValueId> k = before_repeat(editor, node.inputs[1]);
+  const std::optional<ValueId> v = before_repeat(editor, node.inputs[2]);
+  if (!k || !v || editor.shape(*k)[1] != editor.shape(*v)[1]) return std::nullopt;
+  ValueIds inputs = node.inputs;
+  inputs[1] = *k;
+  inputs[2] = *v;
+  return editor.add(node.op, inputs);
+}
+
+}  // namespace ortx

@@ -1,0 +1,141 @@
+#include "registry/rewrites/editor.h"
+
+#include <algorithm>
+
+#include "registry/ops/pointwise.h"
+#include "registry/ops/views.h"
+
+namespace ortx {
+
+std::vector<bool> find_constant_nodes(const Graph& graph) {
+  std::vector<bool> constant_value;
+  for (const ValueInfo& value : graph.values) constant_value.push_back(value.is_constant());
+  std::vector<bool> constant_node;
+  for (const Node& node : graph.nodes) {
+    constant_node.push_back(!node.op->traits().random && std::ranges::all_of(node.inputs, [&](ValueId id) {
+      return id == kNoValue || constant_value[id];
+    }));
+    for (const ValueId id : node.outputs)
+      if (id != kNoValue) constant_value[id] = constant_node.back();
+  }
+  return constant_node;
+}
+
+void Editor::apply(Graph& graph, const Rule& rule) {
+  Editor editor(graph);
+  editor.merge_small_constants();
+  // Constant nodes go first, so that a rule may use any weight, wherever it was computed.
+  const std::vector<bool> constant = find_constant_nodes(graph);
+  Ints order = iota(std::ssize(graph.nodes));
+  std::ranges::stable_partition(order, [&](int64_t i) { return constant[i]; });
+  for (const int64_t i : order) {
+    Node node = graph.nodes[i];
+    for (ValueId& id : node.inputs) id = editor.current(id);
+    editor.origins_ = node.origins;
+    const bool single = node.outputs.size() == 1 && node.outputs[0] != kNoValue;
+    const std::optional<ValueId> replacement = single && rule ? rule(editor, node) : std::nullopt;
+    editor.origins_ = node.origins;
+    const ValueIds outputs = replacement ? ValueIds{*replacement} : editor.emit(node);
+    for (size_t k = 0; k < outputs.size(); ++k) {
+      if (node.outputs[k] == kNoValue) continue;
+      ensure(graph.shape(outputs[k]) == graph.shape(node.outputs[k]) &&
+                 graph.type(outputs[k]) == graph.type(node.outputs[k]),
+             "a rewrite changed a value's type or shape");
+      editor.replacements_[node.outputs[k]] = outputs[k];
+    }
+  }
+  for (ValueId& id : graph.outputs) id = editor.current(id);
+  graph.nodes.assign(std::make_move_iterator(editor.nodes_.begin()), std::make_move_iterator(editor.nodes_.end()));
+  remove_dead_nodes(graph);
+}
+
+// Exporters write a Constant for each use, which would hide duplicate nodes.
+void Editor::merge_small_constants() {
+  std::map<std::tuple<DType, Shape, std::string_view>, ValueId> seen;
+  for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
+    replacements_.push_back(id);
+    if (!graph_.is_constant(id) || graph_.tensor(id).size() > 8 || graph_.type(id).element == DType::string) continue;
+    const Tensor& tensor = graph_.tensor(id);
+    const std::string_view bytes(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
+    replacements_[id] = seen.try_emplace({tensor.type(), tensor.shape(), bytes}, id).first->second;
+  }
+}
+
+ValueIds Editor::emit(Node node) {
+  if (node.outputs.size() == 1 && node.outputs[0] != kNoValue) {
+    const Origins outer = origins_;
+    const std::optional<ValueId> simpler = simplify(*this, node);
+    origins_ = outer;
+    if (simpler) return {*simpler};
+  }
+  const bool random = node.op->traits().random;
+  for (auto [twin, end] = by_inputs_.equal_range(node.inputs); twin != end && !random; ++twin)
+    if (twin->second->op->equals(*node.op) && graph_.types(twin->second->outputs) == graph_.types(node.outputs))
+      return twin->second->outputs;
+
+  const Node& kept = nodes_.emplace_back(std::move(node));
+  by_inputs_.emplace(kept.inputs, &kept);
+  const bool constant =
+      !random && std::ranges::all_of(kept.inputs, [&](ValueId id) { return depends_only_on_constants(id); });
+  producers_.resize(graph_.values.size());
+  derived_constants_.resize(graph_.values.size());
+  for (const ValueId id : kept.outputs) {
+    if (id == kNoValue) continue;
+    producers_[id] = &kept;
+    derived_constants_[id] = constant;
+  }
+  return kept.outputs;
+}
+
+bool Editor::depends_only_on_constants(ValueId id) const {
+  return id == kNoValue || graph_.is_constant(id) || (id < std::ssize(derived_constants_) && derived_constants_[id]);
+}
+
+std::optional<double> Editor::scalar(ValueId id) const {
+  if (!graph_.is_constant(id) || graph_.tensor(id).size() != 1 || !kRealTypes.contains(type(id))) return std::nullopt;
+  return graph_.tensor(id).item<double>();
+}
+
+ValueId Editor::current(ValueId original) const { return original == kNoValue ? kNoValue : replacements_.at(original); }
+
+const Node* Editor::producer(ValueId id) const {
+  return id != kNoValue && id < std::ssize(producers_) ? producers_[id] : nullptr;
+}
+
+const Node* Editor::match(ValueId id, std::string_view pointwise_function) {
+  const Node* node = producer(id);
+  const Pointwise* op = node ? node->op->as<Pointwise>() : nullptr;
+  return op && op->function == pointwise_function ? matched(node) : nullptr;
+}
+
+const Node* Editor::matched(const Node* node) {
+  for (const auto& origin : node->origins)
+    if (std::ranges::find(origins_, origin) == origins_.end()) origins_.insert(origins_.begin(), origin);
+  return node;
+}
+
+ValueId Editor::add(const OpPtr& op, ValueIds inputs) {
+  Node node = make_node(graph_, op, std::move(inputs));
+  node.origins = origins_;
+  return emit(std::move(node))[0];
+}
+
+ValueId Editor::add(std::string_view op, ValueIds inputs, std::vector<Attribute> attributes) {
+  const OpPtr bound = bind_newest(op, std::move(attributes), inputs.size());
+  return add(bound, std::move(inputs));
+}
+
+ValueId Editor::reshape(ValueId x, const Shape& shape) {
+  if (graph_.is_constant(x)) return shape == graph_.shape(x) ? x : constant(graph_.tensor(x).reshaped(shape));
+  return add(make_op(Reshape{true, shape}), {x});
+}
+
+ValueId Editor::transpose(ValueId x, const Ints& order) { return add(make_op(Transpose{order}), {x}); }
+
+ValueId Editor::slice(ValueId x, int64_t axis, int64_t start, int64_t end, int64_t step) {
+  ValueIds inputs{x};
+  for (const int64_t number : {start, end, axis, step}) inputs.push_back(constant(Tensor::ints({number})));
+  return add(make_op(Slice{}), std::move(inputs));
+}
+
+}  // namespace ortx

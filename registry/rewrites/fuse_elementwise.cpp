@@ -1,0 +1,98 @@
+#include <algorithm>
+#include <unordered_map>
+
+#include "registry/ops/conv.h"
+#include "registry/ops/matmul.h"
+#include "registry/ops/pointwise.h"
+#include "registry/rewrites/fused.h"
+#include "registry/rewrites/passes.h"
+
+namespace ortx {
+namespace {
+
+// Bounds the size of a generated kernel, and the registers that its operands take.
+constexpr size_t kMostNodes = 32;
+constexpr size_t kMostOperands = 12;
+
+constexpr int kUnused = -1;
+constexpr int kShared = -2;
+
+struct Group {
+  std::vector<size_t> nodes;  // From the last to the first.
+  size_t operands = 0;
+  std::optional<size_t> anchor;
+};
+
+// Going backwards, a node joins a group if that group is its only user. So only a group's last node is seen outside.
+std::vector<Group> find_groups(const Graph& graph) {
+  const std::vector<bool> constant = find_constant_nodes(graph);
+  std::vector<Group> groups;
+  std::vector<int> user(graph.values.size(), kUnused);
+  for (const ValueId id : graph.outputs) user[id] = kShared;
+  for (size_t i = graph.nodes.size(); i-- > 0;) {
+    const Node& node = graph.nodes[i];
+    const bool pointwise = node.op->as<Pointwise>() != nullptr;
+    const bool anchors = node.op->as<Conv>() || node.op->as<MatMul>();
+    const auto operands = static_cast<size_t>(
+        std::ranges::count_if(node.inputs, [&](ValueId id) { return id != kNoValue && graph.tensor(id).size() > 1; }));
+    int joined = pointwise || anchors ? user[node.outputs[0]] : kShared;
+    if (joined >= 0) {
+      const Group& group = groups[joined];
+      const size_t last = group.nodes.front();
+      if (graph.shape(node.outputs[0]) != graph.shape(graph.nodes[last].outputs[0]) || constant[i] != constant[last] ||
+          (anchors ? group.anchor.has_value()
+                   : group.nodes.size() >= kMostNodes || group.operands + operands > kMostOperands + 1))
+        joined = kShared;
+    }
+    if (joined < 0) {
+      joined = static_cast<int>(groups.size());
+      groups.push_back({.operands = 1});
+    }
+    Group& group = groups[joined];
+    group.nodes.push_back(i);
+    if (anchors) group.anchor = i;
+    if (pointwise && operands > 0) group.operands += operands - 1;
+    for (const ValueId id : node.inputs)
+      if (id != kNoValue) user[id] = pointwise && (user[id] == kUnused || user[id] == joined) ? joined : kShared;
+  }
+  return groups;
+}
+
+Node fuse(const Graph& graph, Group group) {
+  std::ranges::reverse(group.nodes);
+  std::ranges::stable_partition(group.nodes, [&](size_t i) { return i == group.anchor; });
+  auto body = std::make_shared<Graph>();
+  Node fused{.outputs = graph.nodes[group.nodes.back()].outputs, .derived = true};
+  std::unordered_map<ValueId, ValueId> inside;
+  for (const size_t i : group.nodes) {
+    Node node = graph.nodes[i];
+    for (ValueId& id : node.inputs) {
+      if (id == kNoValue) continue;
+      if (!inside.contains(id)) {
+        fused.inputs.push_back(id);
+        inside[id] = body->inputs.emplace_back(body->add_tensor(graph.tensor(id)));
+      }
+      id = inside[id];
+    }
+    const ValueId output = node.outputs[0];
+    node.outputs[0] = inside[output] = body->add_tensor(graph.tensor(output));
+    for (const auto& origin : node.origins)
+      if (std::ranges::find(fused.origins, origin) == fused.origins.end()) fused.origins.push_back(origin);
+    body->nodes.push_back(std::move(node));
+  }
+  body->outputs = body->nodes.back().outputs;
+  fused.op = make_op(Fused{std::move(body)});
+  return fused;
+}
+
+}  // namespace
+
+void fuse_elementwise(Graph& graph) {
+  const std::vector<Group> groups = find_groups(graph);
+  std::vector<Node> nodes;
+  for (auto group = groups.rbegin(); group != groups.rend(); ++group)
+    nodes.push_back(group->nodes.size() == 1 ? graph.nodes[group->nodes[0]] : fuse(graph, *group));
+  graph.nodes = std::move(nodes);
+}
+
+}  // namespace ortx

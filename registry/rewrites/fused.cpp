@@ -1,0 +1,14 @@
+#include "registry/rewrites/fused.h"
+
+#include "engine/graph/reference.h"
+#include "registry/ops/pointwise.h"
+
+namespace ortx {
+
+const Node* Fused::anchor() const { return body->nodes.front().op->as<Pointwise>() ? nullptr : &body->nodes.front(); }
+
+Tensors Fused::evaluate(const Inputs& inputs) const {
+  return {run_reference(*body, Values(inputs.all().begin(), inputs.all().end()))[0].tensor()};
+}
+
+}  // namespace ortx

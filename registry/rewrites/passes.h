@@ -1,0 +1,22 @@
+#pragma once
+
+#include "registry/rewrites/editor.h"
+
+namespace ortx {
+
+// Rules for Editor::apply.
+std::optional<ValueId> recognize_attention(Editor& editor, const Node& node);
+std::optional<ValueId> share_grouped_heads(Editor& editor, const Node& node);
+std::optional<ValueId> recognize_norm(Editor& editor, const Node& node);
+std::optional<ValueId> rotate_halves_in_place(Editor& editor, const Node& node);
+
+// Products of one input with several weights, such as Q, K and V, become one product and slices of it.
+void merge_sibling_products(Graph& graph);
+
+// Moves element-wise nodes up past the reshapes and transposes that part them from a Conv or MatMul.
+void hoist_elementwise(Graph& graph);
+
+// Gathers element-wise nodes, and the Conv or MatMul that feeds them, into Fused nodes.
+void fuse_elementwise(Graph& graph);
+
+}  // namespace ortx

@@ -1,0 +1,25 @@
+// The devices that tests run on. ORTX_TEST_DEVICES, such as "emulated,dry,gpu", narrows them down.
+#pragma once
+
+#include "cuda_ops/cuda_device.h"
+
+namespace ortx::test {
+
+// The emulated device, and the GPU if there is one. Without a GPU, the current test case counts one skip.
+std::vector<std::shared_ptr<Device>> running_devices(const cuda::DeviceOptions& options = {});
+
+// The GPU alone, or null and one skip.
+std::shared_ptr<Device> gpu_device(const cuda::DeviceOptions& options = {});
+
+// One for each of sm_80, sm_90a and sm_120. They compile each kernel function the first time they meet it; with
+// ORTX_TEST_COMPILE_ALL set, the one for sm_90a compiles every instantiation.
+std::vector<std::shared_ptr<Device>> compiling_devices(const cuda::DeviceOptions& options = {});
+
+// Between the test runner and the helpers.
+struct CaseState {
+  uint64_t random = 0;
+  bool skipped_gpu = false;
+};
+CaseState& case_state();
+
+}  // namespace ortx::test
