@@ -11,14 +11,14 @@ struct Triple {
 };
 constexpr Triple threadIdx{0, 0, 0}, blockIdx{0, 0, 0}, blockDim{1, 1, 1}, gridDim{1, 1, 1};
 
-#define UNARY(f)                                           \
-  inline float f(float x) { return __builtin_##f##f(x); }  \
-  inline float f##f(float x) { return f(x); }              \
-  inline double f(double x) { return __builtin_##f(x); }
-#define BINARY(f)                                                      \
-  inline float f(float x, float y) { return __builtin_##f##f(x, y); }  \
-  inline float f##f(float x, float y) { return f(x, y); }              \
-  inline double f(double x, double y) { return __builtin_##f(x, y); }
+#define UNARY(name)                                             \
+  inline float name(float x) { return __builtin_##name##f(x); } \
+  inline float name##f(float x) { return name(x); }             \
+  inline double name(double x) { return __builtin_##name(x); }
+#define BINARY(name)                                                        \
+  inline float name(float x, float y) { return __builtin_##name##f(x, y); } \
+  inline float name##f(float x, float y) { return name(x, y); }             \
+  inline double name(double x, double y) { return __builtin_##name(x, y); }
 UNARY(acos) UNARY(acosh) UNARY(asin) UNARY(asinh) UNARY(atan) UNARY(atanh) UNARY(cbrt) UNARY(ceil) UNARY(cos)
 UNARY(cosh) UNARY(erf) UNARY(erfc) UNARY(exp) UNARY(exp2) UNARY(expm1) UNARY(fabs) UNARY(floor) UNARY(log)
 UNARY(log10) UNARY(log1p) UNARY(log2) UNARY(nearbyint) UNARY(rint) UNARY(round) UNARY(sin) UNARY(sinh) UNARY(sqrt)
