@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kOldestOpset = 7;          // Exporters and runtimes go no further back.
 constexpr int kHighestOpsetTried = 100;  // A table from a file may claim any.
-constexpr size_t kOpsetsTried = 3;
+constexpr size_t kOpsetFailures = 3;     // Each try imports the model again.
 
 Type retyped(Type type, DTypeSet from, DType to) {
   if (from.contains(type.element)) type.element = to;
@@ -47,25 +47,29 @@ std::vector<NodeKind> kinds_of(const Assessment& assessment) {
   return all;
 }
 
-// The opsets that the kernel table alone speaks for: those that gain the most first, and of those the nearest.
-std::vector<int> promising_opsets(const Assessment& now, int current, const Runtime& runtime) {
+struct Prospect {
+  bool loses;
+  int distance;
+  int opset;
+  int64_t gains;
+  auto operator<=>(const Prospect&) const = default;
+};
+
+// The opsets that the kernel table alone speaks for, the nearest first.
+std::vector<Prospect> promising_opsets(const Assessment& now, int current, const Runtime& runtime) {
   const std::vector<NodeKind> kinds = kinds_of(now);
-  std::vector<std::tuple<bool, int64_t, int, int>> ranked;
-  for (int opset = kOldestOpset; opset <= std::min(runtime.newest_opset(), kHighestOpsetTried); ++opset) {
-    int64_t gained = 0;
-    bool loses = false;
+  std::vector<Prospect> prospects;
+  for (int opset = std::min(runtime.newest_opset(), kHighestOpsetTried); opset >= kOldestOpset; --opset) {
+    Prospect prospect{false, std::abs(opset - current), opset, 0};
     for (const auto& [node, count] : kinds) {
       const bool has_kernel = runtime.has_kernel(*node->node, opset, node->signature);
-      if (has_kernel && (node->cause == Cause::version || node->cause == Cause::type)) gained += count;
-      loses |= !has_kernel && !node->is_gap();
+      if (has_kernel && (node->cause == Cause::version || node->cause == Cause::type)) prospect.gains += count;
+      prospect.loses |= !has_kernel && !node->is_gap();
     }
-    if (opset != current && (gained > 0 || !now.refusal.empty()))
-      ranked.emplace_back(loses, -gained, std::abs(opset - current), opset);
+    if (opset != current) prospects.push_back(prospect);
   }
-  std::ranges::sort(ranked);
-  std::vector<int> opsets;
-  for (size_t i = 0; i < std::min(ranked.size(), kOpsetsTried); ++i) opsets.push_back(std::get<3>(ranked[i]));
-  return opsets;
+  std::ranges::sort(prospects);
+  return prospects;
 }
 
 // Inlining changes the nodes from one variant to another, so they are compared as the file has them.
@@ -81,7 +85,7 @@ std::unordered_multiset<std::string_view> names_with_gaps(const Assessment& asse
 Assessment Analysis::on(const Runtime& runtime) {
   Assessment result = assess(model_for({&runtime, opset_}), runtime, &sizes_);
   if (!result.has_findings()) return result;
-  add_opset_fix(result, runtime);
+  add_opset_fixes(result, runtime);
   add_release_fixes(result, runtime);
   add_type_fixes(result, runtime);
   return result;
@@ -143,13 +147,23 @@ std::optional<Fix> Analysis::try_variant(const Assessment& now, const Variant& v
   return fix;
 }
 
-void Analysis::add_opset_fix(Assessment& now, const Runtime& runtime) {
+// The nearest opset that helps, and each further one that helps more.
+void Analysis::add_opset_fixes(Assessment& now, const Runtime& runtime) {
   if (!now.opset) return;
-  for (const int opset : promising_opsets(now, *now.opset, runtime))
-    if (auto fix = try_variant(now, {&runtime, opset}, Fix::Kind::opset, std::to_string(opset))) {
-      now.fixes.push_back(*std::move(fix));
-      return;
+  int64_t best_gain = now.refusal.empty() ? 0 : -1;
+  int64_t gaps_left = std::numeric_limits<int64_t>::max();
+  size_t failures = 0;
+  for (const Prospect& prospect : promising_opsets(now, *now.opset, runtime)) {
+    if (prospect.gains <= best_gain || failures == kOpsetFailures) continue;
+    auto fix = try_variant(now, {&runtime, prospect.opset}, Fix::Kind::opset, std::to_string(prospect.opset));
+    if (!fix || fix->gaps_left >= gaps_left) {
+      ++failures;
+      continue;
     }
+    best_gain = prospect.gains;
+    gaps_left = fix->gaps_left;
+    now.fixes.push_back(*std::move(fix));
+  }
 }
 
 // Each later release that does better than the ones before it.

@@ -39,7 +39,7 @@ class Analysis {
 
   const Model& model_for(const Variant& variant);
   std::optional<Fix> try_variant(const Assessment& now, const Variant& variant, Fix::Kind kind, std::string to);
-  void add_opset_fix(Assessment& now, const Runtime& runtime);
+  void add_opset_fixes(Assessment& now, const Runtime& runtime);
   void add_release_fixes(Assessment& now, const Runtime& runtime);
   void add_type_fixes(Assessment& now, const Runtime& runtime);
 

@@ -86,8 +86,10 @@ int64_t Assessment::count(Status status) const {
 }
 
 Assessment assess(const Model& model, const Runtime& runtime, const NamedSizes* sizes) {
-  Assessment result{.runtime = runtime.name(), .refusal = runtime.loads(model).reason, .notes = runtime.notes()};
+  Assessment result{.runtime = runtime.name()};
   if (const auto opset = model.opsets.find(""); opset != model.opsets.end()) result.opset = opset->second;
+  result.refusal = runtime.loads(result.opset).reason;
+  result.notes = runtime.notes(result.opset);
   std::vector<Facts> facts = initial_facts(*model.graph);
   for (const ValueId id : model.graph->inputs) facts[id].is_input = true;
   Walk(runtime, result)

@@ -135,14 +135,17 @@ class OnnxRuntime final : public Runtime {
     return !schema || (!matches(Processor::cuda, *schema, signature) && !matches(Processor::cpu, *schema, signature));
   }
 
-  Verdict loads(const Model& model) const override {
-    const auto opset = model.opsets.find("");
-    if (opset == model.opsets.end() || opset->second <= table_.newest_opset) return yes();
-    return no("it loads opsets up to {}, but the model's is {}", table_.newest_opset, opset->second);
+  Verdict loads(std::optional<int> opset) const override {
+    if (opset <= table_.newest_opset) return yes();
+    return no("it loads opsets up to {}, but the model's is {}", table_.newest_opset, opset.value_or(0));
   }
 
-  Strings notes() const override {
+  Strings notes(std::optional<int> opset) const override {
     Strings notes = table_.notes;
+    if (table_.released_opset > 0 && opset > table_.released_opset && loads(opset))
+      notes.push_back(
+          fmt::format("it loads opsets after {} only with ALLOW_RELEASED_ONNX_OPSET_ONLY=0 in the environment",
+                      table_.released_opset));
     if (!has_cudnn_ && table_.version == "1.22.0")
       notes.emplace_back("this release links cuDNN, so without it the CUDA provider does not load at all");
     return notes;
@@ -177,6 +180,8 @@ class OnnxRuntime final : public Runtime {
 
   Decision look_up(const Origin& node, const Schema* schema, const Signature& signature) const {
     if (!schema) return {Status::unsupported, Cause::no_operator, "the runtime has no such operator at this opset"};
+    if (const Verdict runs = onnxruntime::runs_anywhere(node); !runs)
+      return {Status::unsupported, Cause::attribute, runs.reason};
     const bool has_kernel = matches(Processor::cuda, *schema, signature);
     const Verdict taken = has_kernel ? onnxruntime::takes_attributes(node, signature) : yes();
     Decision decision;
@@ -188,8 +193,12 @@ class OnnxRuntime final : public Runtime {
       return decision;
     }
     decision = has_kernel ? Decision{Status::cpu, Cause::attribute, taken.reason} : explain_missing(*schema, signature);
+    if (matches(Processor::cpu, *schema, signature)) return decision;
+    if (schema->has_function && !has_kernel)
+      return {Status::cuda, Cause::none, "function inlined",
+              "its body depends on shapes or types that are not known here"};
     // On the CPU, float16 is cast to float32 and back where that finds a kernel.
-    if (!matches(Processor::cpu, *schema, signature) && !matches(Processor::cpu, *schema, widen_halves(signature))) {
+    if (!matches(Processor::cpu, *schema, widen_halves(signature))) {
       decision.status = Status::unsupported;
       decision.why += ", and no CPU kernel takes it either";
     }

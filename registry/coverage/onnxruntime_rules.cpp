@@ -65,6 +65,11 @@ Verdict takes_attributes(const Origin& node, const Signature& signature) {
   return yes();
 }
 
+Verdict runs_anywhere(const Origin& node) {
+  const bool batch_first = is_one_of(node, {"RNN", "GRU", "LSTM"}) && attribute<int64_t>(node, "layout") != 0;
+  return batch_first ? no("no kernel takes layout=1") : yes();
+}
+
 std::span<const size_t> inputs_on_cpu(const Origin& node) {
   static constexpr std::array<size_t, 5> kPositions{0, 1, 2, 3, 4};
   const auto positions = [](size_t first, size_t last) {

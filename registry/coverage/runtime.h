@@ -66,8 +66,8 @@ class Runtime {
   virtual std::optional<bool> inlines(const Schema& /*schema*/, int /*opset*/, const Types& /*inputs*/) const {
     return std::nullopt;
   }
-  virtual Verdict loads(const Model& /*model*/) const { return yes(); }
-  virtual Strings notes() const { return {}; }
+  virtual Verdict loads(std::optional<int> /*opset*/) const { return yes(); }
+  virtual Strings notes(std::optional<int> /*opset*/) const { return {}; }
   // The next release that is built in, or null.
   virtual const Runtime* successor() const { return nullptr; }
 };

@@ -64,7 +64,10 @@ RuntimeTable own_table(const OperatorTable& operators, const KernelTable& kernel
     if (schema.domain.empty()) table.newest_opset = std::max(table.newest_opset, schema.version);
   // The contrib operators are ONNX Runtime's, and so are their schemas.
   table.own_schemas = built_in_table({}, schemas).own_schemas;
-  std::erase_if(table.own_schemas, [&](const Schema& schema) { return schema.version > table.newest_opset; });
+  std::erase_if(table.own_schemas, [&](const Schema& schema) {
+    const std::span<const Schema> standard = schemas_of(schemas, schema.domain, schema.name);
+    return schema.version > (standard.empty() ? table.newest_opset : standard.front().version);
+  });
   for (const OpDefinition& op : operators.all()) add_operator(table, op, kernels.find(op.domain, op.name));
   table.sort();
   return table;

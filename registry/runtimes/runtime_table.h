@@ -52,6 +52,7 @@ struct RuntimeTable {
   std::string runtime;
   std::string version;  // Empty if the source does not tell.
   int newest_opset = 0;
+  int released_opset = 0;  // A later one loads only on request. 0 if the source does not tell.
   std::vector<KernelRow> kernels;
   std::span<const Schema> onnx_schemas;
   std::vector<Schema> own_schemas;  // For operators beyond ONNX. Operands have only their type parameters.

@@ -69,6 +69,7 @@ void read_json_row(const nlohmann::json& row, RuntimeTable& table) {
     table.runtime = row.at("runtime");
     table.version = row.at("version");
     table.newest_opset = row.at("newest_opset");
+    table.released_opset = row.value("released_opset", 0);
   } else if (row.contains("since")) {
     table.own_schemas.push_back({.domain = row.at("domain"),
                                  .name = row.at("op"),

@@ -101,6 +101,7 @@ std::vector<TableFault> validate(const RuntimeTable& table) {
     if (first.processor == Processor::cuda) OperatorCheck(table, kernels, faults).run();
     i += kernels.size();
   }
+  std::ranges::stable_sort(faults, {}, &TableFault::kind);
   return faults;
 }
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import gpu_build
 import onnx.defs
+import onnx.parser
 
 BUILT_IN = Path(__file__).resolve().parents[2] / "registry/runtimes/tables"
 PROVIDERS = {"CUDAExecutionProvider": "cuda", "CPUExecutionProvider": "cpu"}
@@ -66,16 +67,27 @@ def signature_rows(schemas: list[Any], kernels: list[Row]) -> Iterator[Row]:
             }
 
 
+def loads_opset(runtime: Any, opset: int) -> bool:
+    text = f'<ir_version: 8, opset_import: ["": {opset}]> g (float[1] x) => (float[1] y) {{ y = Relu(x) }}'
+    try:
+        runtime.InferenceSession(onnx.parser.parse_model(text).SerializeToString(), providers=["CPUExecutionProvider"])
+    except Exception:  # Its errors share no narrower base.
+        return False
+    return True
+
+
 def write_table(output: Path | None) -> None:
     import onnxruntime  # Only now is it the release that was asked for
 
     bindings = onnxruntime.capi.onnxruntime_pybind11_state
     schemas = bindings.get_all_operator_schema()
     kernels = list(kernel_rows(bindings.get_all_opkernel_def()))
+    newest_opset = max(schema.since_version for schema in schemas if not schema.domain)
     header = {
         "runtime": "onnxruntime",
         "version": onnxruntime.__version__,
-        "newest_opset": max(schema.since_version for schema in schemas if not schema.domain),
+        "newest_opset": newest_opset,
+        "released_opset": next(opset for opset in range(newest_opset, 0, -1) if loads_opset(onnxruntime, opset)),
     }
     rows = [header, *kernels, *signature_rows(schemas, kernels)]
     path = output or BUILT_IN / f"onnxruntime-{onnxruntime.__version__}.jsonl"

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -47,6 +48,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="searched for .onnx files")
     parser.add_argument("output", type=Path)
     arguments = parser.parse_args()
+    os.environ["ALLOW_RELEASED_ONNX_OPSET_ONLY"] = "0"
     gpu_build.run_with(arguments.version, lambda: record(arguments.folder, arguments.output))
 
 
