@@ -49,24 +49,40 @@ std::string caption_of(const Region& region) {
                      region.status == Status::cpu ? "CPU &middot; " + describe(copies) : "cannot run");
 }
 
-void print_graph(const Coverage& result) {
+void print_cells(const Region& region) {
+  for (const Placement* node : region.nodes) {
+    const std::string reason = reason_of(*node);
+    fmt::print(R"(<i class="{}" title="{}&#10;{}"></i>)", node->status, markup_text(node->node->name),
+               markup_text(reason.empty() ? operator_label(*node->node) : reason));
+  }
+}
+
+void print_regions(const std::vector<Region>& regions) {
   constexpr double kCellPixels = 11;
   constexpr double kRows = 4;  // A region grows sideways, so that its width shows its size.
   fmt::print(R"(<div class="graph">)");
   std::string_view arrow;
-  for (const Region& region : regions_of(result)) {
-    const double width = std::ceil(static_cast<double>(region.nodes.size()) / kRows) * kCellPixels;
+  for (const Region& region : regions) {
+    const double columns = std::max(kRows, std::ceil(static_cast<double>(region.nodes.size()) / kRows));
     fmt::print("{}\n<div class=\"region {}\">{}<div class=\"cells\" style=\"max-width:{}px\">",
                std::exchange(arrow, R"(<span class="arrow">&rarr;</span>)"), region.status, caption_of(region),
-               std::max(width, kRows * kCellPixels));
-    for (const Placement* node : region.nodes) {
-      const std::string reason = reason_of(*node);
-      fmt::print(R"(<i class="{}" title="{}&#10;{}"></i>)", node->status, markup_text(node->node->name),
-                 markup_text(reason.empty() ? operator_label(*node->node) : reason));
-    }
+               columns * kCellPixels);
+    print_cells(region);
     fmt::print("</div></div>");
   }
   fmt::print("</div>\n");
+}
+
+// More regions than fit a screen are folded away behind one block of all the nodes.
+void print_graph(const Coverage& result) {
+  constexpr size_t kMostRegions = 40;
+  const std::vector<Region> regions = regions_of(result);
+  if (regions.size() <= kMostRegions) return print_regions(regions);
+  fmt::print(R"(<div class="graph"><div class="cells">)");
+  std::ranges::for_each(regions, print_cells);
+  fmt::print("</div></div>\n<details><summary>{} regions</summary>\n", regions.size());
+  print_regions(regions);
+  fmt::print("</details>\n");
 }
 
 void print_groups(std::span<const NodeGroup> groups, bool all_names) {

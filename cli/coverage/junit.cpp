@@ -43,7 +43,7 @@ void print_result(const ModelCoverage& model, const Coverage& result, bool is_ju
             result.refusal + advice);
   for (const NodeGroup& group : group_nodes(result))
     suite.add(group.description(), group.example->is_gap() ? outcome(group.is_old) : "", group.description(),
-              some_names(group, false) + advice);
+              some_names(group, is_gap(group.status())) + advice);
   suite.print();
 }
 

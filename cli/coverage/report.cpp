@@ -73,8 +73,8 @@ std::vector<NodeGroup> group_nodes(const Coverage& result) {
 }
 
 std::string some_names(const NodeGroup& group, bool all) {
-  constexpr size_t kShown = 3;
-  const size_t shown = all || is_gap(group.status()) ? group.names.size() : std::min(group.names.size(), kShown);
+  constexpr size_t kShown = 8;
+  const size_t shown = all ? group.names.size() : std::min(group.names.size(), kShown);
   const size_t others = group.names.size() - shown;
   return fmt::format("{}{}", fmt::join(std::span(group.names).first(shown), ", "),
                      others > 0 ? fmt::format(" and {} more", others) : "");
@@ -186,9 +186,12 @@ std::string verdict_of(const Coverage& result) {
 
 std::vector<std::pair<std::string_view, std::string>> remarks_on(const Coverage& result) {
   std::vector<std::pair<std::string_view, std::string>> remarks;
+  const bool wants_sizes = result.copies.unsized > 0 && !result.open_axes.empty();
+  const std::string hint =
+      wants_sizes ? fmt::format("; give --dim {}=N", fmt::join(result.open_axes, "=N --dim ")) : "";
   if (result.islands > 0)
-    remarks.emplace_back("cost",
-                         fmt::format("{} and {}", counted(result.islands, "CPU island"), describe(result.copies)));
+    remarks.emplace_back(
+        "cost", fmt::format("{} and {}{}", counted(result.islands, "CPU island"), describe(result.copies), hint));
   for (const coverage::Fix& fix : result.fixes) remarks.emplace_back("fix", describe(fix));
   if (result.has_baseline)
     remarks.emplace_back(

@@ -65,7 +65,7 @@ std::string title_of(const ModelCoverage& model, const Coverage& result);
 std::string verdict_of(const Coverage& result);
 std::vector<std::pair<std::string_view, std::string>> remarks_on(const Coverage& result);  // The cost, fixes and notes.
 Strings totals_of(const CoverageReport& report);                                           // Empty for one model.
-std::string some_names(const NodeGroup& group, bool all);  // A gap's are always all there.
+std::string some_names(const NodeGroup& group, bool all);
 
 void print_text(const CoverageReport& report);
 void print_json(const CoverageReport& report);

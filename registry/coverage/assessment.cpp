@@ -90,6 +90,9 @@ Assessment assess(const Model& model, const Runtime& runtime, const NamedSizes* 
   if (const auto opset = model.opsets.find(""); opset != model.opsets.end()) result.opset = opset->second;
   result.refusal = runtime.loads(result.opset).reason;
   result.notes = runtime.notes(result.opset);
+  for (const Port& input : model.inputs)
+    for (const Dimension& axis : input.shape.value_or(std::vector<Dimension>{}))
+      if (sizes && !axis.size && !axis.name.empty() && !sizes->contains(axis.name)) result.open_axes.insert(axis.name);
   std::vector<Facts> facts = initial_facts(*model.graph);
   for (const ValueId id : model.graph->inputs) facts[id].is_input = true;
   Walk(runtime, result)

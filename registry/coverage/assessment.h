@@ -49,6 +49,7 @@ struct Assessment {
   std::vector<Placement> nodes;  // In running order; a subgraph's nodes follow their owner.
   int64_t islands = 0;           // Connected groups of nodes that fall back.
   Copies copies;
+  std::set<std::string> open_axes;  // The named axes of the inputs that were given no size.
   std::vector<Fix> fixes;
 
   int64_t count(Status status) const;  // Without calls.

@@ -61,6 +61,14 @@ class CpuPreference {
   bool is_candidate(const Node& node) const { return any_input(node, on_cpu_); }
   bool follows_gap(const Node& node) const { return any_input(node, after_gap_); }
 
+  // Such a node would be kept on the CPU even if it had a CUDA kernel, so it lacks nothing.
+  bool stays_among_shapes(const Node& node) const {
+    const auto is_input = [&](ValueId id) { return id != kNoValue && values_[id].is_input; };
+    const auto is_real = [&](ValueId id) { return id != kNoValue && is_float(values_[id].type.element); };
+    return !follows_gap(node) && std::ranges::none_of(node.inputs, is_input) &&
+           std::ranges::none_of(node.outputs, is_real);
+  }
+
   bool prefers_cpu(const Node& node, std::span<const size_t> inputs_on_cpu) const {
     for (size_t i = 0; i < node.own_inputs(); ++i) {
       const ValueId id = node.inputs[i];
@@ -114,7 +122,7 @@ class OnnxRuntime final : public Runtime {
       preference.record(node, decision);
       for (const ValueId id : node.outputs) {
         if (id == kNoValue) continue;
-        values[id].settled = settled || decision.outputs_on_cpu;
+        values[id].settled = settled;
         if (is_constant) values[id].constant_size = size_of_constant(origin);
       }
       if (!has_cudnn_ && decision.status == Status::cuda) apply_cudnn(origin, decision);
@@ -132,6 +140,7 @@ class OnnxRuntime final : public Runtime {
     const Schema* schema = table_.schema(written.domain, written.name, opset);
     Signature signature;
     signature.inputs.assign(inputs.begin(), inputs.end());
+    if (!knows(written)) return false;
     return !schema || (!matches(Processor::cuda, *schema, signature) && !matches(Processor::cpu, *schema, signature));
   }
 
@@ -160,6 +169,13 @@ class OnnxRuntime final : public Runtime {
   }
 
  private:
+  // It registers the operators of ONNX's preview domains only where it has a kernel.
+  bool knows(const Schema& schema) const {
+    return !schema.domain.starts_with("ai.onnx.preview") ||
+           !table_.find(Processor::cpu, schema.domain, schema.name).empty() ||
+           !table_.find(Processor::cuda, schema.domain, schema.name).empty();
+  }
+
   bool matches(Processor processor, const Schema& schema, const Signature& signature) const {
     return std::ranges::any_of(table_.find(processor, schema.domain, schema.name), [&](const KernelRow& kernel) {
       return kernel.serves(schema.version) && std::ranges::all_of(kernel.constraints, [&](const TypeConstraint& c) {
@@ -179,8 +195,9 @@ class OnnxRuntime final : public Runtime {
   }
 
   Decision look_up(const Origin& node, const Schema* schema, const Signature& signature) const {
-    if (!schema) return {Status::unsupported, Cause::no_operator, "the runtime has no such operator at this opset"};
-    if (const Verdict runs = onnxruntime::runs_anywhere(node); !runs)
+    if (!schema || !knows(*schema))
+      return {Status::unsupported, Cause::no_operator, "the runtime has no such operator at this opset"};
+    if (const Verdict runs = onnxruntime::opens(node); !runs)
       return {Status::unsupported, Cause::attribute, runs.reason};
     const bool has_kernel = matches(Processor::cuda, *schema, signature);
     const Verdict taken = has_kernel ? onnxruntime::takes_attributes(node, signature) : yes();
@@ -229,13 +246,14 @@ class OnnxRuntime final : public Runtime {
 
   static void keep_on_cpu_by_design(const Node& node, bool settled, const CpuPreference& preference,
                                     Decision& decision) {
-    const bool preferred = decision.status == Status::cuda && preference.prefers_cpu(node, decision.inputs_on_cpu);
+    const bool prefers_cpu = preference.prefers_cpu(node, onnxruntime::inputs_on_cpu(*node.origins.front()));
+    const bool preferred = prefers_cpu && decision.status == Status::cuda;
     if (preferred && preference.follows_gap(node))
       decision = {Status::host, Cause::follows_cpu, "kept on the CPU with the node that feeds it"};
-    else if (preferred || (decision.status == Status::cpu && settled && preference.is_candidate(node)))
+    else if (preferred || (prefers_cpu && decision.status == Status::cpu && preference.stays_among_shapes(node)))
       decision = {Status::host, Cause::shape_arithmetic, "shape arithmetic, on the CPU by design"};
     else if (decision.status == Status::cpu && settled)
-      decision = {Status::host, Cause::constant, "it reads only constants and shapes, so its work is folded or slight"};
+      decision = {Status::host, Cause::constant, "it reads only constants, so the optimiser folds it"};
   }
 
   void apply_cudnn(const Origin& node, Decision& decision) const {

@@ -65,9 +65,12 @@ Verdict takes_attributes(const Origin& node, const Signature& signature) {
   return yes();
 }
 
-Verdict runs_anywhere(const Origin& node) {
-  const bool batch_first = is_one_of(node, {"RNN", "GRU", "LSTM"}) && attribute<int64_t>(node, "layout") != 0;
-  return batch_first ? no("no kernel takes layout=1") : yes();
+Verdict opens(const Origin& node) {
+  if (is_one_of(node, {"RNN", "GRU", "LSTM"}) && attribute<int64_t>(node, "layout") != 0)
+    return no("no kernel takes layout=1");
+  if (is_one_of(node, {"BatchNormalization"}) && attribute<int64_t>(node, "training_mode") != 0)
+    return no("it is placed on CUDA, whose kernel refuses training_mode=1");
+  return yes();
 }
 
 std::span<const size_t> inputs_on_cpu(const Origin& node) {

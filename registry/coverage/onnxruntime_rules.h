@@ -11,8 +11,8 @@ inline constexpr std::string_view kObservedRelease = "1.30.0";
 // No, with the reason, if the provider declines a node for which it has a kernel.
 Verdict takes_attributes(const Origin& node, const Signature& signature);
 
-// No, with the reason, if every provider refuses the node's attributes.
-Verdict runs_anywhere(const Origin& node);
+// No, with the reason, if the node's attributes make the session fail as it opens.
+Verdict opens(const Origin& node);
 
 // The operands that a CUDA kernel keeps in the CPU's memory.
 std::span<const size_t> inputs_on_cpu(const Origin& node);

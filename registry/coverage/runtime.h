@@ -39,7 +39,7 @@ struct Decision {
 // What is known of a value before anything runs.
 struct Facts {
   Type type;
-  bool settled = false;                  // It follows from constants and shapes alone.
+  bool settled = false;                  // The runtime computes it before the run.
   std::optional<int64_t> constant_size;  // Its elements, if the file holds them.
   bool is_input = false;                 // Of this graph, not captured from an outer one.
 };
