@@ -1,6 +1,15 @@
 #include "cuda_ops/matrix/operands.h"
 
 namespace ortx::cuda {
+namespace {
+
+// A product of constants runs once, so there is no reason to lower it.
+Precision precision_of(const Problem& problem) {
+  const bool runs_once = problem.is_constant(problem.stored_input(0)) && problem.is_constant(problem.stored_input(1));
+  return runs_once ? Precision::model : problem.options().precision;
+}
+
+}  // namespace
 
 Array left_matrix(const Problem& problem) {
   const Array& a = problem.stored_input(0);
@@ -25,10 +34,21 @@ Expression conv_epilogue(const Problem& problem) {
 
 DType operand_type(const Problem& problem) {
   const DType declared = problem.inputs()[0].type();
-  const bool runs_once = problem.is_constant(problem.stored_input(0)) && problem.is_constant(problem.stored_input(1));
-  if (declared != DType::f32 || runs_once) return declared;
-  const Precision precision = problem.options().precision;
+  if (declared != DType::f32) return declared;
+  const Precision precision = precision_of(problem);
   return precision == Precision::fp16 ? DType::f16 : precision == Precision::bf16 ? DType::bf16 : declared;
+}
+
+bool needs_float32_accuracy(const Problem& problem) {
+  return problem.inputs()[0].type() == DType::f32 && precision_of(problem) == Precision::model;
+}
+
+Argument struct_of(std::string type, std::initializer_list<Argument> members) {
+  Argument result;
+  result.type = std::move(type);
+  result.alignment = 1;
+  for (const Argument& member : members) result.append(member);
+  return result;
 }
 
 }  // namespace ortx::cuda

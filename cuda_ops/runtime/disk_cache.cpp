@@ -1,12 +1,12 @@
 #include "cuda_ops/runtime/disk_cache.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
 #include <vector>
+
+#include "engine/files/atomic_write.h"
+#include "engine/support/error.h"
 
 namespace ortx::cuda {
 namespace {
@@ -43,16 +43,12 @@ std::optional<std::string> DiskCache::read(const Digest& key) const {
 
 bool DiskCache::write(const Digest& key, std::string_view content) const {
   if (folder_.empty()) return false;
-  std::error_code error;
-  fs::create_directories(folder_, error);
-  const fs::path draft = folder_ / (key.hex() + "." + std::to_string(syscall(SYS_gettid))).append(kExtension);
-  std::ofstream file(draft, std::ios::binary);
-  file << checksum(key, content) << content;
-  file.close();
-  if (file) fs::rename(draft, folder_ / key.hex().append(kExtension), error);
-  const bool written = file && !error;
-  if (!written) fs::remove(draft, error);
-  return written;
+  try {
+    write_file(folder_ / key.hex().append(kExtension), {checksum(key, content), content});
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 void DiskCache::trim() const {

@@ -62,7 +62,9 @@ class Specializer {
       Node node = original;
       node.inputs = translate(original.inputs);
       if (node.origins.empty()) node.origins = origins;
-      const auto place_it = [&] { return place(std::move(node), graph.types(original.outputs)); };
+      for (ValueId& id : node.outputs)
+        if (id != kNoValue) id = add_value(graph.type(id), std::nullopt, Phase::input);
+      const auto place_it = [&] { return place(std::move(node)); };
       const ValueIds outputs = original.origins.empty() || original.derived
                                    ? place_it()
                                    : with_context([&] { return describe(original); }, place_it);
@@ -72,7 +74,7 @@ class Specializer {
     return translate(graph.outputs);
   }
 
-  ValueIds place(Node node, const Types& types) {
+  ValueIds place(Node node) {
     const Traits& traits = node.op->traits();
     const bool control = runs_as_control(work_, node);
     const bool has_values = settle_shape_inputs(node);
@@ -84,12 +86,11 @@ class Specializer {
     for (const ValueId id : node.inputs)
       if (id != kNoValue) phase = std::max(phase, phases_[id]);
     // A branch waits for its condition, so that it can be inlined.
-    if (phase == Phase::rest || (control && !has_values)) return append(std::move(node), types, Phase::rest);
-    if (control) return append(with_constant_captures(std::move(node)), types, Phase::eager);
+    if (phase == Phase::rest || (control && !has_values)) return append(std::move(node), Phase::rest);
+    if (control) return append(with_constant_captures(std::move(node)), Phase::eager);
 
     const bool covered = device_.covers(work_, node).ok;
-    if (phase == Phase::eager || !has_values)
-      return append(std::move(node), types, covered ? Phase::rest : Phase::eager);
+    if (phase == Phase::eager || !has_values) return append(std::move(node), covered ? Phase::rest : Phase::eager);
 
     const Inputs inputs = work_.operands(node.inputs);
     const Shapes shapes = traits.has_shapes ? node.op->shapes(inputs) : Shapes{};
@@ -97,14 +98,15 @@ class Specializer {
       return id == kNoValue || work_.is_constant(id) || phases_[id] == Phase::derived_constant;
     };
     const bool constant = !traits.random && std::ranges::all_of(node.inputs, is_known);
-    if (traits.reads_only_shapes) return fold(node, types);
+    if (traits.reads_only_shapes) return fold(node);
     if (constant && (!covered || is_cheap_to_fold(node, shapes))) {
       for (const ValueId id : node.inputs) evaluate_derived(id);
-      return fold(node, types);
+      return fold(node);
     }
-    if (!covered) return append(std::move(node), types, Phase::eager);
-    if (traits.is_composed) return place_graph(node.op->compose(inputs, types), node.inputs, node.origins);
-    return append(std::move(node), types, constant ? Phase::derived_constant : Phase::segment, shapes);
+    if (!covered) return append(std::move(node), Phase::eager);
+    if (traits.is_composed)
+      return place_graph(node.op->compose(inputs, work_.types(node.outputs)), node.inputs, node.origins);
+    return append(std::move(node), constant ? Phase::derived_constant : Phase::segment, shapes);
   }
 
   // Makes constants of the values that the node's shape rule reads. False if one is not computed yet.
@@ -138,12 +140,14 @@ class Specializer {
     return std::ranges::all_of(shapes, [](const Shape& shape) { return element_count(shape) <= kLargestFoldedTensor; });
   }
 
-  ValueIds fold(const Node& node, const Types& types) {
-    const Tensors results = run_reference(*node.op, work_.operands(node.inputs), types);
-    ValueIds outputs;
-    for (size_t i = 0; i < types.size(); ++i)
-      outputs.push_back(types[i] == Type{} ? kNoValue : add_value(types[i], results[i], Phase::input));
-    return outputs;
+  ValueIds fold(const Node& node) {
+    const Tensors results = run_reference(*node.op, work_.operands(node.inputs), work_.types(node.outputs));
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (node.outputs[i] == kNoValue) continue;
+      work_.values[node.outputs[i]].known = results[i];
+      phases_[node.outputs[i]] = Phase::input;
+    }
+    return node.outputs;
   }
 
   // Computes on the host, after all, a large constant that was left to the device.
@@ -159,12 +163,7 @@ class Specializer {
       for (const ValueId input : node.inputs)
         if (input != kNoValue && phases_[input] == Phase::derived_constant) pending.push_back(input);
       if (pending.size() > waiting) continue;
-      const Tensors results = run_reference(*node.op, work_.operands(node.inputs), work_.types(node.outputs));
-      for (size_t i = 0; i < results.size(); ++i) {
-        if (node.outputs[i] == kNoValue) continue;
-        work_.values[node.outputs[i]].known = results[i];
-        phases_[node.outputs[i]] = Phase::input;
-      }
+      fold(node);
       node.outputs.clear();
     }
   }
@@ -182,13 +181,13 @@ class Specializer {
     return node;
   }
 
-  ValueIds append(Node node, const Types& types, Phase phase, const Shapes& shapes = {}) {
-    for (size_t i = 0; i < types.size(); ++i) {
-      if (node.outputs[i] == kNoValue) continue;
-      const auto known =
-          shapes.empty() ? std::nullopt : std::optional(Tensor::placeholder(types[i].element, shapes.at(i)));
-      node.outputs[i] = add_value(types[i], known, phase);
-      if (phase == Phase::derived_constant) derivation_of_[node.outputs[i]] = derivations_.size();
+  ValueIds append(Node node, Phase phase, const Shapes& shapes = {}) {
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      const ValueId id = node.outputs[i];
+      if (id == kNoValue) continue;
+      phases_[id] = phase;
+      if (!shapes.empty()) work_.values[id].known = Tensor::placeholder(work_.type(id).element, shapes.at(i));
+      if (phase == Phase::derived_constant) derivation_of_[id] = derivations_.size();
     }
     std::vector<Node>& nodes = phase == Phase::derived_constant ? derivations_
                                : phase == Phase::segment        ? segment_

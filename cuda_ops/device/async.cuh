@@ -1,0 +1,116 @@
+// Asynchronous copies and barriers, as small named functions. Shared memory is addressed by its 32-bit offset.
+#pragma once
+
+#include "cuda_ops/device/prelude.cuh"
+
+namespace ortx::device {
+
+inline u8* dynamic_shared() {
+  extern __shared__ __align__(1024) u8 dynamic_shared_bytes[];
+  return dynamic_shared_bytes;
+}
+
+inline u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
+
+inline u32 load_shared(u32 address) {
+  u32 word;
+  asm volatile("ld.shared.b32 %0, [%1];" : "=r"(word) : "r"(address) : "memory");
+  return word;
+}
+
+// Copies `bytes` of 16, and fills the rest with zeros.
+inline void copy_async(u32 to, const void* from, int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
+}
+inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+template <int StillRunning>
+void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(StillRunning) : "memory");
+}
+
+// Like __syncthreads, for the block's first `Threads` threads.
+template <int Threads>
+void sync_first_threads() {
+  asm volatile("bar.sync 1, %0;" ::"n"(Threads) : "memory");
+}
+
+#if __CUDA_ARCH__ >= 900
+
+// An mbarrier. A phase ends when all its arrivals have come, and all the bytes that they announced.
+struct Barrier {
+  u32 address;
+
+  Barrier operator[](int i) const { return {address + 8 * i}; }
+  void init(int arrivals) const {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
+  }
+  void arrive() const { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory"); }
+  void arrive_expecting(int bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
+  }
+  void wait(int parity) const {
+    asm volatile(
+        "{ .reg .pred done;\n"
+        "WAIT: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
+        "@!done bra WAIT; }" ::"r"(address),
+        "r"(parity)
+        : "memory");
+  }
+};
+
+inline void publish_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
+inline void arrive_at_cluster() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+inline void wait_for_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+// Writes into the shared memory of another block of the cluster, and counts the bytes on that block's barrier.
+inline void send_pair(int block, u32 address, Barrier barrier, float first, float second) {
+  asm volatile(
+      "{ .reg .b32 to, counter;\n"
+      "mapa.shared::cluster.u32 to, %1, %0;\n"
+      "mapa.shared::cluster.u32 counter, %2, %0;\n"
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [to], {%3, %4}, [counter]; }" ::"r"(block),
+      "r"(address), "r"(barrier.address), "f"(first), "f"(second)
+      : "memory");
+}
+
+// The tensor copy engine. Coordinates go from the innermost axis out, and what lies outside the tensor reads as zero.
+struct alignas(64) TensorMap {
+  u64 opaque[16];
+
+  void prefetch_descriptor() const { asm volatile("prefetch.tensormap [%0];" ::"l"(this) : "memory"); }
+
+  void load_box(u32 to, Barrier barrier, int x, int y, int z) const {
+    asm volatile(
+        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5}], [%2];" ::
+            "r"(to),
+        "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z)
+        : "memory");
+  }
+  void prefetch_box(int x, int y, int z) const {
+    asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(this), "r"(x), "r"(y), "r"(z)
+                 : "memory");
+  }
+
+  // One tap of consecutive windows, the first of which has its corner at `at`. Here, axes go from the outermost in.
+  template <int Rank>
+  void load_windows(u32 to, Barrier barrier, int channel, int image, const int (&at)[Rank],
+                    const u16 (&tap)[Rank]) const {
+#define ORTX_LOAD_WINDOWS(rank, operands, ...)                                                          \
+  asm volatile("cp.async.bulk.tensor." rank                                                             \
+               ".shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], " operands ::"r"(to), \
+               "l"(this), "r"(barrier.address), "r"(channel), "r"(image), __VA_ARGS__                   \
+               : "memory")
+    if constexpr (Rank == 1) ORTX_LOAD_WINDOWS("3d", "[%1, {%3, %5, %4}], [%2], {%6};", "r"(at[0]), "h"(tap[0]));
+    if constexpr (Rank == 2)
+      ORTX_LOAD_WINDOWS("4d", "[%1, {%3, %6, %5, %4}], [%2], {%8, %7};", "r"(at[0]), "r"(at[1]), "h"(tap[0]),
+                        "h"(tap[1]));
+    if constexpr (Rank == 3)
+      ORTX_LOAD_WINDOWS("5d", "[%1, {%3, %7, %6, %5, %4}], [%2], {%10, %9, %8};", "r"(at[0]), "r"(at[1]), "r"(at[2]),
+                        "h"(tap[0]), "h"(tap[1]), "h"(tap[2]));
+#undef ORTX_LOAD_WINDOWS
+  }
+};
+
+#endif
+
+}  // namespace ortx::device

@@ -1,0 +1,155 @@
+// Conv on the tensor cores, as an implicit product over channels-last pixels.
+#include "registry/ops/conv.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "cuda_ops/kernel.h"
+#include "cuda_ops/matrix/operands.h"
+#include "cuda_ops/matrix/product.h"
+
+namespace ortx::cuda {
+namespace {
+
+constexpr int64_t kFewChannels = 16;
+
+// [images, spatial..., channels] and [filters, kernel..., channels].
+struct ConvOperands {
+  Array x;
+  Array weights;
+  Window window;
+};
+
+// Windows that do not overlap and need no padding are just the rows of a matrix.
+bool is_plain_product(const Window& window, int64_t channels) {
+  for (int64_t axis = 0; axis < window.rank(); ++axis)
+    if (window.pads_begin[axis] != 0 || window.output[axis] * window.kernel[axis] > window.input[axis] ||
+        window.strides[axis] != window.kernel[axis] || window.extent(axis) != window.kernel[axis])
+      return false;
+  return window.taps() == 1 || channels <= kFewChannels || std::ranges::max(window.strides) > 8;
+}
+
+void describe_plain_product(const ConvOperands& conv, DType type, Product& product, Launcher& gpu) {
+  const Window& window = conv.window;
+  const Layout& image = conv.x.layout;
+  Layout patches{{image.shape[0]}, {image.strides[0]}, image.offset};
+  for (int64_t axis = 0; axis < window.rank(); ++axis) {
+    patches.shape.push_back(window.output[axis]);
+    patches.strides.push_back(image.strides[axis + 1] * window.strides[axis]);
+  }
+  // The depth goes in the image's own memory order, which makes the copy contiguous.
+  Ints depth_order = iota(window.rank() + 1);
+  if (image.strides.back() != 1) std::rotate(depth_order.begin(), depth_order.end() - 1, depth_order.end());
+  Ints weight_order{0};
+  for (const int64_t axis : depth_order) {
+    patches.shape.push_back(conv.weights.shape()[axis + 1]);
+    patches.strides.push_back(image.strides[axis + 1]);
+    weight_order.push_back(axis + 1);
+  }
+  const auto as_matrix = [&](Array array, int64_t rows) {
+    const Shape shape{1, rows, array.size() / rows};
+    if (!array.layout.reshaped(shape)) array = gpu.convert(array, type, iota(array.rank()));
+    return with_aligned_rows(array.reshaped(shape), type, gpu);
+  };
+  product.a = as_matrix(conv.x.with(patches), product.rows);
+  product.b = as_matrix(conv.weights.permuted(weight_order), product.columns);
+}
+
+Array pad_pixels(const Array& from, DType type, int64_t pad, int64_t width, int64_t channels, Launcher& gpu) {
+  Shape shape = from.shape();
+  shape[shape.size() - 2] = width;
+  shape.back() = channels;
+  const Array to = gpu.derived(from, type, Layout::dense(shape));
+  gpu.for_each(to.size() / channels, {"matrix/conv.cuh", fmt::format("pad_pixels<{}>", channels)}, strided(from),
+               divisor(width), static_cast<int>(pad), to);
+  return to;
+}
+
+// With few channels, as in a network's first layer, a tap is too shallow for the tensor cores. So the taps along the
+// last axis, which are neighbours in memory, become channels of one wide pixel that overlaps the next.
+ConvOperands fold_last_axis(ConvOperands conv, DType type, Launcher& gpu) {
+  Window& window = conv.window;
+  const int64_t last = window.rank() - 1;
+  const int64_t unit = 128 / bits_of(type);
+  auto channels = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(conv.x.shape().back())));
+  while (channels * window.strides[last] % unit != 0) channels *= 2;
+  const int64_t width = round_up((window.output[last] - 1) * window.strides[last] + window.kernel[last], unit);
+  conv.x = pad_pixels(conv.x, type, window.pads_begin[last], width, channels, gpu);
+  conv.weights = pad_pixels(conv.weights, type, 0, window.kernel[last], channels, gpu);
+
+  conv.x.layout.strides[last + 1] *= window.strides[last];
+  conv.x.layout.shape[last + 1] = window.input[last] = window.output[last];
+  conv.x.layout.shape.back() = conv.weights.layout.shape.back() = window.kernel[last] * channels;
+  conv.weights.layout.shape[last + 1] = window.kernel[last] = window.strides[last] = 1;
+  window.pads_begin[last] = window.pads_end[last] = 0;
+  return conv;
+}
+
+void describe_windowed_product(const ConvOperands& conv, DType type, Product& product, Launcher& gpu) {
+  const int64_t depth = conv.weights.shape().back();
+  Shape grouped = conv.x.shape();
+  grouped.back() = product.batch;
+  grouped.push_back(depth);
+  product.a = with_aligned_rows(conv.x.reshaped(grouped), type, gpu);
+  // The copy engine sees the groups as one run of channels.
+  if (product.batch > 1 && product.a.layout.strides[product.a.rank() - 2] != depth && depth * bits_of(type) % 128 == 0)
+    product.a = gpu.dense(product.a);
+  const Shape by_filter{conv.weights.shape()[0], conv.window.taps(), depth};
+  const Array weights = conv.weights.layout.reshaped(by_filter) ? conv.weights : gpu.dense(conv.weights);
+  product.b = with_aligned_rows(weights.reshaped(by_filter).permuted({1, 0, 2}), type, gpu);
+  product.window = conv.window;
+}
+
+template <TensorCores Kind>
+struct TensorCoreConv {
+  static constexpr DTypeSet kTypes{DType::f16, DType::bf16, DType::f32};
+  static constexpr int kPriority = Kind == TensorCores::warpgroup ? 2 : 1;
+
+  static Verdict suits(const Conv& op, const Problem& problem) {
+    const Shape& weights = problem.inputs().shape(1);
+    const Window window = op.resolve(problem.inputs().shape(0), weights);
+    if (op.group > 1 && weights[1] * weights[0] / op.group < 16)
+      return no("its groups would leave the tiles nearly empty");
+    int64_t reach = problem.inputs().shape(0)[0];
+    for (int64_t axis = 0; axis < window.rank() && reach < (1 << 30); ++axis)
+      reach *= std::min<int64_t>(
+          window.pads_begin[axis] + window.input[axis] + window.pads_end[axis] + window.strides[axis] + 8, 1 << 30);
+    if (reach >= (1 << 30) || element_count(weights) >= (1 << 30))
+      return no("there are too many pixels for 32-bit indices");
+    return tensor_cores_suit(Kind, problem);
+  }
+
+  static void launch(const Conv& op, Launcher& gpu) {
+    const Shape& x = gpu.inputs().shape(0);
+    const Shape& weights = gpu.inputs().shape(1);
+    const Ints order = channels_last_order(rank_of(x));
+    const DType type = operand_type(gpu);
+    ConvOperands conv{gpu.stored_input(0).permuted(order), gpu.stored_input(1).permuted(order), op.resolve(x, weights)};
+    Product product{.batch = op.group,
+                    .rows = x[0] * element_count(conv.window.output),
+                    .columns = weights[0] / op.group,
+                    .output = gpu.stored_output(0, order),
+                    .order = order,
+                    .epilogue = conv_epilogue(gpu)};
+    if (op.group == 1 && is_plain_product(conv.window, x[1])) {
+      describe_plain_product(conv, type, product, gpu);
+    } else {
+      const bool in_place = x[1] == kFewChannels && conv.x.type == type && conv.x.layout.is_dense();
+      if (op.group == 1 && x[1] <= kFewChannels && !in_place && conv.window.kernel.back() > 1 &&
+          conv.window.dilations.back() == 1)
+        conv = fold_last_axis(conv, type, gpu);
+      describe_windowed_product(conv, type, product, gpu);
+    }
+    launch_product(product, Kind, gpu);
+    gpu.count_flops(2.0 * static_cast<double>(product.output.size()) *
+                    static_cast<double>(element_count(weights, 1, rank_of(weights))));
+  }
+};
+
+using WarpgroupConv = TensorCoreConv<TensorCores::warpgroup>;
+using WarpConv = TensorCoreConv<TensorCores::warp>;
+ORTX_CUDA_KERNEL(Conv, WarpgroupConv);
+ORTX_CUDA_KERNEL(Conv, WarpConv);
+
+}  // namespace
+}  // namespace ortx::cuda

@@ -1,0 +1,98 @@
+// Conv with one filter for each channel, in one or two dimensions. It has too little arithmetic for the tensor cores.
+#include <algorithm>
+
+#include "cuda_ops/kernel.h"
+#include "cuda_ops/matrix/operands.h"
+#include "registry/ops/conv.h"
+
+namespace ortx::cuda {
+namespace {
+
+struct Share {
+  int run;    // Pixels to a thread.
+  int lanes;  // Channels to a thread.
+};
+
+// A line is an image of height 1.
+Window as_plane(Window window) {
+  if (window.rank() == 2) return window;
+  for (Ints* sizes : {&window.input, &window.kernel, &window.strides, &window.dilations, &window.output})
+    sizes->insert(sizes->begin(), 1);
+  window.pads_begin.insert(window.pads_begin.begin(), 0);
+  return window;
+}
+
+// The largest share that still gives the GPU enough threads comes first.
+std::vector<Share> rank_shares(const Window& window, int64_t outputs, int widest, const Target& target) {
+  std::vector<Share> shares;
+  for (const Share share :
+       {Share{4, 8}, {7, 4}, {4, 4}, {7, 2}, {2, 8}, {2, 4}, {4, 2}, {1, 8}, {2, 2}, {1, 4}, {1, 2}, {4, 1}, {1, 1}}) {
+    const int64_t span = (share.run - 1) * window.strides[1] + window.kernel[1];
+    const bool shares_loads = share.run == 1 || window.dilations[1] == 1;
+    if (share.lanes <= widest && (share.lanes > 1 || widest == 1) && shares_loads &&
+        (span * share.lanes <= 80 || share.run == 1))
+      shares.push_back(share);
+  }
+  const auto fills = std::ranges::find_if(
+      shares, [&](Share share) { return outputs / share.run / share.lanes >= 256L * target.multiprocessors; });
+  std::rotate(shares.begin(), std::min(fills, shares.end() - 1), shares.end());
+  return shares;
+}
+
+struct DepthwiseConv {
+  static constexpr DTypeSet kTypes{DType::f16, DType::bf16, DType::f32};
+  static constexpr int kPriority = 3;
+  static constexpr bool kPortable = true;
+
+  static Verdict suits(const Conv& op, const Problem& problem) {
+    const Shape& x = problem.inputs().shape(0);
+    const Shape& weights = problem.inputs().shape(1);
+    if (op.group == 1 || weights[0] != op.group || weights[1] != 1) return no("it is not depthwise");
+    if (x.size() > 4) return no("it has more than two spatial axes");
+    const Window window = as_plane(op.resolve(x, weights));
+    if (window.extent(1) > 64 || window.strides[1] > 8) return no("its windows are too wide to keep in registers");
+    const int64_t padded = checked_multiply(window.input[0] + window.extent(0) + window.pads_begin[0],
+                                            window.input[1] + window.pads_begin[1] + 128);
+    if (std::max(checked_multiply(padded, x[0] * x[1]), problem.outputs()[0].size()) > INT32_MAX ||
+        problem.inputs()[0].size() == 0)
+      return no("its size does not suit 32-bit indices");
+    return yes();
+  }
+
+  static void launch(const Conv& op, Launcher& gpu) {
+    const Array& stored = gpu.stored_input(0);
+    const Ints order = channels_last_order(stored.rank());
+    Ints channel_innermost = iota(stored.rank());
+    std::ranges::rotate(channel_innermost, channel_innermost.begin() + 1);
+    const Array x = gpu.convert(stored, stored.type, order);
+    const Array weights = gpu.convert(gpu.stored_input(1), operand_type(gpu), channel_innermost);
+    const Array y = gpu.stored_output(0, order);
+    const Window window = as_plane(op.resolve(x.shape(), weights.shape()));
+
+    const int widest = std::min({x.vector_width(1), y.vector_width(1), weights.vector_width(0)});
+    const std::vector<Share> shares = rank_shares(window, y.size(), widest, gpu.target());
+    Strings names;
+    for (const Share share : shares) names.push_back(fmt::format("{}x{}", share.run, share.lanes));
+    const Share share =
+        shares[gpu.choose(fmt::format("depthwise {} {} kernel={} strides={}", x.type, describe(x.shape()),
+                                      describe(window.kernel), describe(window.strides)),
+                          names)];
+
+    const Store store = make_store(conv_epilogue(gpu), y, order, share.lanes);
+    const int64_t runs = ceil_div(window.output[1], share.run);
+    Argument sizes = struct_of("DepthwiseSizes", {});
+    for (const int64_t size : {window.input[0], window.input[1], op.group, window.output[1], window.strides[0],
+                               window.dilations[0], window.pads_begin[0], window.pads_begin[1]})
+      sizes.append(static_cast<int>(size));
+    for (const int64_t size : {op.group / store.width, runs, window.output[0]}) sizes.append(divisor(size));
+    const std::string name = fmt::format("depthwise<{}, {}, {}, {}, {}>", window.kernel[0], window.kernel[1],
+                                         window.strides[1], window.dilations[1], share.run);
+    gpu.for_each(y.size() / window.output[1] / store.width * runs, {"matrix/depthwise.cuh", name, store.definitions}, x,
+                 weights, sizes, store.argument);
+    gpu.count_flops(2.0 * static_cast<double>(y.size() * window.taps()));
+  }
+};
+ORTX_CUDA_KERNEL(Conv, DepthwiseConv);
+
+}  // namespace
+}  // namespace ortx::cuda

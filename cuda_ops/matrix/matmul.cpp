@@ -1,0 +1,69 @@
+// MatMul on the tensor cores.
+#include "registry/ops/matmul.h"
+
+#include "cuda_ops/kernel.h"
+#include "cuda_ops/matrix/operands.h"
+#include "cuda_ops/matrix/product.h"
+
+namespace ortx::cuda {
+namespace {
+
+// [batch or 1, length, depth], copied only if its strides allow nothing else.
+Array as_batch(const Array& matrices, const Shape& batch, int64_t count, int64_t length, Launcher& gpu) {
+  const DType type = operand_type(gpu);
+  const int64_t depth = matrices.shape().back();
+  Shape full = batch;
+  full.insert(full.end(), matrices.shape().end() - 2, matrices.shape().end());
+  const bool shared = matrices.size() == length * depth;
+  Array array = shared ? matrices : matrices.broadcast(full);
+  const Shape shape{shared ? 1 : count, length, depth};
+  if (!array.layout.reshaped(shape)) array = with_aligned_rows(array, type, gpu);
+  if (!array.layout.reshaped(shape)) array = gpu.dense(array);
+  return with_aligned_rows(array.reshaped(shape), type, gpu);
+}
+
+template <TensorCores Kind>
+struct TensorCoreMatMul {
+  static constexpr DTypeSet kTypes{DType::f16, DType::bf16, DType::f32};
+  static constexpr int kPriority = Kind == TensorCores::warpgroup ? 2 : 1;
+
+  static Verdict suits(const MatMul& /*op*/, const Problem& problem) {
+    const Tensor& y = problem.outputs()[0];
+    if (y.rank() > 0 && y.size() / y.shape().back() > (1 << 30))
+      return no("there are too many rows for 32-bit indices");
+    return tensor_cores_suit(Kind, problem);
+  }
+
+  static void launch(const MatMul& /*op*/, Launcher& gpu) {
+    const MatMul::Sizes sizes = MatMul::sizes(gpu.inputs().shape(0), gpu.inputs().shape(1));
+    const Array b = right_matrix(gpu);
+    Product product{.batch = element_count(sizes.batch), .rows = sizes.rows, .columns = sizes.columns};
+    // With one right-hand matrix, the whole batch is one tall product.
+    if (b.size() == sizes.columns * sizes.depth) product.rows *= std::exchange(product.batch, 1);
+    product.a = as_batch(left_matrix(gpu), sizes.batch, product.batch, product.rows, gpu);
+    product.b = as_batch(b, sizes.batch, product.batch, product.columns, gpu);
+    product.output = gpu.stored_output(0, iota(gpu.outputs()[0].rank()));
+    product.epilogue = gpu.epilogue();
+    if (gpu.inputs()[1].rank() == 1) restore_column_axis(product);
+    product.order = iota(product.output.rank());
+    launch_product(product, Kind, gpu);
+  }
+
+  // A vector on the right leaves the output without the axis of its one column.
+  static void restore_column_axis(Product& product) {
+    const auto restore = [](Array& array) {
+      array.layout.shape.push_back(1);
+      array.layout.strides.push_back(1);
+    };
+    restore(product.output);
+    for (Array& operand : product.epilogue.operands) restore(operand);
+  }
+};
+
+using WarpgroupMatMul = TensorCoreMatMul<TensorCores::warpgroup>;
+using WarpMatMul = TensorCoreMatMul<TensorCores::warp>;
+ORTX_CUDA_KERNEL(MatMul, WarpgroupMatMul);
+ORTX_CUDA_KERNEL(MatMul, WarpMatMul);
+
+}  // namespace
+}  // namespace ortx::cuda

@@ -1,0 +1,211 @@
+// What the tensor-core products share: which tile a block has, and how its sums reach the epilogue.
+#pragma once
+
+#include "cuda_ops/device/async.cuh"
+#include "cuda_ops/fusion/elementwise.cuh"
+
+namespace ortx::device {
+
+// A batch of products, each of rows x columns, cut into tiles and into steps along the depth.
+struct Tiling {
+  int rows;
+  int columns;
+  int depth;  // Of one tap.
+  int steps;
+  int row_step;     // How far the output moves from one product of the batch to the next,
+  int column_step;  // which for a grouped convolution is along the columns.
+  int stages;
+  int staging_offset;  // In shared memory.
+  int barrier_offset;
+  int rows_go_first;  // Neighbouring blocks share the larger operand, while the smaller stays in the L2 cache.
+  Divisor first_tiles;
+  Divisor second_tiles;
+  Divisor pieces_in_tap;
+};
+
+// A convolution's windows. Row m of its product is output pixel m. A plain product has rank 0.
+template <int Rank>
+struct Windows {
+  static constexpr int kAxes = Rank > 0 ? Rank : 1;
+  Dims<Rank> input;
+  Dims<Rank> input_strides;
+  Dims<Rank> strides;
+  Dims<Rank> dilations;
+  Dims<Rank> pads;
+  Divisor output[kAxes];
+  Divisor kernel[kAxes];
+
+  // Returns the image.
+  int corner_of(int row, int (&corner)[kAxes]) const {
+#pragma unroll
+    for (int axis = Rank - 1; axis >= 0; --axis) {
+      corner[axis] = row % output[axis] * static_cast<int>(strides[axis]) - static_cast<int>(pads[axis]);
+      row = row / output[axis];
+    }
+    return row;
+  }
+  template <class Offset>
+  void offset_of(int tap, Offset (&offset)[kAxes]) const {
+#pragma unroll
+    for (int axis = Rank - 1; axis >= 0; --axis) {
+      offset[axis] = tap % kernel[axis] * static_cast<int>(dilations[axis]);
+      tap = tap / kernel[axis];
+    }
+  }
+};
+
+// One block's share. With a `Split`, the blocks of a cluster each sum part of the depth, and finish part of the rows.
+template <int Rows, int Columns, int Split>
+struct Tile {
+  int part;
+  int batch;
+  int top;
+  int left;
+  int first_step;
+  int steps;
+
+  explicit Tile(const Tiling& tiling) : part(blockIdx.x % Split) {
+    const int tile = blockIdx.x / Split;
+    const int first = tile % tiling.first_tiles;
+    const int second = tile / tiling.first_tiles % tiling.second_tiles;
+    batch = tile / tiling.first_tiles / tiling.second_tiles;
+    top = (tiling.rows_go_first ? first : second) * Rows;
+    left = (tiling.rows_go_first ? second : first) * Columns;
+    first_step = tiling.steps * part / Split;
+    steps = tiling.steps * (part + 1) / Split - first_step;
+  }
+};
+
+// Sums go through shared memory, so that each thread ends up with neighbours in a row and stores them as a vector.
+// The parts of a split sum are added in a fixed order, so results never vary.
+template <int Rows, int Columns, int Split, int Threads, class Store>
+class TileStore {
+  static_assert(Columns % 32 == 0, "the staging swizzle works on 128 bytes");
+  static constexpr int kWidth = Store::kWidth;
+  static constexpr int kOwnRows = Rows / Split;
+  static constexpr int kAcross = Columns / kWidth;
+  static constexpr int kItems = ceil_div(kOwnRows * kAcross, Threads);
+  static constexpr int kBatch = kItems % 4 == 0 ? 4 : kItems % 3 == 0 ? 3 : kItems % 2 == 0 ? 2 : 1;
+  // A small tile has registers to spare, and fetches its operands before the product instead of after.
+  static constexpr bool kFetchesEarly = kItems == kBatch;
+  using Index = typename Store::Index;
+
+ public:
+  TileStore(const Tiling& tiling, const Tile<Rows, Columns, Split>& tile, const Store& store)
+      : tiling_(tiling), tile_(tile), store_(store), staging_(dynamic_shared() + tiling.staging_offset) {}
+
+  // Every thread of the block calls this first; a __syncthreads must follow before `begin_staging`.
+  void start() const {
+#if __CUDA_ARCH__ >= 900
+    if constexpr (Split > 1) {
+      if (threadIdx.x == 0) {
+        received().init(1);
+        received().arrive_expecting(Rows * Columns * sizeof(float));
+        publish_barriers();
+      }
+      arrive_at_cluster();
+    }
+#endif
+  }
+
+  void fetch_early() {
+    if constexpr (kFetchesEarly) fetch(0);
+  }
+
+  // An unsplit tile is staged where the operands were; a split one has room of its own, which other blocks write.
+  void begin_staging() const {
+    if constexpr (Split == 1) sync_first_threads<Threads>();
+#if __CUDA_ARCH__ >= 900
+    else
+      wait_for_cluster();
+#endif
+  }
+
+  void stage(int row, int column, float first, float second) const {
+    float* place = address(tile_.part * kOwnRows + row % kOwnRows, column);
+    if constexpr (Split == 1) store_vector(place, Vector<float, 2>{first, second});
+#if __CUDA_ARCH__ >= 900
+    else
+      send_pair(row / kOwnRows, shared_address(place), received(), first, second);
+#endif
+  }
+
+  void finish() {
+    if constexpr (!kFetchesEarly) fetch(0);
+    if constexpr (Split == 1) sync_first_threads<Threads>();
+#if __CUDA_ARCH__ >= 900
+    else
+      received().wait(0);
+#endif
+#pragma unroll 1
+    for (int first = 0; first < kItems; first += kBatch) {
+      if (first > 0) fetch(first);
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i)
+        if (const Item item = locate(first + i); item.inside)
+          store_.finish(loaded_[i], item.row, item.column, gather(item));
+    }
+  }
+
+ private:
+  struct Item {
+    int tile_row;
+    int tile_column;
+    Index row;
+    Index column;
+    bool inside;
+  };
+
+  // An item outside the output is moved onto its edge, so that loads need no branch.
+  Item locate(int i) const {
+    const bool same_column = Threads % kAcross == 0;
+    const u32 index = threadIdx.x + (same_column ? 0 : i * Threads);
+    const int tile_row = index / kAcross + (same_column ? i * (Threads / kAcross) : 0);
+    const int tile_column = index % kAcross * kWidth;
+    const int row = tile_.top + tile_.part * kOwnRows + tile_row;
+    const int column = tile_.left + tile_column;
+    return {tile_row, tile_column, static_cast<Index>(tile_.batch) * tiling_.row_step + smaller(row, tiling_.rows - 1),
+            static_cast<Index>(tile_.batch) * tiling_.column_step + smaller(column, tiling_.columns - kWidth),
+            tile_row < kOwnRows && row < tiling_.rows && column < tiling_.columns};
+  }
+
+  void fetch(int first) {
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      const Item item = locate(first + i);
+      loaded_[i] = store_.load(item.row, item.column);
+    }
+  }
+
+  Vector<float, kWidth> gather(const Item& item) const {
+    constexpr int kRun = kWidth < 4 ? kWidth : 4;
+    Vector<float, kWidth> sums;
+#pragma unroll
+    for (int part = 0; part < Split; ++part)
+#pragma unroll
+      for (int first = 0; first < kWidth; first += kRun) {
+        const auto run = load_vector<kRun>(address(part * kOwnRows + item.tile_row, item.tile_column + first));
+#pragma unroll
+        for (int i = 0; i < kRun; ++i) sums[first + i] = part == 0 ? run[i] : sums[first + i] + run[i];
+      }
+    return sums;
+  }
+
+  // The 16-byte pieces are shuffled so that neither a warp's pairs in 8 rows nor its runs along one row share banks.
+  float* address(u32 row, u32 column) const {
+    const u32 piece = column / 4 ^ (column / 32 & 1) ^ (row & 3) << 1;
+    return reinterpret_cast<float*>(staging_) + row * Columns + piece * 4 + column % 4;
+  }
+
+#if __CUDA_ARCH__ >= 900
+  Barrier received() const { return {shared_address(dynamic_shared()) + tiling_.barrier_offset}; }
+#endif
+
+  const Tiling& tiling_;
+  const Tile<Rows, Columns, Split>& tile_;
+  const Store& store_;
+  u8* staging_;
+  typename Store::Loaded loaded_[kBatch];
+};
+
+}  // namespace ortx::device

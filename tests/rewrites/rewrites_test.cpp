@@ -1,0 +1,142 @@
+#include "registry/rewrites/rewrites.h"
+
+#include <algorithm>
+#include <cfloat>
+
+#include "engine/graph/reference.h"
+#include "engine/plan/specialize.h"
+#include "registry/rewrites/fused.h"
+#include "tests/devices/backends.h"
+#include "tests/support/devices.h"
+#include "tests/support/sketch.h"
+
+namespace ortx::test {
+namespace {
+
+// The reference must give the same on the rewritten graph, which must come down to `kernels` and views.
+void check_rewrite(Sketch& sketch, ValueId output, std::string_view kernels) {
+  sketch.graph.outputs = {output};
+  const auto device = cuda::make_device(dry_backend(90, Compile::nothing));
+  const Stage segment = specialize(sketch.graph, sketch.inputs, *device, std::identity{}).segment;
+  Graph& graph = *segment.graph;
+  rewrite(graph);
+
+  Values inputs;
+  for (const size_t slot : segment.inputs) inputs.push_back(sketch.inputs[slot]);
+  check_close(run_reference(graph, inputs)[0].tensor(), run_reference(sketch.graph, sketch.inputs)[0].tensor());
+  Strings found;
+  for (const Node& node : graph.nodes) {
+    if (node.op->traits().is_view) continue;
+    const auto* fused = node.op->as<Fused>();
+    Strings parts;
+    for (const Node& inner : fused ? fused->body->nodes : std::vector{node}) parts.emplace_back(inner.op->name());
+    found.push_back(fmt::format("{}", fmt::join(parts, "+")));
+  }
+  CHECK(fmt::format("{}", fmt::join(found, " ")) == std::string(kernels));
+  check_graph(sketch.graph, sketch.inputs);
+}
+
+ValueId heads(Sketch& s, ValueId x) { return s.transpose(s.reshape(x, {2, 5, -1, 8}), {0, 2, 1, 3}); }
+
+TEST_CASE("bias, residual and activation join the convolution") {
+  Sketch s;
+  const ValueId x = s.input({1, 4, 6, 6});
+  const ValueId conv = s.add("Conv", {x, s.weights({4, 4, 3, 3}), s.weights({4})}, {{"pads", Ints{1, 1, 1, 1}}});
+  check_rewrite(s, s.add("Relu", {s.add("Add", {conv, x})}), "Conv+Add+Relu");
+}
+
+TEST_CASE("a value with a user outside the chain is not fused away") {
+  Sketch s;
+  const ValueId product = s.add("MatMul", {s.input({3, 8}), s.weights({8, 8})});
+  const ValueId gate = s.add("Softmax", {product});
+  check_rewrite(s, s.add("Mul", {s.add("Relu", {product}), gate}), "MatMul Softmax Relu+Mul");
+}
+
+TEST_CASE("element-wise work is hoisted over reshapes and transposes") {
+  SUBCASE("a Gemm between reshapes") {
+    Sketch s;
+    const ValueId x = s.input({2, 3, 8});
+    const ValueId y = s.reshape(s.add("Gemm", {s.reshape(x, {-1, 8}), s.weights({8, 8}), s.weights({8})}), {2, 3, 8});
+    check_rewrite(s, s.add("Add", {s.add("Mul", {y, s.add("Tanh", {y})}), x}), "MatMul+Add+Tanh+Mul+Add");
+  }
+  SUBCASE("a channel scale behind a transpose") {
+    Sketch s;
+    const ValueId x = s.input({2, 8, 3, 3});
+    const ValueId y = s.transpose(s.linear(s.transpose(x, {0, 2, 3, 1}), 8, 8), {0, 3, 1, 2});
+    check_rewrite(s, s.add("Add", {s.add("Mul", {y, s.weights({8, 1, 1})}), x}), "MatMul+Add+Mul+Add");
+  }
+  SUBCASE("but not where the operand cannot follow") {
+    Sketch s;
+    const ValueId y = s.reshape(s.add("MatMul", {s.input({4, 8}), s.weights({8, 6})}), {4, 2, 3});
+    check_rewrite(s, s.add("Add", {y, s.weights({3})}), "MatMul Add");
+  }
+}
+
+TEST_CASE("attention is recognised in its exported spellings") {
+  Sketch s;
+  const ValueId x = s.input({2, 5, 16});
+  const ValueId q = heads(s, s.linear(x, 16, 16));
+  const ValueId k = heads(s, s.add("MatMul", {x, s.weights({16, 16})}));
+  const ValueId v = heads(s, s.linear(x, 16, 16));
+  // The second sequence is masked altogether.
+  const ValueId keep = s.input(tensor(DType::boolean, {2, 1, 1, 5}, {1, 1, 0, 1, 0, 0, 0, 0, 0, 0}));
+  const std::string_view kernels = "Concat Concat MatMul+Add Where ScaledAttention";
+  SUBCASE("a scale on both operands, and a finite mask") {
+    const ValueId kt = s.reshape(s.transpose(s.reshape(k, {-1, 5, 8}), {0, 2, 1}), {2, 2, 8, 5});
+    const ValueId scores = s.add("MatMul", {s.add("Mul", {q, s.scalar(0.6)}), s.add("Mul", {kt, s.scalar(0.6)})});
+    const ValueId p =
+        s.add("Softmax", {s.add("Add", {scores, s.add("Where", {keep, s.scalar(0), s.scalar(-FLT_MAX)})})});
+    check_rewrite(s, s.add("MatMul", {p, v}), kernels);
+  }
+  SUBCASE("a divided score, a fill of -inf, and NaN cleared") {
+    const ValueId scores = s.add("Div", {s.add("MatMul", {q, s.transpose(k, {0, 1, 3, 2})}), s.scalar(3)});
+    const ValueId p = s.add("Softmax", {s.add("Where", {keep, scores, s.scalar(-INFINITY)})});
+    check_rewrite(s, s.add("MatMul", {s.add("Where", {s.add("IsNaN", {p}), s.scalar(0), p}), v}), kernels);
+  }
+}
+
+TEST_CASE("rotary halves and repeated heads are never copied") {
+  Sketch s;
+  const ValueId q = s.input({1, 4, 3, 8});
+  const auto repeated = [&] {
+    return s.reshape(
+        s.add("Expand", {s.add("Unsqueeze", {s.input({1, 2, 3, 8}), s.ints({2})}), s.ints({1, 2, 2, 3, 8})}),
+        {1, 4, 3, 8});
+  };
+  const ValueId turned = s.add("Concat", {s.add("Neg", {s.slice(q, 3, 4, 8)}), s.slice(q, 3, 0, 4)}, {{"axis", -1}});
+  const ValueId rotated =
+      s.add("Add", {s.add("Mul", {q, s.weights({3, 8})}), s.add("Mul", {turned, s.weights({3, 8})})});
+  const ValueId p = s.add("Softmax", {s.add("MatMul", {rotated, s.transpose(repeated(), {0, 1, 3, 2})})});
+  check_rewrite(s, s.add("MatMul", {p, repeated()}), "Mul Mul+Mul+Add ScaledAttention");
+  CHECK(record_launches(s.graph, s.inputs).size() == 2);
+}
+
+TEST_CASE("norms written out in arithmetic are recognised") {
+  Sketch s;
+  const ValueId x = s.input({3, 16});
+  const auto mean = [&](ValueId y, int64_t axis = -1) { return s.add("ReduceMean", {y, s.ints({axis})}); };
+  const auto root = [&](ValueId variance) { return s.add("Sqrt", {s.add("Add", {variance, s.scalar(1e-6)})}); };
+  SUBCASE("RMS") {
+    const ValueId inverse = s.add("Reciprocal", {root(mean(s.add("Pow", {x, s.scalar(2)})))});
+    check_rewrite(s, s.add("Mul", {s.weights({16}), s.add("Mul", {x, inverse})}), "RMSNormalization");
+  }
+  SUBCASE("layer") {
+    const ValueId centred = s.add("Sub", {x, mean(x)});
+    const ValueId y = s.add("Div", {centred, root(mean(s.add("Mul", {centred, centred})))});
+    check_rewrite(s, s.add("Add", {s.add("Mul", {y, s.weights({16})}), s.weights({16})}), "LayerNormalization");
+  }
+  SUBCASE("but not over another axis") {
+    check_rewrite(s, s.add("Div", {x, root(mean(s.add("Mul", {x, x}), 0))}), "Mul ReduceMean Add+Sqrt Div");
+  }
+}
+
+TEST_CASE("duplicates merge, and no-ops go") {
+  Sketch s;
+  const ValueId x = s.input({2, 3, 4});
+  const ValueId same = s.add("Cast", {s.transpose(s.transpose(x, {2, 0, 1}), {1, 2, 0})}, {{"to", 1}});
+  check_rewrite(s, s.add("Sub", {s.add("Mul", {x, s.scalar(3)}), s.add("Sin", {s.add("Mul", {same, s.scalar(3)})})}),
+                "Mul+Sin+Sub");
+}
+
+}  // namespace
+}  // namespace ortx::test
