@@ -61,10 +61,13 @@ T* shared_memory() {
 
 // Clusters need sm_90. These are templates so that older targets never compile them.
 
-// Every thread of the cluster waits here, and then sees what the others wrote before.
-template <class = void>
+// Every thread of the cluster waits here. With kPublishes, which costs a fence, it then sees what the others wrote.
+template <bool kPublishes = true>
 void cluster_barrier() {
-  asm volatile("barrier.cluster.arrive.release.aligned;\nbarrier.cluster.wait.acquire.aligned;" ::: "memory");
+  if constexpr (!kPublishes)
+    asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
+  else
+    asm volatile("barrier.cluster.arrive.release;\nbarrier.cluster.wait.acquire;" ::: "memory");
 }
 
 // The same place in the shared memory of the cluster's block number `rank`.

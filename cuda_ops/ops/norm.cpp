@@ -122,6 +122,7 @@ struct RegisterNormalize {
     // Holding the parameters costs registers, which matters only where blocks have to queue.
     grid.waits_itself = grid.blocks[0] <= 4L * gpu.target().multiprocessors && (!scale || gpu.is_constant(scale)) &&
                         (!bias || gpu.is_constant(bias));
+    if (!grid.waits_itself && x.type != DType::f64) grid.blocks_per_multiprocessor = std::max(768 / grid.threads, 1);
     const std::string name =
         fmt::format("normalize_in_registers<{}, {}, {}>", row.device_type(x.type), op.centres, grid.waits_itself);
     gpu.run(grid, {"ops/norm_fast.cuh", name}, strided(merged), scale, bias, gpu.stored_output(0, order),

@@ -7,13 +7,12 @@ namespace ortx::device {
 // `rows` holds the first element of each row, and y is dense. With kEarly, scale and bias are constants, and are
 // fetched while the kernel before this one still runs.
 template <class Tile, bool kCentres, bool kEarly, class X, int kRank, class Scale, class Bias, class Y>
-void normalize_in_registers(Strided<X, kRank> rows, const Scale* scale, const Bias* bias, Y* y, int row_length,
+void normalize_in_registers(Strided<X, kRank> rows, const Scale* scale, const Bias* bias, Y* y, int length,
                             typename Tile::Real epsilon) {
   using Real = typename Tile::Real;
   const bool in_range = Tile::row() < rows.shape.product();
-  const int length = in_range ? row_length : 0;
   const X* x = &rows.flat(in_range ? Tile::row() : 0);
-  const Real share = 1 / static_cast<Real>(row_length);
+  const Real share = 1 / static_cast<Real>(length);
   Tile scales;
   Tile biases;
   const auto load_parameters = [&] {
@@ -55,7 +54,7 @@ void normalize_in_registers(Strided<X, kRank> rows, const Scale* scale, const Bi
     if constexpr (present<Scale>) values[i] *= scales[i];
     if constexpr (present<Bias>) values[i] += biases[i];
   }
-  values.store(y + Tile::row() * row_length, length);
+  if (in_range) values.store(y + Tile::row() * length, length);
 }
 
 }  // namespace ortx::device

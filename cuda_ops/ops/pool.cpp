@@ -64,11 +64,13 @@ struct GeneralPool {
 
 struct UnrolledPool {
   static constexpr DTypeSet kTypes = GeneralPool::kTypes;
+  static constexpr bool kPortable = true;
   static constexpr int64_t kMostTaps = 25;
 
   static Verdict suits(const Pool& op, const Problem& problem) {
     const Window window = op.window.resolve(problem.inputs().shape(0));
     if (problem.outputs().has(1)) return no("it gives no indices");
+    if (problem.inputs()[0].size() == 0) return no("the input is empty");
     if (window.rank() > 2 || window.taps() > kMostTaps) return no("the window is too large to unroll");
     Ints sizes{problem.inputs()[0].size(), problem.outputs()[0].size()};
     for (const Ints* values : {&window.input, &window.pads_begin, &window.pads_end, &window.strides, &window.dilations})

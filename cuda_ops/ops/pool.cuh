@@ -39,17 +39,20 @@ struct Pooler {
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) values[i] = neutral();
   }
+
   static Value neutral() { return kPooling == Pooling::max ? lowest<X>() : 0; }
 
-  void add(const Vector<X, kWidth>& tap) {
+  void add(const Vector<X, kWidth>& tap, bool counts = true) {
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {
+      const Value x = widen(tap[i]);
+      const Value term = counts ? x : neutral();
       if constexpr (kPooling == Pooling::max)
-        values[i] = extreme_of<true>(values[i], widen(tap[i]));
+        values[i] = extreme_of<true>(values[i], term);
       else if constexpr (kPooling == Pooling::average)
-        values[i] += widen(tap[i]);
+        values[i] += term;
       else
-        values[i] += p == 2 ? widen(tap[i]) * widen(tap[i]) : pow(fabs(widen(tap[i])), p);
+        values[i] += p == 2 ? term * term : pow(fabs(term), p);
     }
   }
 
@@ -121,22 +124,23 @@ void pool_unrolled(i64 i, const X* x, Y* y, PoolWindow<2> window, Divisor channe
   const int height = narrow(window.input[0]);
   const int width = narrow(window.input[1]);
 
-  Pooler<kPooling, X, kWidth> pooler(window.p);
+  Vector<X, kWidth> taps[kRows * kColumns];
+  bool inside[kRows * kColumns];
   int counted = 0;
 #pragma unroll
   for (int tap = 0; tap < kRows * kColumns; ++tap) {
     const int row = top + tap / kColumns * narrow(window.dilations[0]);
     const int column = left + tap % kColumns * narrow(window.dilations[1]);
-    Vector<X, kWidth> values;
-#pragma unroll
-    for (int k = 0; k < kWidth; ++k) values[k] = convert<X>(pooler.neutral());
-    if (row >= 0 && row < height && column >= 0 && column < width)
-      values =
-          load_vector<kWidth>(x + (((plane * height + row) * width + column) * static_cast<int>(channels) + channel));
-    pooler.add(values);
+    // Taps in the padding read the first pixel, which keeps every load free of conditions.
+    inside[tap] = row >= 0 && row < height && column >= 0 && column < width;
+    const int pixel = inside[tap] ? (plane * height + row) * width + column : 0;
+    taps[tap] = load_vector<kWidth>(x + (pixel * static_cast<int>(channels) + channel));
     counted += row >= narrow(window.counted_begin[0]) && row < narrow(window.counted_end[0]) &&
                column >= narrow(window.counted_begin[1]) && column < narrow(window.counted_end[1]);
   }
+  Pooler<kPooling, X, kWidth> pooler(window.p);
+#pragma unroll
+  for (int tap = 0; tap < kRows * kColumns; ++tap) pooler.add(taps[tap], inside[tap]);
   pooler.store(y + i * kWidth, counted);
 }
 

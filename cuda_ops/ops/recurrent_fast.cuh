@@ -37,7 +37,7 @@ struct StateExchange {
       asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(address(&barriers[threadIdx.x])) : "memory");
       asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
-    cluster_barrier<StateExchange>();
+    cluster_barrier();
   }
 
   // Every thread brings the value of its unit for the sequence threadIdx.x % kUnitLanes. The four units of a warp
@@ -166,7 +166,7 @@ void recurrence_in_cluster(Arrays arrays, RecurrenceSettings settings, const flo
   }
   // No block may exit while values are on their way to or from it.
   exchange.wait(round);
-  cluster_barrier<Own>();
+  cluster_barrier<false>();
 }
 
 }  // namespace ortx::device

@@ -143,14 +143,14 @@ void reduce_columns(const void* input, Y* y, ReducePass pass) {
       step.emit(y, blockIdx.y * results + first_result + i, state);
   }
   if constexpr (kCluster > 1) {
-    cluster_barrier<Step>();
+    cluster_barrier();
     for (int i = thread; blockIdx.y == 0 && i < kResults && first_result + i < results; i += kReduceThreads) {
       State state = partial[0][i];
 #pragma unroll
       for (int rank = 1; rank < kCluster; ++rank) state = step.merge(state, *in_block(&partial[0][i], rank));
       step.emit(y, first_result + i, state);
     }
-    cluster_barrier<Step>();  // A block's shared memory goes when it exits.
+    cluster_barrier<false>();  // A block's shared memory goes when it exits.
   }
 }
 

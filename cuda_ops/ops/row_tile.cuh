@@ -21,17 +21,15 @@ struct RowTile {
 
   T& operator[](int i) { return vectors[i / kWidth][i % kWidth]; }
 
+  // Threads past the end read the last vector again, which keeps every load free of conditions.
   template <class X>
   void load(const X* row, int length, T padding) {
     Vector<X, kWidth> loaded[kVectors];
 #pragma unroll
-    for (int v = 0; v < kVectors; ++v) {
+    for (int v = 0; v < kVectors; ++v) loaded[v] = load_vector<kWidth>(row + smaller(column(v), length - kWidth));
 #pragma unroll
-      for (int i = 0; i < kWidth; ++i) loaded[v][i] = convert<X>(padding);
-      if (column(v) < length) loaded[v] = load_vector<kWidth>(row + column(v));
-    }
-#pragma unroll
-    for (int v = 0; v < kVectors; ++v) vectors[v] = convert_each<T>(loaded[v]);
+    for (int i = 0; i < kSize; ++i)
+      (*this)[i] = holds(i, length) ? convert<T>(loaded[i / kWidth][i % kWidth]) : padding;
   }
 
   template <class Y>

@@ -8,10 +8,9 @@
 namespace ortx::device {
 
 template <bool kLogarithm, class Tile, class X, class Y>
-void softmax_in_registers(const X* x, Y* y, i64 rows, int row_length) {
+void softmax_in_registers(const X* x, Y* y, i64 rows, int length) {
   using Real = typename Tile::Real;
-  const i64 start = Tile::row() * row_length;
-  const int length = Tile::row() < rows ? row_length : 0;
+  const i64 start = smaller(Tile::row(), rows - 1) * length;
   Tile values;
   values.load(x + start, length, -infinity());
 
@@ -32,7 +31,7 @@ void softmax_in_registers(const X* x, Y* y, i64 rows, int row_length) {
   const Real total = kLogarithm ? log(sum) : 1 / sum;
 #pragma unroll
   for (int i = 0; i < Tile::kSize; ++i) values[i] = kLogarithm ? values[i] - total : values[i] * total;
-  values.store(y + start, length);
+  if (Tile::row() < rows) values.store(y + start, length);
 }
 
 // A block for each row, of any alignment. With kCached the row waits in shared memory between its two readings, and
