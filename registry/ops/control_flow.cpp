@@ -133,18 +133,18 @@ struct Loop {
     const int64_t trips = counted ? read_number(state[0], runner) : INT64_MAX;
     // A loop with a trip count and no condition ignores the one that its body gives.
     const bool may_stop = !(counted && state[1].is_none()) && !always_continues(runner.subgraph(0));
-    state[1] = state[1].is_none() ? Tensor::scalar(DType::boolean, 1) : runner.to_host(state[1].tensor());
+    if (state[1].is_none()) state[1] = Tensor::scalar(DType::boolean, 1);
 
     const size_t first_scan = state.size() - 1;  // Among the body's outputs.
     std::vector<RowStack> scans(runner.subgraph(0).outputs.size() - first_scan);
     int64_t trip = 0;
-    for (; trip < trips && state[1].tensor().item<int64_t>() != 0; ++trip) {
+    for (; trip < trips; ++trip) {
+      if ((trip == 0 || may_stop) && read_number(state[1], runner) == 0) break;
       if ((may_stop ? trip : trips - 1) >= limits().loop_iterations)
         throw ModelError("the loop does not end within the limit of {} iterations", limits().loop_iterations);
       state[0] = Tensor::of(DType::i64, {}, Ints{trip});
       Values results = runner.run_subgraph(0, state);
-      if (may_stop) state[1] = runner.to_host(results[0].tensor());
-      std::move(results.begin() + 1, results.begin() + std::ssize(state) - 1, state.begin() + kFirstCarried);
+      std::move(results.begin(), results.begin() + std::ssize(state) - 1, state.begin() + 1);
       for (size_t i = 0; i < scans.size(); ++i) scans[i].push(results[first_scan + i].tensor(), runner);
     }
 
