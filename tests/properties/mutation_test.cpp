@@ -1,6 +1,6 @@
 // Damages ONNX's own test cases, which hold every operator. A mutant may run or be refused, but nothing else.
 // ORTX_TEST_MUTANTS sets how many are made of each case, ORTX_TEST_FIRST_SEED which, and ORTX_TEST_CASES=TEXT keeps
-// the cases whose names contain the text.
+// the cases whose names contain the text. ORTX_TEST_CASE_FOLDER names a folder of other cases.
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -110,8 +110,10 @@ class Mutator {
   void change_attribute(Node& node) {
     Origin origin = *node.origins.front();
     const Schema* schema = find_schema(origin.domain, origin.op, origin.version);
-    if (!node.op || !schema || schema->attributes.empty()) return;
-    const std::string& name = dice_.pick_from(schema->attributes);
+    Strings names = schema ? schema->attributes : Strings{};
+    for (const Attribute& attribute : origin.attributes) names.push_back(attribute.name);
+    if (!node.op || names.empty()) return;
+    const std::string& name = dice_.pick_from(names);
     if (std::ranges::find(origin.attributes, name, &Attribute::name) == origin.attributes.end())
       origin.attributes.push_back(dice_.pick<Attribute>({{name, 0}, {name, 0}, {name, 0.0}, {name, Ints{1, 1}}}));
     auto& value = std::ranges::find(origin.attributes, name, &Attribute::name)->value;
@@ -212,8 +214,9 @@ bool is_refused(const std::function<void()>& body) {
 
 std::vector<fs::path> case_folders() {
   const char* wanted = std::getenv("ORTX_TEST_CASES");  // NOLINT(concurrency-mt-unsafe)
+  const char* other = std::getenv("ORTX_TEST_CASE_FOLDER");  // NOLINT(concurrency-mt-unsafe)
   std::vector<fs::path> folders;
-  for (const auto& entry : fs::directory_iterator(fs::path(ORTX_ONNX_TEST_DATA) / "node")) {
+  for (const auto& entry : fs::directory_iterator(other ? other : ORTX_ONNX_TEST_DATA "/node")) {
     const fs::path& folder = entry.path();
     const std::string name = folder.filename();
     // An expanded case repeats operators that have cases of their own.
