@@ -251,6 +251,8 @@ class Importer {
       throw ModelError("the model declares no opset of ai.onnx, which node \"{}\" needs; is the file truncated?",
                        origin.name);
     call.opset = opset == scope.frame.opsets.end() ? 1 : opset->second;
+    // ONNX Runtime's optimiser writes this operator, with the same meaning, into models older than its schema.
+    if (origin.domain.empty() && origin.op == "LayerNormalization") call.opset = std::max(call.opset, 17);
     call.resolution = resolve_operator(operators_, origin.domain, origin.op, call.opset);
     origin.version = call.resolution.version;
     return call;

@@ -141,7 +141,8 @@ struct Loop {
     for (; trip < trips; ++trip) {
       if ((trip == 0 || may_stop) && read_number(state[1], runner) == 0) break;
       if ((may_stop ? trip : trips - 1) >= limits().loop_iterations)
-        throw ModelError("the loop does not end within the limit of {} iterations", limits().loop_iterations);
+        throw ModelError("the loop does not end within the limit of {} iterations (--max-loop-iterations)",
+                         limits().loop_iterations);
       state[0] = Tensor::of(DType::i64, {}, Ints{trip});
       Values results = runner.run_subgraph(0, state);
       std::move(results.begin(), results.begin() + std::ssize(state) - 1, state.begin() + 1);

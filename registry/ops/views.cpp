@@ -21,7 +21,8 @@ Ints int_list(const Inputs& inputs, size_t i, const std::optional<Ints>& attribu
 }
 
 Ints Transpose::order(int64_t rank) const {
-  Ints result = perm.empty() ? iota(rank) : normalize_axes(perm, rank);
+  Ints result =
+      perm.empty() ? iota(rank) : with_context([] { return "perm"; }, [&] { return normalize_axes(perm, rank); });
   if (perm.empty()) std::ranges::reverse(result);
   if (rank_of(result) != rank) throw ModelError("perm is {}, but the input has rank {}", describe(perm), rank);
   return result;

@@ -225,6 +225,13 @@ def test_subgraphs_and_functions(folder, model, expected):
     folder.gives(model, expected)
 
 
+def test_layer_normalization_from_before_its_opset(folder):
+    model = model_of("s = Sign(x) w = Constant<value = float {3}>() y = LayerNormalization<epsilon = 0.0>(s, w)")
+    model.opset_import[0].version = 12
+    np.save(folder.path / "x.npy", np.float32([[5, -1, 2, -7]] * 2))
+    folder.gives(model, np.float32([[3, -3, 3, -3]] * 2))
+
+
 def test_function_overloads(folder):
     model = model_of("y = local.F(x)", "F (a) => (b) { b = Abs(a) }", "F (a) => (b) { b = Neg(a) }")
     model.functions[1].overload = model.graph.node[0].overload = "negate"

@@ -8,6 +8,7 @@
 
 #include <cmath>
 #include <csignal>
+#include <fstream>
 #include <functional>
 
 #include "engine/files/atomic_write.h"
@@ -182,13 +183,19 @@ bool is_refused(const std::function<void()>& body) {
   }
 }
 
+// A mutant that gets past the limits must not take the machine with it.
+void cap_memory() {
+  rlim_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  const rlim_t bytes = pages * sysconf(_SC_PAGESIZE) + (rlim_t{3} << 29);
+  const rlimit cap{bytes, bytes};
+  setrlimit(RLIMIT_AS, &cap);
+}
+
 [[noreturn]] void run_mutants(const fs::path& folder, const fs::path& scratch, int64_t end, Progress& progress) {
   limits() = {.tensor_bytes = 1 << 22, .loop_iterations = 100};
   for (const int signal : {SIGSEGV, SIGABRT, SIGFPE, SIGILL}) std::signal(signal, SIG_DFL);  // doctest's own handlers.
-#ifndef __SANITIZE_ADDRESS__
-  const rlimit memory{1 << 30, 1 << 30};
-  setrlimit(RLIMIT_DATA, &memory);
-#endif
+  cap_memory();
   try {
     const Case original = load_case(folder);
     for (; progress.seed < end; ++progress.seed) {
@@ -237,6 +244,7 @@ TEST_CASE("mutated models never crash" * doctest::skip(!fs::exists(ORTX_ONNX_TES
   all_schemas();  // Read once, not in every child.
   for (const fs::path& folder : case_folders())
     for (progress.seed = first; progress.seed < end; ++progress.seed) {
+      std::fflush(stdout);  // Or each child would print it again.
       const pid_t child = fork();
       REQUIRE(child >= 0);
       if (child == 0) run_mutants(folder, scratch.path(), end, progress);
