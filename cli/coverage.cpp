@@ -90,7 +90,11 @@ class CoverageRun {
 
   void add_model(const fs::path& path) {
     Progress::show(path.string());
-    const auto importer = [&](const ImportOptions& options) { return import_model(path, operator_table(), options); };
+    const auto importer = [&](ImportOptions options) {
+      options.max_nesting = options_.import.max_nesting;
+      options.max_nodes = options_.import.max_nodes;
+      return import_model(path, operator_table(), options);
+    };
     coverage::Analysis analysis(importer, options_.opset, sizes_);
     ModelCoverage model{.path = path.string()};
     for (const auto& runtime : runtimes_) model.results.push_back({analysis.on(*runtime)});

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "engine/graph/attributes.h"
+#include "engine/onnx/import.h"
 
 namespace ortx::cli {
 
@@ -11,6 +11,7 @@ struct CoverageOptions {
   Strings dims;
   std::optional<int> opset;
   std::string baseline;
+  ImportOptions import;
   bool no_cudnn = false;
   bool all = false;
   Format format = Format::text;

@@ -212,6 +212,7 @@ class CommandLine {
     add_list(app, "--dim", "NAME=SIZE", "The size of a named dimension, for the bytes of copies", coverage_.dims);
     add_text(app, "--baseline", "FILE", "Fail only on gaps that this earlier JSON report lacks", coverage_.baseline);
     add_switch(app, "--all", "Name every node, not only the first few of each operator", coverage_.all);
+    add_limit_flags(app, coverage_.import);
   }
 
   void add_ops() {

@@ -10,6 +10,10 @@ file(GLOB onnx_test_data ${CMAKE_PREFIX_PATH}/lib/python3.*/site-packages/onnx/b
 list(POP_BACK onnx_test_data onnx_test_data_folder)
 set_source_files_properties(properties/mutation_test.cpp PROPERTIES
   COMPILE_DEFINITIONS ORTX_ONNX_TEST_DATA="${onnx_test_data_folder}")
+set_source_files_properties(coverage/agreement_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS ORTX_ONNX_TEST_DATA="${onnx_test_data_folder}")
+set_source_files_properties(coverage/tables_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS ORTX_EXAMPLE_MODELS="${PROJECT_SOURCE_DIR}/models")
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_executable(ortx-tests)
