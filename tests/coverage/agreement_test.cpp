@@ -1,6 +1,7 @@
 // Coverage must say of every node what the planner then does with it.
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "cuda_ops/kernel.h"
@@ -124,7 +125,6 @@ std::map<Status, int64_t> check_suite(const KernelTable& kernels) {
 TEST_CASE("coverage and the planner agree on every node of ONNX's test models") {
   std::map<Status, int64_t> seen = check_suite(cuda::kernel_table());
   for (const Status status : {Status::cuda, Status::host, Status::cpu, Status::unsupported}) CHECK(seen[status] > 0);
-  INFO(fmt::format("{}", seen));
 
   // ortx's own table leaves only strings to the CPU, so every third operator's kernels are taken away.
   std::vector<KernelEntry> entries = cuda::kernel_table().entries();

@@ -1,6 +1,8 @@
 // Kernel tables with planted faults: coverage and the validator must each find theirs.
 #include <doctest/doctest.h>
 
+#include <algorithm>
+
 #include "cuda_ops/kernel.h"
 #include "registry/coverage/analysis.h"
 #include "registry/runtimes/own_table.h"
