@@ -35,6 +35,8 @@ std::string summarise(Types types) {
   const bool sequences = std::ranges::any_of(types, &Type::sequence);
   const bool optionals = std::ranges::any_of(types, &Type::optional);
   std::erase_if(types, [](const Type& type) { return !type.is_tensor(); });
+  std::ranges::stable_sort(types, {},
+                           [](const Type& t) { return std::pair(info(t.element).category, -bits_of(t.element)); });
   Strings names = names_of(types);
   if (sequences) names.emplace_back("sequences");
   if (optionals) names.emplace_back("optionals");

@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <cstring>
 
+#include "cuda_ops/cuda_device.h"
 #include "cuda_ops/kernel.h"
 #include "engine/graph/reference.h"
 #include "engine/plan/execution.h"
 #include "registry/coverage/analysis.h"
+#include "tests/devices/backends.h"
 
 namespace ortx::test {
 namespace {
@@ -57,6 +59,7 @@ class ReferenceStream final : public Stream {
   std::set<const Origin*>& compiled_;
 };
 
+// Covers what the CUDA device covers, as far as `kernels` does too.
 class ReferenceDevice final : public Device {
  public:
   explicit ReferenceDevice(const KernelTable& kernels) : kernels_(kernels) {}
@@ -64,7 +67,8 @@ class ReferenceDevice final : public Device {
   std::string id() const override { return "reference"; }
   std::string name() const override { return id(); }
   Verdict covers(const Graph& graph, const Node& node) const override {
-    return node.derived ? yes() : kernels_.covers(graph, node);
+    const Verdict verdict = gpu_->covers(graph, node);
+    return verdict && !node.derived ? kernels_.covers(graph, node) : verdict;
   }
   std::unique_ptr<Stream> open_stream() override { return std::make_unique<ReferenceStream>(compiled); }
   int64_t bytes_in_use() const override { return 0; }
@@ -73,6 +77,7 @@ class ReferenceDevice final : public Device {
 
  private:
   const KernelTable& kernels_;
+  std::shared_ptr<Device> gpu_ = cuda::make_device(dry_backend(90, Compile::nothing));
 };
 
 // Nodes that no run can miss: those of the main graph on which an output depends.
@@ -105,10 +110,10 @@ void check_case(const fs::path& folder, const KernelTable& kernels, std::map<Sta
     const bool fell_back = std::ranges::count(execution.stats().fallbacks, node.node, &Fallback::node) > 0;
     if (node.status != Status::cpu)
       CHECK(!fell_back);
-    else if (needed.contains(node.node.get()))
+    else if (needed.contains(node.node.get()) && &kernels == &cuda::kernel_table())
       CHECK(fell_back);
     if (node.status == Status::cpu) CHECK(!device->compiled.contains(node.node.get()));
-    ++seen[node.status];
+    if (node.status != Status::cpu || fell_back) ++seen[node.status];
   }
 }
 
@@ -126,7 +131,9 @@ TEST_CASE("coverage and the planner agree on every node of ONNX's test models") 
   std::map<Status, int64_t> seen = check_suite(cuda::kernel_table());
   for (const Status status : {Status::cuda, Status::host, Status::cpu, Status::unsupported}) CHECK(seen[status] > 0);
 
-  // ortx's own table leaves only strings to the CPU, so every third operator's kernels are taken away.
+  // ortx's own table leaves only strings to the CPU, so every third operator's kernels are taken away. A few of
+  // those nodes then neither fall back nor reach the device: they follow an input whose value a shape rule read, and
+  // fold.
   std::vector<KernelEntry> entries = cuda::kernel_table().entries();
   std::erase_if(entries, [](const KernelEntry& entry) {
     return entry.op.size() % 3 == 0 && !operator_table().find(entry.domain, entry.op)->rules.is_control;
