@@ -5,6 +5,7 @@
 
 #include "cli/bench.h"
 #include "cli/coverage.h"
+#include "cli/doctor.h"
 #include "cli/flags.h"
 #include "cli/ops.h"
 #include "cli/report/terminal.h"
@@ -139,6 +140,8 @@ class CommandLine {
     add_test();
     add_bench();
     add_ops();
+    add_command("doctor", "Say what using the GPU needs, and what to do about what is missing",
+                [this] { return doctor_command(format_); });
   }
 
   ExitCode run(int argc, char** argv) {

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes the example models beside this script, or into the folder given. Their weights are random, from a fixed seed."""
+"""Writes the example models beside this script, or into the folder given. Their weights are seeded random numbers."""
 
 import sys
 from collections.abc import Callable, Sequence

@@ -20,6 +20,6 @@ add_executable(ortx-tests)
 target_link_libraries(ortx-tests PRIVATE ${ORTX_CORE} ortx_tests_devices ortx_tests)
 
 # Linking the sanitizer is enough for the emulated kernels to be compiled with it.
-add_executable(ortx-emulated tools/emulated_device.cpp)
+add_executable(ortx-emulated tools/emulated_device.cpp tools/faulty_device.cpp)
 target_link_libraries(ortx-emulated PRIVATE ${ORTX_CORE} ortx_cli ortx_tests_devices)
 target_link_options(ortx-emulated PRIVATE -fsanitize=address)

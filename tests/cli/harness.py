@@ -44,7 +44,9 @@ class Cli:
     def __call__(self, *arguments, code=0, env=None):
         words = [self.save(word) if isinstance(word, onnx.ModelProto) else str(word) for word in arguments]
         program = EMULATED if {"faulty", "emulated"} & set(words) else ORTX
-        result = subprocess.run([program, *words], cwd=self.folder, capture_output=True, text=True, env=env, timeout=300)
+        result = subprocess.run(
+            [program, *words], cwd=self.folder, capture_output=True, text=True, env=env, timeout=300
+        )
         assert result.returncode == code, result.stdout + result.stderr
         return result
 

@@ -122,7 +122,9 @@ def test_audio(cli):
 
 
 def test_weights_size_the_axes_that_they_meet(cli):
-    graph = "(float[?,?,?,?] image, float[n,k] rows) => (float[] a, float[] b) { a = Conv(image, w) b = MatMul(rows, m) }"
+    graph = (
+        "(float[?,?,?,?] image, float[n,k] rows) => (float[] a, float[] b) { a = Conv(image, w) b = MatMul(rows, m) }"
+    )
     values = cli.inputs(model(graph, w=np.ones((1, 2, 1, 1), np.float32), m=np.ones((5, 3), np.float32)))
     assert (values["image"].shape, values["rows"].shape) == ((1, 2, 224, 224), (1, 5))
 

@@ -33,7 +33,8 @@ class FaultyProgram final : public Program {
   }
 
   Tensors run(const Tensors& inputs) override {
-    for (size_t i = 0; i < inputs.size(); ++i) graph_.values[graph_.inputs[i]].known = seen_from(Place::host, inputs[i]);
+    for (size_t i = 0; i < inputs.size(); ++i)
+      graph_.values[graph_.inputs[i]].known = seen_from(Place::host, inputs[i]);
     for (const Node& node : graph_.nodes) run_node(node);
     Tensors outputs;
     for (const ValueId id : graph_.outputs) outputs.push_back(seen_from(Place::device, graph_.tensor(id)));
@@ -80,7 +81,8 @@ struct FaultyDevice final : Device {
   int64_t bytes_in_use() const override { return 0; }
 };
 
-ORTX_AT_START(cli::register_device("faulty", [](const cuda::DeviceOptions&) { return std::make_shared<FaultyDevice>(); }));
+ORTX_AT_START(cli::register_device("faulty",
+                                   [](const cuda::DeviceOptions&) { return std::make_shared<FaultyDevice>(); }));
 
 }  // namespace
 }  // namespace ortx::test
