@@ -60,7 +60,8 @@ ImageAxes image_axes(const Shape& shape) {
   if (rank < 2) throw ModelError("an image has 2 or more axes, but the input has {}", rank);
   if (rank == 2) return {std::nullopt, 0};
   const int64_t first = shape[rank - 3];
-  if (!is_channel_count(first) && is_channel_count(shape.back())) return {rank - 1, rank - 3};
+  if (first != 3 && (shape.back() == 3 || (!is_channel_count(first) && is_channel_count(shape.back()))))
+    return {rank - 1, rank - 3};
   if (first == 0 || is_channel_count(first)) return {rank - 3, rank - 2};
   throw ModelError("an image has 1, 3 or 4 channels, before or after its height and width, but the input has {}",
                    first);

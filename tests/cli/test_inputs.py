@@ -65,7 +65,7 @@ def test_a_string_literal(cli):
         (["--input", "z=1"], 'no input "z"; it has "x"'),
         (["--shape", "x=1x3"], "has the shape [n,2], but was given [1,3]"),
         (["--shape", "x=-1x2"], "not a shape"),
-        (["--shape", "x=9223372036854775807x2"], "too large"),
+        (["--shape", "x=9223372036854775807x2"], "overflows"),
         (["--dim", "m=1"], 'no named dimension "m"; it has "n"'),
         (["--shape", "x=1x2", "--dim", "n=2"], "already given the size 1"),
         (["--range", "x=5:1"], "the lower first"),
