@@ -241,7 +241,10 @@ struct GroupQueryAttention {
         inputs.has(kQueryLengths) ? per_sequence(graph, kQueryLengths, "query_seqlens") : graph.ints({count});
     const ValueId cached = with_scalar(graph, "Max", graph.add("Sub", {lengths, added}), 0);
     const ValueId positions = positions_from(graph, cached, count);
-    const ValueId turns = inputs.has(kPositions) ? graph.input(kPositions) : positions;
+    ValueId turns = inputs.has(kPositions) ? graph.input(kPositions) : positions;
+    if (inputs.has(kPositions) && count == total &&
+        !inputs.has(kQueryLengths))  // A first prompt counts from the first.
+      turns = positions_from(graph, graph.reshape(graph.slice(graph.reshape(turns, {-1}), 0, 0, 1), {1, 1}), count);
 
     const ValueId keys = present(graph, kPastKey, prepared(graph, key, kKeyNorm, turns), cached, total);
     const ValueId values = present(graph, kPastValue, value, cached, total);

@@ -197,6 +197,50 @@ struct MatMulIntegerToFloat {
   }
 };
 
+// An LSTM with 8-bit weights, stored transposed. ONNX Runtime rounds the input and each hidden state to 8 bits as
+// well; here only the input is rounded, so the recurrence is the more exact one.
+struct DynamicQuantizeLstm {
+  static constexpr std::string_view kName = "DynamicQuantizeLSTM";
+  static constexpr size_t kLstmInputs = 8;  // Then a scale and a zero point for W, and for R.
+  OpPtr lstm;
+
+  static DynamicQuantizeLstm bind(Attributes& attributes, int) {
+    return {operator_table().find({}, "LSTM")->bind("LSTM", attributes, 7)};
+  }
+  Types types(const Types& inputs) const {
+    const DTypeSet real{DType::f32};
+    check_types(inputs, {real,
+                         kByteTypes,
+                         kByteTypes,
+                         real,
+                         {DType::i32},
+                         real,
+                         real,
+                         real,
+                         real,
+                         {type_of(inputs, 1).element},
+                         real,
+                         {type_of(inputs, 2).element}});
+    return Types(3, type_of(inputs, 0));
+  }
+  static ValueId weights(Composer& graph, size_t i) {
+    const Shape shape = require_shape(graph.inputs(), i, "W or R", Shape(3, kAnySize));
+    const auto parameter = [&](size_t k) {
+      const bool per_gate = graph.inputs()[k].rank() == 2;
+      require_shape(graph.inputs(), k, "a scale or zero point", per_gate ? Shape{shape[0], shape[2]} : Shape{shape[0]});
+      return graph.reshape(graph.input(k), {shape[0], 1, per_gate ? shape[2] : 1});
+    };
+    const size_t scale = kLstmInputs + 2 * (i - 1);
+    return graph.transpose(dequantize(graph, graph.input(i), parameter(scale), parameter(scale + 1)), {0, 2, 1});
+  }
+  ValueIds compose(Composer& graph) const {
+    const ValueIds x = graph.add("DynamicQuantizeLinear", {graph.input(0)}, {}, 3);
+    ValueIds operands{dequantize(graph, x[0], x[1], x[2]), weights(graph, 1), weights(graph, 2)};
+    while (operands.size() < kLstmInputs) operands.push_back(graph.input(operands.size()));
+    return graph.add(lstm, operands, 3);
+  }
+};
+
 }  // namespace
 
 void ExpandCodes::reference(const Inputs& inputs, Outputs& outputs) const {
@@ -226,6 +270,7 @@ void ExpandCodes::reference(const Inputs& inputs, Outputs& outputs) const {
 ORTX_OP(MatMulNBits, "MatMulNBits", {1}, kMicrosoftDomain);
 ORTX_OP(GatherBlockQuantized, "GatherBlockQuantized", {1}, kMicrosoftDomain);
 ORTX_OP(DynamicQuantizeMatMul, "DynamicQuantizeMatMul", {1}, kMicrosoftDomain);
+ORTX_OP(DynamicQuantizeLstm, "DynamicQuantizeLSTM", {1}, kMicrosoftDomain);
 ORTX_OP(MatMulIntegerToFloat, "MatMulIntegerToFloat", {1}, kMicrosoftDomain);
 
 }  // namespace ortx

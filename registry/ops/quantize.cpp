@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "registry/ops/conv.h"
+#include "registry/ops/matmul.h"
 #include "registry/ops/operands.h"
 
 namespace ortx {
@@ -66,6 +67,19 @@ ValueId spread_over_matrix(Composer& graph, ValueId parameter, ValueId matrix, S
 ValueId centred_matrix(Composer& graph, const QuantizedMatrix& matrix, Side side) {
   return centred(graph, matrix.values, spread_over_matrix(graph, matrix.zero_point, matrix.values, side));
 }
+
+// MatMul of centred operands. Their sums are exact in double, where the reference multiplies many times faster.
+struct CentredProduct {
+  static constexpr std::string_view kName = "CentredProduct";
+
+  Types types(const Types& inputs) const { return {inputs[0]}; }
+  Shapes shapes(const Inputs& inputs) const { return MatMul{}.shapes(inputs); }
+  void reference(const Inputs& inputs, Outputs& outputs) const {
+    const auto real = [&](size_t i) { return Tensor::of(DType::f64, inputs.shape(i), inputs[i].to<double>()); };
+    outputs[0].assign(make_op(MatMul{})->evaluate(Tensors{real(0), real(1)}, {DType::f64})[0].to<double>());
+  }
+  ValueIds compose(Composer& graph) const { return {graph.add("MatMul", {graph.input(0), graph.input(1)})}; }
+};
 
 struct QuantizeLinear {
   static constexpr std::string_view kName = "QuantizeLinear";
@@ -151,8 +165,9 @@ struct MatMulInteger {
   static MatMulInteger bind(Attributes&, int) { return {}; }
   Types types(const Types&) const { return {DType::i32}; }
   ValueIds compose(Composer& graph) const {
-    return {graph.add("MatMul", {centred_matrix(graph, {graph.input(0), graph.input(2)}, Side::left),
-                                 centred_matrix(graph, {graph.input(1), graph.input(3)}, Side::right)})};
+    return {
+        graph.add(make_op(CentredProduct{}), {centred_matrix(graph, {graph.input(0), graph.input(2)}, Side::left),
+                                              centred_matrix(graph, {graph.input(1), graph.input(3)}, Side::right)})};
   }
 };
 
@@ -232,7 +247,7 @@ ValueId quantized_product(Composer& graph, const QuantizedMatrix& a, const Quant
     left = graph.cast(left, DType::f32);
     right = graph.cast(right, DType::f32);
   }
-  const ValueId sums = graph.cast(graph.add("MatMul", {left, right}), DType::f32);
+  const ValueId sums = graph.cast(graph.add(make_op(CentredProduct{}), {left, right}), DType::f32);
   const ValueId a_scale = graph.cast(spread_over_matrix(graph, a.scale, a.values, Side::left), DType::f32);
   ValueId scale = with_optional(graph, "Mul", a_scale, spread_over_matrix(graph, b.scale, b.values, Side::right));
   // A product with a vector lacks that vector's axis, so the scales must lose it too.

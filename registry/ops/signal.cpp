@@ -19,7 +19,9 @@ using Complexes = std::vector<Complex>;
 constexpr int64_t kLargestRadix = 128;
 constexpr DTypeSet kWindowTypes = kFloatTypes | kIntegerTypes;
 
+// Half a turn is exact, so that the last bin of a real signal is real, and its phase does not hang on a rounding error.
 Complex unit_turn(int64_t numerator, int64_t denominator) {
+  if (2 * numerator == denominator) return -1;
   return std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(numerator) / static_cast<double>(denominator));
 }
 
