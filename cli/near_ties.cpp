@@ -31,7 +31,12 @@ Ties count_ties(const Tensor& actual, const Tensor& expected, const Tensor& scor
   if (actual.size() == 0) return ties;
   const Rows rows = rows_along(scores.shape(), normalize_axis(axis, scores.rank()));
   const int64_t kept = actual.size() / rows.count();
-  const double atol = tolerance.atol + tolerance.rms_share * summarize(scores).rms;
+  // Scores often lie close together far from zero, where the tolerance of an output would call any two a tie. So this
+  // takes their spread in place of their RMS, and a relative part of only a few units in the last place.
+  const Summary summary = summarize(scores);
+  const double spread = std::sqrt(std::max(0.0, summary.rms * summary.rms - summary.mean * summary.mean));
+  const double atol = tolerance.atol + tolerance.rms_share * spread;
+  const double rtol = tolerance.rtol / 8;
   for (int64_t i = 0; i < actual.size(); ++i) {
     if (actual.at<int64_t>(i) == expected.at<int64_t>(i)) continue;
     ++ties.differing;
@@ -41,7 +46,7 @@ Ties count_ties(const Tensor& actual, const Tensor& expected, const Tensor& scor
       return index >= 0 && index < rows.length ? scores.at<double>(start + index * rows.inner) : std::nan("");
     };
     const double gap = std::abs(score(actual) - score(expected));
-    if (gap <= atol + tolerance.rtol * std::abs(score(expected))) ++ties.near;
+    if (gap <= atol + rtol * std::abs(score(expected))) ++ties.near;
     if (std::isnan(gap) || gap > ties.largest_gap) ties.largest_gap = gap;
   }
   return ties;

@@ -16,7 +16,7 @@ std::vector<std::optional<Ranking>> find_rankings(const Graph& graph);
 
 struct Ties {
   int64_t differing = 0;
-  int64_t near = 0;  // Those whose two scores are within the tolerance of each other.
+  int64_t near = 0;  // Those whose two scores are close enough for rounding to swap them.
   double largest_gap = 0;
 };
 

@@ -13,31 +13,45 @@
 namespace ortx::cli {
 namespace {
 
-// `results` are the device's outputs, then its random draws. `graph` takes those draws after the model's inputs.
-void check_against_reference(RunReport& report, Graph graph, const Values& results, const Tolerance& tolerance) {
+// What the reference makes of one output.
+struct Truth {
+  Value value;
+  std::optional<Ranking> ranking;
+  Value scores;  // Those that the output ranks, if it does.
+};
+
+// `graph` takes the device's random draws after the model's inputs.
+std::vector<Truth> ask_reference(RunReport& report, Graph graph, std::span<const Value> draws) {
   Values inputs = report.header.feed.inputs;
-  inputs.insert(inputs.end(), results.begin() + std::ssize(report.outputs), results.end());
+  inputs.insert(inputs.end(), draws.begin(), draws.end());
   const std::vector<std::optional<Ranking>> rankings = find_rankings(*report.header.model.graph);
   for (const std::optional<Ranking>& ranking : rankings) graph.outputs.push_back(ranking ? ranking->scores : kNoValue);
 
   const Progress progress("running the reference");
   const Stopwatch stopwatch;
-  const Values expected = with_context([] { return "the reference"; }, [&] { return run_reference(graph, inputs); });
+  const Values values = with_context([] { return "the reference"; }, [&] { return run_reference(graph, inputs); });
   report.reference_ms = stopwatch.milliseconds();
 
-  for (size_t i = 0; i < report.outputs.size(); ++i) {
-    Check check{"reference", compare_values(results[i], expected[i], tolerance)};
-    if (const std::optional<Ranking>& ranking = rankings[i]; ranking && check.comparison.out_of_tolerance > 0)
-      check.ties = count_ties(results[i].tensor(), expected[i].tensor(), expected[rankings.size() + i].tensor(),
-                              ranking->axis, tolerance);
-    report.outputs[i].checks.push_back(check);
-  }
+  std::vector<Truth> truths;
+  for (size_t i = 0; i < rankings.size(); ++i) truths.push_back({values[i], rankings[i], values[rankings.size() + i]});
+  return truths;
 }
 
-void check_against_data(RunReport& report, const Tolerance& tolerance) {
-  for (size_t i = 0; i < report.outputs.size(); ++i)
-    if (const std::optional<Value>& expected = report.header.feed.expected[i])
-      report.outputs[i].checks.push_back({"data", compare_values(report.outputs[i].value, *expected, tolerance)});
+// `truths` is empty if the reference did not run.
+void check_outputs(RunReport& report, const std::vector<Truth>& truths, const Tolerance& tolerance) {
+  for (size_t i = 0; i < report.outputs.size(); ++i) {
+    OutputReport& output = report.outputs[i];
+    const auto check_against = [&](std::string_view source, const Value& expected) {
+      Check& check = output.checks.emplace_back(source, compare_values(output.value, expected, tolerance));
+      if (truths.empty() || !truths[i].ranking || check.comparison.out_of_tolerance == 0) return;
+      const auto& [value, ranking, scores] = truths[i];
+      if (value.tensor().size() != expected.tensor().size()) return;
+      check.ties = count_ties(output.value.tensor(), expected.tensor(), scores.tensor(), ranking->axis, tolerance);
+      check.excused = report.header.precision != Precision::model && check.ties->near == check.ties->differing;
+    };
+    if (!truths.empty()) check_against("reference", truths[i].value);
+    if (const std::optional<Value>& expected = report.header.feed.expected[i]) check_against("data", *expected);
+  }
 }
 
 // Agreement on such an output says little.
@@ -85,8 +99,10 @@ RunReport run_and_compare(const RunOptions& options) {
   const Tolerance tolerance = overridden(default_tolerance(*model.graph, header.precision), options.rtol, options.atol);
   for (const auto& node : draws.nodes)
     print_note(fmt::format("{} is random: the reference takes its result from the device", describe(*node)));
-  if (uses_reference) check_against_reference(report, std::move(draws.following), results, tolerance);
-  if (!options.no_compare) check_against_data(report, tolerance);
+  std::vector<Truth> truths;
+  if (uses_reference)
+    truths = ask_reference(report, std::move(draws.following), std::span(results).subspan(model.outputs.size()));
+  if (!options.no_compare) check_outputs(report, truths, tolerance);
   return report;
 }
 

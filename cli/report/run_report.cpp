@@ -37,8 +37,9 @@ void print_check(const Check& check) {
   const Comparison& comparison = check.comparison;
   const std::string errors = describe_errors(comparison);
   if (comparison.ok()) return print_field("", fmt::format("matches the {}: {}", check.against, errors));
-  print_field("", fmt::format("DIFFERS from the {}: {}", check.against, describe(comparison)));
-  if (!errors.empty()) print_field("", errors);
+  print_field("", fmt::format("{} the {}: {}", check.excused ? "but for near ties, matches" : "DIFFERS from",
+                              check.against, describe(comparison)));
+  if (!errors.empty() && !check.ties) print_field("", errors);
   if (check.ties) print_field("", describe(*check.ties));
 }
 
@@ -56,7 +57,7 @@ void add_check(Json& json, const Check& check) {
   const Comparison& comparison = check.comparison;
   const bool measured = comparison.mismatch.empty();
   json.set("against", check.against);
-  json.set("ok", comparison.ok());
+  json.set("ok", check.ok());
   json.set("max_abs_error", measured ? Json(comparison.absolute.error) : Json());
   json.set("reason", describe(comparison));
   if (!measured) return;
@@ -82,7 +83,7 @@ Json output_json(const Port& port, const OutputReport& output) {
   }
   if (output.checks.empty()) return json;
   // The output's own keys hold its first failed check, or else its first.
-  const auto failed = std::ranges::find_if(output.checks, [](const Check& check) { return !check.comparison.ok(); });
+  const auto failed = std::ranges::find_if_not(output.checks, &Check::ok);
   add_check(json, failed != output.checks.end() ? *failed : output.checks.front());
   Json checks = Json::array();
   for (const Check& check : output.checks) {
@@ -96,9 +97,7 @@ Json output_json(const Port& port, const OutputReport& output) {
 
 }  // namespace
 
-bool OutputReport::ok() const {
-  return std::ranges::all_of(checks, [](const Check& check) { return check.comparison.ok(); });
-}
+bool OutputReport::ok() const { return std::ranges::all_of(checks, &Check::ok); }
 
 bool RunReport::compared() const {
   return std::ranges::any_of(outputs, [](const OutputReport& output) { return !output.checks.empty(); });

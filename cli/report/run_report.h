@@ -12,6 +12,9 @@ struct Check {
   std::string_view against;  // "reference" or "data"
   Comparison comparison;
   std::optional<Ties> ties;
+  bool excused = false;  // Only near ties differ, in a precision that the user lowered.
+
+  bool ok() const { return excused || comparison.ok(); }
 };
 
 struct OutputReport {

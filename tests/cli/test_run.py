@@ -118,6 +118,13 @@ def test_near_ties(cli, ranking, last, near):
     assert ("is a near tie" if near else "not near ties") in cli(*flags, code=1).stdout
 
 
+@pytest.mark.parametrize(("last", "code"), [(99.9, 0), (99.1, 1)])
+def test_a_lowered_precision_excuses_only_near_ties(cli, last, code):
+    ranked = model("(float[2] x) => (int64[] i) { drift = Abs(x) i = ArgMax(drift) }")
+    report = cli.json("run", ranked, "--device", "faulty", "--precision", "fp16", "--input", f"100,{last}", code=code)
+    assert report["outputs"][0]["out_of_tolerance"] == 1
+
+
 def test_the_reference_takes_the_devices_draws(cli):
     noisy = model("(float[64] x) => (float[64] y) { noise = RandomNormalLike(x) y = Add(x, noise) }")
     result = cli("run", noisy, "--device", "emulated")
