@@ -17,7 +17,7 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(doctest REQUIRED)
 find_library(RE2_LIBRARY re2 REQUIRED)
-find_library(ZIP_LIBRARY zip REQUIRED)
+find_library(MINIZ_LIBRARY miniz REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 find_library(PNG_LIBRARY png16 REQUIRED)
 find_library(JPEG_LIBRARY turbojpeg REQUIRED)
@@ -27,7 +27,7 @@ include(cmake/layers.cmake)
 
 # Each layer is optimised only as far as its speed matters, which keeps a clean build short.
 ortx_layer(engine -O2 EXCLUDE engine/onnx)
-target_link_libraries(ortx_engine PUBLIC fmt::fmt spdlog::spdlog Threads::Threads PRIVATE ${ZIP_LIBRARY})
+target_link_libraries(ortx_engine PUBLIC fmt::fmt spdlog::spdlog Threads::Threads PRIVATE ${MINIZ_LIBRARY})
 
 ortx_layer(engine/onnx -O1 USES engine)
 target_link_libraries(ortx_engine_onnx PRIVATE ONNX::onnx protobuf::libprotobuf)

@@ -14,7 +14,7 @@ dependencies:
   - doctest
   - nlohmann_json
   - eigen
-  - libzip
+  - miniz
   - libutf8proc
   - re2
   - xxhash
@@ -32,6 +32,7 @@ dependencies:
   - cuda-cudart-dev
   - pytest
   - clang-tools=22
+  - clang-22  # The built-in headers that clang-tidy needs.
   - ruff
   - mypy
   - pip

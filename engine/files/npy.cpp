@@ -1,6 +1,6 @@
 #include "engine/files/npy.h"
 
-#include <zip.h>
+#include <miniz/miniz.h>
 
 #include <algorithm>
 #include <bit>
@@ -221,40 +221,37 @@ Tensor decode(const std::shared_ptr<std::byte>& file, size_t file_size, DType wa
   return gather_strided(stored, Layout::dense(stored.shape()).permuted(reversed));
 }
 
-Tensor read_member(zip_t* archive, const zip_stat_t& member, DType wanted) {
-  if (member.size > std::numeric_limits<int64_t>::max()) throw ModelError("its size overflows 64 bits");
-  const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(archive, member.index, 0), zip_fclose);
-  if (!file) throw ModelError("cannot unpack it: {}", zip_strerror(archive));
-  const Tensor bytes(DType::u8, {static_cast<int64_t>(member.size)});
-  // The checksum is tested only by a read that meets the end.
-  char extra = 0;
-  if (zip_fread(file.get(), bytes.bytes(), member.size) != bytes.size() || zip_fread(file.get(), &extra, 1) != 0)
-    throw ModelError("the archive is corrupt: {}", zip_file_strerror(file.get()));
-  return decode(bytes.storage(), member.size, wanted);
+const char* last_error(mz_zip_archive& archive) { return mz_zip_get_error_string(mz_zip_get_last_error(&archive)); }
+
+Tensor read_member(mz_zip_archive& archive, const mz_zip_archive_file_stat& member, DType wanted) {
+  const size_t size = member.m_uncomp_size;
+  if (size > std::numeric_limits<int64_t>::max()) throw ModelError("its size overflows 64 bits");
+  if (member.m_is_supported == 0) throw ModelError("it is encrypted, or compressed in a way that NumPy does not use");
+  const Tensor bytes(DType::u8, {static_cast<int64_t>(size)});
+  if (mz_zip_reader_extract_to_mem(&archive, member.m_file_index, bytes.bytes(), size, 0) == 0)
+    throw ModelError("the archive is corrupt: {}", last_error(archive));
+  return decode(bytes.storage(), size, wanted);
 }
 
 std::map<std::string, Tensor> read_archive(const MappedFile& file, const std::map<std::string, DType>& wanted) {
   require_contents(file.text());
-  zip_error_t error;
-  zip_error_init(&error);
-  const std::unique_ptr<zip_error_t, void (*)(zip_error_t*)> error_owner(&error, zip_error_fini);
-  zip_source_t* source = zip_source_buffer_create(file.text().data(), file.size(), 0, &error);
-  const std::unique_ptr<zip_t, void (*)(zip_t*)> archive(zip_open_from_source(source, ZIP_RDONLY, &error), zip_discard);
-  if (!archive) {
-    zip_source_free(source);
-    throw ModelError("this is not an .npz file, or it is truncated: {}", zip_error_strerror(&error));
-  }
+  mz_zip_archive archive{};
+  if (mz_zip_reader_init_mem(&archive, file.text().data(), file.size(), 0) == 0)
+    throw ModelError("this is not an .npz file, or it is truncated: {}", last_error(archive));
+  const std::unique_ptr<mz_zip_archive, mz_bool (*)(mz_zip_archive*)> owner(&archive, mz_zip_reader_end);
   std::map<std::string, Tensor> arrays;
-  for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
-    zip_stat_t member;
-    if (zip_stat_index(archive.get(), i, 0, &member) != 0)
-      throw ModelError("the archive is corrupt: {}", zip_strerror(archive.get()));
-    std::string name = member.name;
-    if (name.ends_with('/')) continue;
+  for (mz_uint i = 0; i < mz_zip_reader_get_num_files(&archive); ++i) {
+    mz_zip_archive_file_stat member;
+    if (mz_zip_reader_file_stat(&archive, i, &member) == 0)
+      throw ModelError("the archive is corrupt: {}", last_error(archive));
+    if (member.m_is_directory != 0) continue;
+    // The name in `member` is cut at 511 bytes. The length that miniz gives counts the closing NUL.
+    std::string name(mz_zip_reader_get_filename(&archive, i, nullptr, 0) - 1, '\0');
+    mz_zip_reader_get_filename(&archive, i, name.data(), name.size() + 1);
     if (name.ends_with(".npy")) name.resize(name.size() - 4);
     const DType type = wanted.contains(name) ? wanted.at(name) : DType::undefined;
     arrays[name] = with_context([&] { return fmt::format("array \"{}\"", name); },
-                                [&] { return read_member(archive.get(), member, type); });
+                                [&] { return read_member(archive, member, type); });
   }
   return arrays;
 }
