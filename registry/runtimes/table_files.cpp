@@ -194,7 +194,7 @@ RuntimeTable built_in_table(std::string_view version, std::span<const Schema> sc
     table.sort();
     return table;
   }
-  throw ModelError("onnxruntime {} is not built in, but {} are; scripts/onnxruntime/add_version.py makes its table",
+  throw ModelError("onnxruntime {} is not built in, but {} are; scripts/onnxruntime_gpu/add_version.py makes its table",
                    version, fmt::join(built_in_versions(), ", "));
 }
 

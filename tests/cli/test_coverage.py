@@ -103,7 +103,7 @@ RECURRENT = "(float[2,2,3] x, float[1,{0},3] w, float[1,{0},2] r, float[1,6] p) 
 TRANSPOSED = "(float[1,1,4,4] x, float[1,1,3,3] w) => (float[1,1,h,h] y) {{ y = ConvTranspose<{}>(x, w) }}"
 
 
-# The statuses are those that scripts/onnxruntime/record_placement.py finds on 1.30.0.
+# The statuses are those that scripts/onnxruntime_gpu/record_placement.py finds on 1.30.0.
 @pytest.mark.parametrize(
     ("graph", "opset", "status", "cause"),
     [
