@@ -1,7 +1,7 @@
 // What the threads of a warp, block or cluster do together. Not for portable kernels.
 #pragma once
 
-#include "cuda_ops/device/prelude.cuh"
+#include "cuda_ops/device/async.cuh"
 
 namespace ortx::device {
 
@@ -55,8 +55,7 @@ T group_sum(T value) {
 // The block's dynamic shared memory.
 template <class T>
 T* shared_memory() {
-  extern __shared__ __align__(16) u8 collective_shared_bytes[];
-  return reinterpret_cast<T*>(collective_shared_bytes);
+  return reinterpret_cast<T*>(dynamic_shared());
 }
 
 // Clusters need sm_90. These are templates so that older targets never compile them.

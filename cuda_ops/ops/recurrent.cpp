@@ -173,7 +173,7 @@ struct ClusterRecurrence {
     const Grid grid{.blocks = {kBlocks, ceil_div(settings.batch, slice), op.directions()},
                     .threads = size,
                     .cluster = {kBlocks, 1, 1}};
-    gpu.run(grid, {"ops/recurrent_fast.cuh", fmt::format("recurrence_in_cluster<{}, {}>", cell_arguments(op), size)},
+    gpu.run(grid, {"ops/recurrent_cluster.cuh", fmt::format("recurrence_in_cluster<{}, {}>", cell_arguments(op), size)},
             operands.arrays, settings, operands.initial_hidden, operands.initial_cell, static_cast<int>(slice));
     gpu.count_flops(2.0 * static_cast<double>(gpu.inputs()[0].size()) * static_cast<double>(settings.hidden));
   }

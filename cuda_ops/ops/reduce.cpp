@@ -63,7 +63,7 @@ PassPlan plan_columns(const Rows& rows, int64_t element_bytes, int64_t state_byt
   const int64_t ways = power_of_two_below(std::min(target.multiprocessors * 8 * kThreads / columns, rows.length / 4));
   // Narrow tiles spare a small input the second launch; a large one wants wide reads from memory.
   const bool large = bytes > (32 << 20);
-  const int64_t tile_bytes = large ? 512 : bytes > (1 << 20) ? 64 : 32;
+  const int64_t tile_bytes = large ? 512 : bytes > (8 << 20) ? 128 : bytes > (1 << 20) ? 64 : 32;
   const int64_t narrowest = std::min({tile_bytes / (width * element_bytes), power_of_two_above(columns), int64_t{32}});
   const int64_t height = std::min(ways, kThreads / narrowest);
   int64_t splits = ways / height;

@@ -45,7 +45,9 @@ struct Resize {
   size_t scales_input = 2;  // 1 before version 11, which has no region of interest.
 
   static Resize bind(std::string_view name, Attributes& attributes, int version);
-  Traits traits() const { return {.shape_inputs = {1, 2, 3}}; }
+  Traits traits() const {
+    return {.shape_inputs = {coordinates == Coordinates::tf_crop_and_resize ? 1 : scales_input, 2, 3}};
+  }
   Tensor outside_value(DType type) const;  // What the mode nearest gives outside the region of interest.
   // The axes that change, ascending. The output must not be empty.
   std::vector<Resampling> resamplings(const Inputs& inputs) const;

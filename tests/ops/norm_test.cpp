@@ -1,7 +1,7 @@
 // Softmax and the normalizations.
 #include <cmath>
 
-#include "tests/support/check.h"
+#include "tests/support/sketch.h"
 
 namespace ortx::test {
 namespace {
@@ -101,6 +101,20 @@ TEST_CASE("RMSNormalization") {
                                    random_norm("a transformer's rows", random(f16, {9, 576}), {576}, false)});
   check_op("SimplifiedLayerNormalization",
            {"by hand", 1, {no_epsilon()}, {x, scale}, {floats({1, 2}, {1, -14}), floats({1, 1}, {0.2})}});
+}
+
+TEST_CASE("Row operators on the slices of a fused product") {
+  Sketch s;
+  const ValueId fused = s.input({2, 9, 3, 40});
+  const auto heads = [&](int64_t first) { return s.transpose(s.slice(fused, 3, first, first + 16), {0, 2, 1, 3}); };
+  // The second slice starts between vectors.
+  for (const int64_t first : {8, 21}) {
+    s.graph.outputs.push_back(s.add("RMSNormalization", {heads(first), s.weights({16})}));
+    s.graph.outputs.push_back(s.add("RotaryEmbedding", {heads(first), s.weights({1, 9, 8}), s.weights({1, 9, 8})}));
+    s.graph.outputs.push_back(s.add("Softmax", {heads(first)}));
+    s.graph.outputs.push_back(s.add("ReduceMax", {heads(first), s.ints({1, 3})}));
+  }
+  check_graph(s.graph, s.inputs);
 }
 
 TEST_CASE("BatchNormalization") {
