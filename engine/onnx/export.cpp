@@ -154,6 +154,9 @@ class Exporter {
       const size_t index =
           node.op ? std::ranges::find(subgraph_names, attribute.name) - subgraph_names.begin() : graphs_seen++;
       write_graph(*node.subgraphs.at(index), captures, *written.mutable_g());
+      // ONNX Runtime runs a loop only if its body declares the shapes of the counter and the condition.
+      for (int i = 0; origin.op == "Loop" && i < std::min(2, written.g().input_size()); ++i)
+        written.mutable_g()->mutable_input(i)->mutable_type()->mutable_tensor_type()->mutable_shape();
     }
   }
 

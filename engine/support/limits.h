@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "engine/support/error.h"
+
 namespace ortx {
 
 struct Limits {
@@ -14,6 +16,14 @@ struct Limits {
 inline Limits& limits() {
   static Limits instance;
   return instance;
+}
+
+// Call before allocating host memory of a size that a model chose. `what()` names it.
+template <class What>
+void check_allocation(int64_t bytes, const What& what) {
+  if (bytes > limits().tensor_bytes)
+    throw ModelError("{} is too large: it takes {} bytes, and the limit is {} (--max-tensor-size)", what(), bytes,
+                     limits().tensor_bytes);
 }
 
 }  // namespace ortx

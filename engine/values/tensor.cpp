@@ -12,9 +12,7 @@ namespace ortx {
 namespace {
 
 std::shared_ptr<std::byte> allocate_zeros(const Tensor& tensor) {
-  if (tensor.byte_size() > limits().tensor_bytes)
-    throw ModelError("a {} tensor is too large: it takes {} bytes, and the limit is {} (--max-tensor-size)",
-                     describe(tensor), tensor.byte_size(), limits().tensor_bytes);
+  check_allocation(tensor.byte_size(), [&] { return fmt::format("a {} tensor", describe(tensor)); });
   if (tensor.type() == DType::string) {
     const auto strings = std::make_shared<std::vector<std::string>>(tensor.size());
     return {strings, reinterpret_cast<std::byte*>(strings->data())};

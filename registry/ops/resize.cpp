@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "engine/support/limits.h"
 #include "registry/ops/map_rows.h"
 
 namespace ortx {
@@ -132,6 +133,8 @@ Resampling resample(const Resize& op, int64_t axis, const Stretch& stretch) {
   const auto reach = static_cast<int64_t>(std::ceil((op.mode == Resize::Mode::cubic ? 2 : 1) / squeeze));
   const int64_t taps = op.mode == Resize::Mode::nearest ? 1 : 2 * reach;
   const int64_t entries = checked_multiply(stretch.output, taps);
+  check_allocation(checked_multiply(entries, sizeof(double)),
+                   [&] { return fmt::format("the filter of axis {}", axis); });
   Resampling result{axis, taps, Ints(entries, -1), Doubles(entries, 1)};
   for (int64_t o = 0; o < stretch.output; ++o) {
     const auto sources = std::span(result.sources).subspan(o * taps, taps);

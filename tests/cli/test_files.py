@@ -5,13 +5,12 @@ import json
 import os
 import subprocess
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
+from harness import ORTX
 from onnx import TensorProto, helper, numpy_helper, parser
 
-ORTX = os.environ.get("ORTX", str(Path(__file__).parents[2] / "build/ortx"))
 X = np.arange(8, dtype=np.float32).reshape(2, 4) - 3
 W = np.arange(400, dtype=np.float32).reshape(4, 100) / 8
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1600\n"
@@ -117,7 +116,7 @@ def test_external_data(folder, location, offset):
 
 def test_external_data_past_4_gib(folder):
     folder.write("m/w.bin", b"")
-    with open(folder.path / "m/w.bin", "r+b") as sparse:
+    with (folder.path / "m/w.bin").open("r+b") as sparse:
         sparse.seek(5 << 30)
         sparse.write(W.tobytes())
     folder.gives(external_product(location="w.bin", offset=5 << 30, length=W.nbytes), X @ W)
@@ -176,7 +175,9 @@ def test_bad_external_data(folder, entries, words):
 @pytest.mark.parametrize("coordinates", [False, True])
 def test_sparse_tensors(folder, coordinates):
     indices = np.argwhere(X) if coordinates else np.flatnonzero(X)
-    sparse = helper.make_sparse_tensor(numpy_helper.from_array(X[X != 0], "s"), numpy_helper.from_array(indices), [2, 4])
+    sparse = helper.make_sparse_tensor(
+        numpy_helper.from_array(X[X != 0], "s"), numpy_helper.from_array(indices), [2, 4]
+    )
     model = model_of("y = Sum(x, s, c)")
     model.graph.sparse_initializer.append(sparse)
     model.graph.node.append(helper.make_node("Constant", [], ["c"], sparse_value=sparse))
@@ -196,7 +197,9 @@ def test_a_repeated_initializer(folder):
 @pytest.mark.parametrize("size", [None, -1, "?", "", "batch + 1"])
 def test_spellings_of_an_open_size(folder, size):
     model = product()
-    model.graph.input[0].CopyFrom(helper.make_tensor_value_info("x", TensorProto.FLOAT, [size, None if size == "batch + 1" else size]))
+    model.graph.input[0].CopyFrom(
+        helper.make_tensor_value_info("x", TensorProto.FLOAT, [size, None if size == "batch + 1" else size])
+    )
     model.graph.node[0].domain = "ai.onnx"
     folder.gives(model, X @ W)
 
@@ -209,9 +212,11 @@ TRUE = " c = Constant<value = bool {1}>() "
     ("model", "expected"),
     [
         # A subgraph captures, through another, a value that a later node makes.
-        (model_of(CHOICE.format(CHOICE.format("o = Abs(n)", "o = Neg(n)") + " o = Neg(y)", "o = Neg(x)") + TRUE + "n = Add(x, x)"), -abs(2 * X)),
+        (model_of(CHOICE.format(CHOICE.format("o = Abs(n)", "o = Neg(n)") + " o = Neg(y)", "o = Neg(x)")
+                  + TRUE + "n = Add(x, x)"), -abs(2 * X)),
         # An attribute is passed on, left to its function's default, or left to the operator's.
-        (model_of("a = local.F<k = 2.0>(x) b = local.F(x) y = Sub(a, b)", "F <k> (a) => (b) { b = local.G<j: float = @k>(a) }",
+        (model_of("a = local.F<k = 2.0>(x) b = local.F(x) y = Sub(a, b)",
+                  "F <k> (a) => (b) { b = local.G<j: float = @k>(a) }",
                   "G <j: float = 0.5> (a) => (b) { b = LeakyRelu<alpha: float = @j>(a) }"), 1.5 * np.minimum(X, 0)),
         (model_of("y = local.F(x)", "F <k> (a) => (b) { b = Transpose<perm: ints = @k>(a) }"), X.T),
         # An omitted input stays omitted, and a function's names are its own.
@@ -281,7 +286,8 @@ def test_bad_models(folder, model, words):
 
 
 COUNT_TO_TEN = """n = Constant<value = int64 {10}>()
-    y = Loop(n, "", x) <body = b (int64 i, bool go, float v) => (bool more, float w) { more = Identity(go) w = Neg(v) }>"""
+    y = Loop(n, "", x)
+    <body = b (int64 i, bool go, float v) => (bool more, float w) { more = Identity(go) w = Neg(v) }>"""
 
 
 @pytest.mark.parametrize(
@@ -329,7 +335,7 @@ def test_npy_layouts(folder, version, dtype):
     native = array.astype(array.dtype.newbyteorder("="))
     number = TensorProto.STRING if "U" in dtype else helper.np_dtype_to_tensor_dtype(native.dtype)
     model.graph.input[0].CopyFrom(helper.make_tensor_value_info("x", number, None))
-    with open(folder.path / "x.npy", "wb") as file:
+    with (folder.path / "x.npy").open("wb") as file:
         np.lib.format.write_array(file, array, version)
     folder.gives(model, native.astype("U2") if "U" in dtype else native)
 
