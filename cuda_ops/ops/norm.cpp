@@ -83,7 +83,7 @@ struct RegisterNormalize {
   }
   // A scale or bias as one dense row.
   static Array parameter_row(Launcher& gpu, size_t i, int64_t axis) {
-    const Array stored = gpu.stored_input(i);
+    Array stored = gpu.stored_input(i);
     if (!stored) return stored;
     Shape shape = gpu.inputs().shape(0);
     std::fill_n(shape.begin(), axis, 1);

@@ -20,7 +20,7 @@ struct RecurrenceSettings {
   i64 first_is_reversed;
   i64 input_forget;
   double clip;
-  ActivationCall activations[2][3];  // NOLINT(modernize-avoid-c-arrays): device code has no std::array.
+  ActivationCall activations[2][3];
 };
 
 }  // namespace ortx::device

@@ -19,7 +19,7 @@
 #pragma GCC push_options
 #pragma GCC target("avx2,fma")
 #endif
-#define Eigen EigenAvx2  // NOLINT(readability-identifier-naming)
+#define Eigen EigenAvx2
 #include "registry/ops/matrix_product.inc"
 #if defined(__x86_64__) && !defined(__clang__)
 #pragma GCC pop_options
