@@ -3,6 +3,7 @@
 #include "cuda_ops/kernel.h"
 #include "cuda_ops/matrix/operands.h"
 #include "cuda_ops/matrix/product.h"
+#include "cuda_ops/matrix/wgmma.h"
 #include "registry/ops/scaled_attention.h"
 
 namespace ortx::cuda {
@@ -34,7 +35,7 @@ struct GeneralAttention {
     gpu.for_each(element_count(y.shape(), 0, 3) * ceil_div(y.shape()[3], kSlice),
                  {"attention/general.cuh", fmt::format("general_attention<{}>", kSlice)}, strided(gpu.stored_input(0)),
                  strided(gpu.stored_input(1)), strided(gpu.stored_input(2)), strided(full_mask(gpu)), strided(y),
-                 op.scale, op.softcap, op.causal, op.causal_offset, op.zero_masked_rows);
+                 op.scale, op.softcap, op.masked_score, op.causal, op.causal_offset, op.zero_masked_rows);
     count_attention_flops(gpu);
   }
 };
@@ -48,82 +49,141 @@ struct FlashTile {
   int queries() const { return 16 * tiles * warps; }
 };
 
-struct FlashAttention {
-  static constexpr DTypeSet kTypes{DType::f16, DType::bf16, DType::f32};
+int64_t padded_width(const Problem& problem, size_t input, int64_t multiple) {
+  return round_up(problem.inputs().shape(input)[3], multiple);
+}
 
-  static int64_t padded_width(const Problem& problem, size_t input) {
-    return round_up(problem.inputs().shape(input)[3], 16);
+int64_t block_count(const FlashTile& tile, const Problem& problem) {
+  const Shape& q = problem.inputs().shape(0);
+  return q[0] * q[1] * ceil_div(q[2], tile.queries());
+}
+
+Verdict flash_suits(const ScaledAttention& op, const Problem& problem, int64_t widest) {
+  const Shape& v = problem.inputs().shape(2);
+  if (problem.inputs()[1].size() == 0 || v[3] % 2 != 0) return no("there are no keys, or values of an odd width");
+  if (std::max(problem.inputs().shape(0)[3], v[3]) > widest) return no("the heads are too wide");
+  if (op.scale <= 0) return no("the scale is not positive");
+  for (size_t i = 0; i < 3; ++i)
+    if (problem.inputs()[i].size() > (1 << 30) || problem.stored_input(i).layout.strides[2] > (1 << 22))
+      return no("the operands are too large for 32-bit indices");
+  return yes();
+}
+
+// What both flash kernels start from.
+struct Flash {
+  Flash(const ScaledAttention& op, std::string_view kernel, const std::vector<FlashTile>& candidates, Launcher& gpu) {
+    for (size_t i = 0; i < operands.size(); ++i)
+      operands[i] = with_aligned_rows(gpu.stored_input(i), operand_type(gpu), gpu);
+    const Shape& q = operands[0].shape();
+    const Shape& v = operands[2].shape();
+    const Array mask = full_mask(gpu);
+    form = fmt::format("AttentionForm<{}, {}, {}, {}>", needs_float32_accuracy(gpu), op.causal, op.softcap > 0,
+                       mask && mask.vector_width(3) > 1 ? 2 : 1);
+    Strings names;
+    for (const FlashTile& candidate : candidates)
+      names.push_back(fmt::format("{}x{}x{}", candidate.warps, candidate.tiles, candidate.keys));
+    tile = candidates[gpu.choose(
+        fmt::format("{} {} {} q={} v={} mask={}", kernel, form, operands[0].type, describe(q), describe(v), mask.type),
+        names)];
+
+    const Array y = attention_output(gpu);
+    task = struct_of(fmt::format("AttentionTask<{}, {}, {}>", device_name(mask.type), mask.rank(), device_name(y.type)),
+                     {strided(mask), strided(y), static_cast<int>(v[2]),
+                      static_cast<int>(std::clamp(op.causal_offset, -q[2], v[2])), op.zero_masked_rows ? 1 : 0,
+                      static_cast<float>(op.scale), static_cast<float>(op.softcap), static_cast<float>(op.masked_score),
+                      divisor(ceil_div(q[2], tile.queries())), divisor(q[1]), divisor(q[1] / v[1])});
+    grid = {.blocks = {block_count(tile, gpu), 1, 1}, .threads = 32 * tile.warps};
   }
+
+  std::array<Array, 3> operands;
+  std::string form;
+  FlashTile tile{};
+  Argument task;
+  Grid grid;
+};
+
+struct WarpAttention {
+  static constexpr DTypeSet kTypes{DType::f16, DType::bf16, DType::f32};
 
   static int64_t shared_bytes(const FlashTile& tile, const Problem& problem) {
     const auto pitch = [&](size_t input) {
-      return padded_width(problem, input) * bits_of(operand_type(problem)) / 8 + 16;
+      return padded_width(problem, input, 16) * bits_of(operand_type(problem)) / 8 + 16;
     };
     return tile.queries() * pitch(0) + 2L * tile.keys * (pitch(1) + pitch(2));
   }
 
-  static int64_t block_count(const FlashTile& tile, const Problem& problem) {
-    const Shape& q = problem.inputs().shape(0);
-    return q[0] * q[1] * ceil_div(q[2], tile.queries());
-  }
-
-  // Those that fit, from the largest that still occupies every multiprocessor.
-  static std::vector<FlashTile> rank_tiles(const Problem& problem) {
+  // Those that fit the registers and the shared memory.
+  static std::vector<FlashTile> candidates(const Problem& problem) {
     const int64_t sums = needs_float32_accuracy(problem) ? 3 : 1;
+    const int64_t masks = problem.inputs().has(3) ? 1 : 0;
     std::vector<FlashTile> tiles;
-    for (const FlashTile tile :
-         {FlashTile{4, 2, 64}, {8, 1, 64}, {4, 1, 64}, {4, 1, 128}, {4, 1, 32}, {2, 1, 64}, {2, 1, 32}, {2, 1, 16}}) {
-      const int64_t masks = problem.inputs().has(3) ? 1 : 0;
-      const int64_t registers = tile.tiles * (sums * padded_width(problem, 2) + (sums + masks) * tile.keys) / 2;
+    for (const FlashTile tile : {FlashTile{4, 1, 64}, {4, 1, 32}, {4, 2, 64}, {2, 1, 32}, {2, 1, 16}}) {
+      const int64_t registers = tile.tiles * (sums * padded_width(problem, 2, 16) + (sums + masks) * tile.keys) / 2;
       if (shared_bytes(tile, problem) <= problem.target().shared_bytes && (registers <= 168 || tile.keys == 16))
         tiles.push_back(tile);
     }
-    std::ranges::stable_partition(tiles, [&](const FlashTile& tile) {
-      const bool well_used = tile.queries() <= round_up(problem.inputs().shape(0)[2], 64);
-      return tile.queries() <= 64 || (well_used && block_count(tile, problem) >= 2L * problem.target().multiprocessors);
-    });
     return tiles;
   }
 
   static Verdict suits(const ScaledAttention& op, const Problem& problem) {
-    const Shape& v = problem.inputs().shape(2);
-    if (problem.inputs()[1].size() == 0 || v[3] % 2 != 0) return no("there are no keys, or values of an odd width");
-    if (std::max(padded_width(problem, 0), v[3]) > 256 || rank_tiles(problem).empty())
-      return no("the heads are too wide");
-    if (op.scale <= 0) return no("the scale is not positive");
-    for (size_t i = 0; i < 3; ++i)
-      if (problem.inputs()[i].size() > (1 << 30) || problem.stored_input(i).layout.strides[2] > (1 << 22))
-        return no("the operands are too large for 32-bit indices");
-    return yes();
+    return candidates(problem).empty() ? no("the heads are too wide") : flash_suits(op, problem, 256);
   }
 
   static void launch(const ScaledAttention& op, Launcher& gpu) {
-    const auto operand = [&](size_t i) { return with_aligned_rows(gpu.stored_input(i), operand_type(gpu), gpu); };
-    const Array q = operand(0);
-    const Array k = operand(1);
-    const Array v = operand(2);
-    const Array mask = full_mask(gpu);
-    const bool exact = needs_float32_accuracy(gpu);
-    const std::vector<FlashTile> tiles = rank_tiles(gpu);
-    Strings names;
-    for (const FlashTile& tile : tiles) names.push_back(fmt::format("{}x{}x{}", tile.warps, tile.tiles, tile.keys));
-    const FlashTile tile =
-        tiles[gpu.choose(fmt::format("attention {}{} q={} v={} mask={} causal={}", exact ? "exact-" : "", q.type,
-                                     describe(q.shape()), describe(v.shape()), mask.type, op.causal),
-                         names)];
-    const std::string name = fmt::format("flash_attention<{}, {}, {}, {}, {}, {}, {}, {}, {}>", tile.warps, tile.tiles,
-                                         tile.keys, padded_width(gpu, 0), padded_width(gpu, 2), exact, op.causal,
-                                         op.softcap > 0, mask && mask.vector_width(3) > 1 ? 2 : 1);
-    gpu.run(
-        {.blocks = {block_count(tile, gpu), 1, 1}, .threads = 32 * tile.warps, .shared_bytes = shared_bytes(tile, gpu)},
-        {"attention/flash.cuh", name}, strided(q), strided(k), strided(v), strided(mask),
-        strided(attention_output(gpu)), divisor(ceil_div(q.shape()[2], tile.queries())), divisor(q.shape()[1]),
-        divisor(q.shape()[1] / k.shape()[1]), static_cast<float>(op.scale), static_cast<float>(op.softcap),
-        static_cast<int>(std::clamp<int64_t>(op.causal_offset, -q.shape()[2], k.shape()[2])), op.zero_masked_rows);
+    Flash flash(op, "warp attention", candidates(gpu), gpu);
+    const FlashTile tile = flash.tile;
+    const auto& [q, k, v] = flash.operands;
+    flash.grid.shared_bytes = shared_bytes(tile, gpu);
+    const std::string name = fmt::format("flash_attention<{}, {}, {}, {}, {}, {}>", flash.form, tile.warps, tile.tiles,
+                                         tile.keys, padded_width(gpu, 0, 16), padded_width(gpu, 2, 16));
+    gpu.run(flash.grid, {"attention/flash.cuh", name}, strided(q), strided(k), strided(v), flash.task);
     count_attention_flops(gpu);
   }
 };
-ORTX_CUDA_KERNEL(ScaledAttention, FlashAttention);
+ORTX_CUDA_KERNEL(ScaledAttention, WarpAttention);
+
+struct WarpgroupAttention {
+  static constexpr DTypeSet kTypes = WarpAttention::kTypes;
+  static constexpr int kPriority = 1;
+
+  static Verdict suits(const ScaledAttention& op, const Problem& problem) {
+    if (problem.target().arch != 90 || !is_half(operand_type(problem))) return no("it needs sm_90 and 16-bit operands");
+    return flash_suits(op, problem, 128);
+  }
+
+  // Tiles of equal size, so that the last is not nearly empty.
+  static std::vector<FlashTile> candidates(const Problem& problem) {
+    const int64_t keys = problem.inputs().shape(1)[2];
+    const auto even = [&](int64_t most) {
+      return static_cast<int>(round_up(ceil_div(keys, ceil_div(keys, most)), 16));
+    };
+    std::vector<FlashTile> tiles{{4, 1, even(128)}, {4, 1, even(64)}, {8, 1, even(128)}, {8, 1, even(64)}};
+    if (padded_width(problem, 2, 64) > 64) std::swap(tiles[0], tiles[1]);
+    return tiles;
+  }
+
+  static void launch(const ScaledAttention& op, Launcher& gpu) {
+    Flash flash(op, "warpgroup attention", candidates(gpu), gpu);
+    const FlashTile tile = flash.tile;
+    const auto& [q, k, v] = flash.operands;
+    const int64_t width = padded_width(gpu, 0, 64);
+    const int64_t value_width = padded_width(gpu, 2, 64);
+    const int64_t stages = std::min<int64_t>(ceil_div(k.shape()[2], tile.keys), 2);
+    const int64_t registers = (value_width + tile.keys * (gpu.inputs().has(3) ? 2 : 1)) / 2 + 60;
+    flash.grid.shared_bytes = 1024 + 2 * (tile.queries() * width + stages * tile.keys * (width + value_width));
+    flash.grid.blocks_per_multiprocessor = static_cast<int>(std::max<int64_t>(512 / registers * 4 / tile.warps, 1));
+    flash.grid.waits_itself = true;
+    const auto map = [](const Array& array, int64_t rows) { return TensorMap{array, {1, 1, rows, 64}, 128}; };
+    const Function function{
+        "attention/warpgroup.cuh",
+        fmt::format("warpgroup_attention<{}, {}, {}, {}, {}, {}, Scores, Values>", flash.form, tile.queries(),
+                    tile.keys, width / 64, value_width / 64, device_name(q.type)),
+        define_wgmma("Scores", q.type, tile.keys) + define_wgmma("Values", q.type, 64, WgmmaLeft::registers)};
+    gpu.run(flash.grid, function, map(q, tile.queries()), map(k, tile.keys), map(v, tile.keys), flash.task);
+    count_attention_flops(gpu);
+  }
+};
+ORTX_CUDA_KERNEL(ScaledAttention, WarpgroupAttention);
 
 }  // namespace
 }  // namespace ortx::cuda

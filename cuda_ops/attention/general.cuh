@@ -6,9 +6,9 @@ namespace ortx::device {
 
 // What a mask's entry adds to a score.
 template <class Real, class Mask>
-Real mask_bias(Mask entry) {
+Real mask_bias(Mask entry, Real masked_score) {
   if constexpr (is_same<Mask, bool>)
-    return entry ? Real(0) : Real(-infinity());
+    return entry ? Real(0) : masked_score;
   else
     return convert<Real>(entry);
 }
@@ -16,8 +16,8 @@ Real mask_bias(Mask entry) {
 // A thread takes `Slice` columns of one output row, and goes over the keys once with a running maximum.
 template <int Slice, class Q, class K, class V, class Mask, int MaskRank, class Y>
 void general_attention(i64 i, Strided<Q, 4> q, Strided<K, 4> k, Strided<V, 4> v, Strided<Mask, MaskRank> mask,
-                       Strided<Y, 4> y, double scale, double softcap, bool causal, i64 causal_offset,
-                       bool zero_masked_rows) {
+                       Strided<Y, 4> y, double scale, double softcap, double masked_score, bool causal,
+                       i64 causal_offset, bool zero_masked_rows) {
   using Real = Compute<Y>;
   const auto [batch, head, query, slice] =
       unravel(i, Dims<4>{{y.shape[0], y.shape[1], y.shape[2], ceil_div<i64>(y.shape[3], Slice)}}).at;
@@ -33,7 +33,7 @@ void general_attention(i64 i, Strided<Q, 4> q, Strided<K, 4> k, Strided<V, 4> v,
       score += convert<Real>(q(batch, head, query, d)) * convert<Real>(k(batch, shared_head, key, d));
     score *= Real(scale);
     if (softcap > 0) score = Real(softcap) * tanh(score / Real(softcap));
-    if constexpr (present<Mask>) score += mask_bias<Real>(mask(batch, head, query, key));
+    if constexpr (present<Mask>) score += mask_bias(mask(batch, head, query, key), Real(masked_score));
     if (score == -infinity()) continue;
     const Real fade = score > peak ? exp(peak - score) : Real(1);
     peak = larger(peak, score);

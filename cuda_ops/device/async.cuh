@@ -45,6 +45,13 @@ struct Barrier {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
   }
   void arrive() const { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory"); }
+  void arrive_in_block(int block) const {
+    asm volatile(
+        "{ .reg .b32 there; mapa.shared::cluster.u32 there, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [there]; "
+        "}" ::"r"(address),
+        "r"(block)
+        : "memory");
+  }
   void arrive_expecting(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
   }
@@ -84,6 +91,21 @@ struct alignas(64) TensorMap {
         "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5}], [%2];" ::
             "r"(to),
         "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z)
+        : "memory");
+  }
+  void load_box(u32 to, Barrier barrier, int x, int y, int z, int w) const {
+    asm volatile(
+        "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6}], "
+        "[%2];" ::"r"(to),
+        "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z), "r"(w)
+        : "memory");
+  }
+  // To the same place, and barrier, in both blocks of a cluster of two.
+  void load_box_for_pair(u32 to, Barrier barrier, int x, int y, int z) const {
+    asm volatile(
+        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1, "
+        "{%3, %4, %5}], [%2], %6;" ::"r"(to),
+        "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z), "h"(u16{3})
         : "memory");
   }
   void prefetch_box(int x, int y, int z) const {

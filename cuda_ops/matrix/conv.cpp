@@ -73,6 +73,8 @@ ConvOperands fold_last_axis(ConvOperands conv, DType type, Launcher& gpu) {
   const int64_t unit = 128 / bits_of(type);
   auto channels = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(conv.x.shape().back())));
   while (channels * window.strides[last] % unit != 0) channels *= 2;
+  // The copy engine is slow on rows that end early, so a tap of zero weights may fill them up.
+  window.kernel[last] = round_up(window.kernel[last] * channels, std::max(channels, 2 * unit)) / channels;
   const int64_t width = round_up((window.output[last] - 1) * window.strides[last] + window.kernel[last], unit);
   conv.x = pad_pixels(conv.x, type, window.pads_begin[last], width, channels, gpu);
   conv.weights = pad_pixels(conv.weights, type, 0, window.kernel[last], channels, gpu);

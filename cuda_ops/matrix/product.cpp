@@ -5,6 +5,7 @@
 
 #include "cuda_ops/matrix/operands.h"
 #include "cuda_ops/matrix/tile_choice.h"
+#include "cuda_ops/matrix/wgmma.h"
 
 namespace ortx::cuda {
 namespace {
@@ -17,14 +18,15 @@ constexpr int64_t kLargestSize = 1 << 30;
 int narrow(int64_t value) { return static_cast<int>(value); }
 
 Argument tiling_of(const Product& product, const TileConfig& tile, int64_t piece_bytes) {
-  const int64_t down = ceil_div(product.rows, tile.rows);
+  const int64_t down = ceil_div(product.rows, int64_t{tile.rows} * tile.sharers);
   const int64_t across = ceil_div(product.columns, tile.columns);
   const bool rows_go_first = product.columns * product.taps() > product.rows;
   return struct_of(
       "Tiling", {narrow(product.rows), narrow(product.columns), narrow(product.depth()), narrow(tile.steps),
                  narrow(product.window ? 0 : product.rows), narrow(product.window ? product.columns : 0), tile.stages,
                  narrow(tile.staging_offset()), narrow(tile.barrier_offset()), rows_go_first ? 1 : 0,
-                 divisor(rows_go_first ? down : across), divisor(rows_go_first ? across : down),
+                 narrow(product.batch * down * across), divisor(product.taps()), divisor(rows_go_first ? down : across),
+                 divisor(rows_go_first ? across : down),
                  divisor(ceil_div(product.depth() * product.a.element_bytes(), piece_bytes))});
 }
 
@@ -55,28 +57,8 @@ void launch_on_warps(const Product& product, const TileConfig& tile, const Store
   grid.threads = 2 * tile.rows;
   const std::string name = fmt::format("warp_product<{}, {}, {}, {}, {}>", tile.rows, tile.columns, tile.split,
                                        tile.stages, needs_float32_accuracy(gpu));
-  gpu.run(grid, {"matrix/warp_product.cuh", name, store.definitions}, a, b, strides, narrow(product.taps()),
-          tiling_of(product, tile, 16), windows_of(product), store.argument);
-}
-
-// The instruction names each of its accumulators, so it is spelled out for the width at hand.
-std::string wgmma_definition(DType type, int columns) {
-  const int count = columns / 2;
-  Strings registers;
-  Strings operands;
-  for (int i = 0; i < count; ++i) {
-    registers.push_back(fmt::format("%{}", i));
-    operands.push_back(fmt::format("\"+f\"(d[{}])", i));
-  }
-  const bool half = is_half(type);
-  return fmt::format(R"(struct Mma {{
-  static __forceinline__ void run(float (&d)[{0}], u64 a, u64 b) {{
-    asm volatile("wgmma.mma_async.sync.aligned.m64n{1}k{2}.f32.{3}.{3} {{{4}}}, %{0}, %{5}, 1, 1, 1{6};" : {7} : "l"(a), "l"(b));
-  }}
-}};
-)",
-                     count, columns, half ? 16 : 8, half ? device_name(type) : "tf32", fmt::join(registers, ","),
-                     count + 1, half ? ", 0, 0" : "", fmt::join(operands, ","));
+  gpu.run(grid, {"matrix/warp_product.cuh", name, store.definitions}, a, b, strides, tiling_of(product, tile, 16),
+          windows_of(product), store.argument);
 }
 
 // The windows as the copy engine wants them: the range of their corners, beyond the image's own edges.
@@ -107,27 +89,51 @@ bool copy_engine_can_feed(const Product& product) {
   return window.rank() <= 3;
 }
 
+// A lane's sums are pairs of columns 8 apart. With B's rows in this order, they are `width` neighbours instead.
+Array interleave_columns(const Array& b, int64_t width, Launcher& gpu) {
+  if (width <= 2) return b;
+  const int64_t planes = b.shape()[0];
+  const int64_t columns = round_up(b.shape()[1], 4 * width);
+  const int64_t depth = b.shape()[2];
+  const auto make = [&] {
+    const Layout padded = Layout::dense({planes, columns, round_up(depth, 16 / b.element_bytes())});
+    return gpu.derived(b, b.type, padded).sliced(2, 0, depth);
+  };
+  Array whole = b;
+  if (columns != b.shape()[1]) {
+    whole = make();
+    gpu.fill(whole, 0);
+    gpu.copy(b, whole.sliced(1, 0, b.shape()[1]));
+  }
+  Array result = make();
+  gpu.copy(whole.reshaped({planes, columns / (4 * width), 4, width / 2, 2, depth}).permuted({0, 1, 3, 2, 4, 5}),
+           result.reshaped({planes, columns / (4 * width), width / 2, 4, 2, depth}));
+  return result;
+}
+
 void launch_on_warpgroups(const Product& product, const TileConfig& tile, const Store& store, Grid grid,
                           Launcher& gpu) {
   const int64_t depth = tile.row_bytes / product.a.element_bytes();
   TensorMap a = product.window ? window_map(product, *product.window) : TensorMap{product.a};
-  TensorMap b{product.b, {1, tile.columns, depth}};
+  TensorMap b{tile.persistent ? interleave_columns(product.b, store.width, gpu) : product.b,
+              {1, tile.columns / tile.sharers, depth}};
   a.box = product.window ? Ints{tile.rows, depth} : Ints{1, tile.rows, depth};
   a.swizzle = b.swizzle = tile.row_bytes;
   a.rounds_to_tf32 = b.rounds_to_tf32 = product.a.type == DType::f32;
   const bool constant = gpu.is_constant(product.b);
-  const bool one_wave = tile.blocks <= 2L * gpu.target().multiprocessors;
+  const bool one_wave = !tile.persistent && tile.blocks <= 2L * gpu.target().multiprocessors;
   const auto step = [&](const Array& operand, int64_t in_group) {
     return narrow(product.window ? in_group : operand.shape()[0] > 1 ? 1 : 0);
   };
   const Argument feeding = struct_of("Feeding", {step(product.a, product.depth()), step(product.b, product.columns),
                                                  constant ? 1 : 0, constant && one_wave ? 1 : 0});
-  grid.threads = 2 * tile.rows + 32;
-  const std::string name = fmt::format("warpgroup_product<{}, {}, {}, {}, {}, Mma>", tile.rows, tile.columns,
-                                       tile.split, tile.row_bytes, device_name(product.a.type));
-  gpu.run(grid,
-          {"matrix/warpgroup_product.cuh", name, wgmma_definition(product.a.type, tile.columns) + store.definitions}, a,
-          b, feeding, tiling_of(product, tile, tile.row_bytes), windows_of(product), store.argument);
+  grid.threads = tile.persistent ? 3 * 128 : 2 * tile.rows + 32;
+  const std::string_view kernel = tile.persistent ? "persistent_product" : "warpgroup_product";
+  const Function function{fmt::format("matrix/{}.cuh", kernel),
+                          fmt::format("{}<{}, {}, {}, {}, {}, Mma>", kernel, tile.rows, tile.columns, grid.cluster[0],
+                                      tile.row_bytes, device_name(product.a.type)),
+                          define_wgmma("Mma", product.a.type, tile.columns) + store.definitions};
+  gpu.run(grid, function, a, b, feeding, tiling_of(product, tile, tile.row_bytes), windows_of(product), store.argument);
 }
 
 }  // namespace
@@ -163,7 +169,6 @@ Verdict tensor_cores_suit(TensorCores kind, const Problem& problem) {
 void launch_product(const Product& product, TensorCores kind, Launcher& gpu) {
   if (!copy_engine_can_feed(product)) kind = TensorCores::warp;
   const std::vector<TileConfig> candidates = rank_tiles(product, kind, needs_float32_accuracy(gpu), gpu.target());
-  const Store store = make_store(product.epilogue, product.output, product.order, narrow(std::gcd(product.columns, 8)));
   Strings names;
   for (const TileConfig& candidate : candidates) names.push_back(candidate.name());
   const std::string problem =
@@ -173,14 +178,21 @@ void launch_product(const Product& product, TensorCores kind, Launcher& gpu) {
                   product.output.type, product.epilogue.operands.size(), product.epilogue.statements.size());
   const TileConfig& tile = candidates[gpu.choose(problem, names)];
 
+  const bool interleaves =
+      gpu.is_constant(product.b) && (!product.window || product.batch == 1 || product.columns % 32 == 0);
+  const Store store = make_store(product.epilogue, product.output, product.order,
+                                 narrow(std::gcd(product.columns, tile.persistent && !interleaves ? 2 : 8)));
+
   // Two blocks overlap each other's epilogues, but the widest tiles need all the registers for themselves.
-  const bool roomy =
-      tile.rows * tile.columns <= 128 * (kind == TensorCores::warp ? 64 : 128) && !needs_float32_accuracy(gpu);
-  const Grid grid{.blocks = {tile.blocks, 1, 1},
-                  .shared_bytes = tile.shared_bytes(),
-                  .cluster = {tile.split, 1, 1},
-                  .blocks_per_multiprocessor = roomy ? 2 : 1,
-                  .waits_itself = true};
+  const bool roomy = !tile.persistent && tile.rows * tile.columns <= 128 * (kind == TensorCores::warp ? 64 : 128) &&
+                     !needs_float32_accuracy(gpu);
+  const Grid grid{
+      .blocks = {tile.persistent ? std::min<int64_t>(tile.blocks, gpu.target().multiprocessors / 2 * 2) : tile.blocks,
+                 1, 1},
+      .shared_bytes = tile.shared_bytes(),
+      .cluster = {tile.split * tile.sharers, 1, 1},
+      .blocks_per_multiprocessor = roomy ? 2 : 1,
+      .waits_itself = true};
   (kind == TensorCores::warp ? launch_on_warps : launch_on_warpgroups)(product, tile, store, grid, gpu);
   gpu.count_flops(2.0 * static_cast<double>(product.output.size()) *
                   static_cast<double>(product.depth() * product.taps()));

@@ -5,7 +5,7 @@
 namespace ortx::cuda {
 namespace {
 
-constexpr size_t kMostCandidates = 20;
+constexpr size_t kMostCandidates = 36;
 constexpr int kMostStages = 12;
 
 // A rough time in cycles. It only has to order the candidates; --tune measures them.
@@ -14,9 +14,9 @@ double estimate(const TileConfig& tile, TensorCores kind, bool exact, const Targ
   const double multiply = area * tile.row_bytes / (kind == TensorCores::warpgroup ? 4096.0 : exact ? 600.0 : 2400.0);
   const double load = static_cast<double>(tile.stage_bytes()) / 56;
   const auto steps = static_cast<double>(ceil_div(tile.steps, tile.split));
-  const double store = area / tile.split / 8 + (tile.split > 1 ? 500 + area / 8 : 0);
+  const double store = area / tile.split / 8 + (tile.split > 1 ? 500 + area / 2 : 0);
   const auto rounds = static_cast<double>(ceil_div(tile.blocks, target.multiprocessors));
-  const bool overlaps = 2 * (tile.shared_bytes() + 1024) <= target.shared_bytes;
+  const bool overlaps = tile.persistent || 2 * (tile.shared_bytes() + 1024) <= target.shared_bytes;
   const double work = steps * std::max({multiply, load, 900.0 / tile.stages / (overlaps && rounds > 1 ? 2 : 1)});
   return rounds * (work + (overlaps ? 0.4 * store + 200 : store + 1200)) + (overlaps ? 0.6 * store : 0);
 }
@@ -69,6 +69,16 @@ std::vector<TileConfig> rank_tiles(const Product& product, TensorCores kind, boo
           ranked.emplace_back(estimate(tile, kind, exact, target), tile);
         }
       }
+  for (const auto& [rows, columns] :
+       {std::pair{128, 128}, {128, 96}, {128, 64}, {128, 32}, {64, 256}, {64, 192}, {64, 128}, {64, 64}})
+    for (const int sharers : {1, 2}) {
+      TileConfig lasting{rows, columns, 1, kMostStages, tile.row_bytes, true, sharers, tile.steps};
+      lasting.blocks =
+          product.batch * round_up(ceil_div(product.rows, rows), sharers) * ceil_div(product.columns, columns);
+      while (lasting.shared_bytes() > target.shared_bytes) --lasting.stages;
+      if (warpgroup && columns < product.columns + 32 && 10 * lasting.blocks > 9L * target.multiprocessors)
+        ranked.emplace_back(0.8 * estimate(lasting, kind, exact, target) / (sharers == 2 ? 1.05 : 1), lasting);
+    }
   std::ranges::stable_sort(ranked, {}, &std::pair<double, TileConfig>::first);
   std::vector<TileConfig> best;
   for (size_t i = 0; i < std::min(ranked.size(), kMostCandidates); ++i) best.push_back(ranked[i].second);

@@ -18,6 +18,8 @@ struct Tiling {
   int staging_offset;  // In shared memory.
   int barrier_offset;
   int rows_go_first;  // Neighbouring blocks share the larger operand, while the smaller stays in the L2 cache.
+  int tiles;
+  Divisor taps;
   Divisor first_tiles;
   Divisor second_tiles;
   Divisor pieces_in_tap;
@@ -54,8 +56,7 @@ struct Windows {
   }
 };
 
-// One block's share. With a `Split`, the blocks of a cluster each sum part of the depth, and finish part of the rows.
-template <int Rows, int Columns, int Split>
+// A piece of the output, and the steps of its sum that one block takes.
 struct Tile {
   int part;
   int batch;
@@ -64,16 +65,42 @@ struct Tile {
   int first_step;
   int steps;
 
-  explicit Tile(const Tiling& tiling) : part(blockIdx.x % Split) {
-    const int tile = blockIdx.x / Split;
-    const int first = tile % tiling.first_tiles;
-    const int second = tile / tiling.first_tiles % tiling.second_tiles;
-    batch = tile / tiling.first_tiles / tiling.second_tiles;
-    top = (tiling.rows_go_first ? first : second) * Rows;
-    left = (tiling.rows_go_first ? second : first) * Columns;
-    first_step = tiling.steps * part / Split;
-    steps = tiling.steps * (part + 1) / Split - first_step;
+  template <int Rows, int Columns>
+  static Tile numbered(const Tiling& tiling, int index) {
+    const int first = index % tiling.first_tiles;
+    const int second = index / tiling.first_tiles % tiling.second_tiles;
+    return {0,
+            index / tiling.first_tiles / tiling.second_tiles,
+            (tiling.rows_go_first ? first : second) * Rows,
+            (tiling.rows_go_first ? second : first) * Columns,
+            0,
+            tiling.steps};
   }
+
+  // With a `Split`, the blocks of a cluster each sum part of the depth, and finish part of the rows.
+  template <int Rows, int Columns, int Split>
+  static Tile of_block(const Tiling& tiling) {
+    Tile tile = numbered<Rows, Columns>(tiling, blockIdx.x / Split);
+    tile.part = blockIdx.x % Split;
+    tile.first_step = tiling.steps * tile.part / Split;
+    tile.steps = tiling.steps * (tile.part + 1) / Split - tile.first_step;
+    return tile;
+  }
+};
+
+// A place in the output. One outside it is moved onto its edge, so that loads need no branch.
+template <class Store>
+struct OutputPlace {
+  using Index = typename Store::Index;
+  Index row;
+  Index column;
+  bool inside;
+
+  OutputPlace(const Tiling& tiling, const Tile& tile, int tile_row, int tile_column)
+      : row(static_cast<Index>(tile.batch) * tiling.row_step + smaller(tile.top + tile_row, tiling.rows - 1)),
+        column(static_cast<Index>(tile.batch) * tiling.column_step +
+               smaller(tile.left + tile_column, tiling.columns - Store::kWidth)),
+        inside(tile.top + tile_row < tiling.rows && tile.left + tile_column < tiling.columns) {}
 };
 
 // Sums go through shared memory, so that each thread ends up with neighbours in a row and stores them as a vector.
@@ -88,10 +115,9 @@ class TileStore {
   static constexpr int kBatch = kItems % 4 == 0 ? 4 : kItems % 3 == 0 ? 3 : kItems % 2 == 0 ? 2 : 1;
   // A small tile has registers to spare, and fetches its operands before the product instead of after.
   static constexpr bool kFetchesEarly = kItems == kBatch;
-  using Index = typename Store::Index;
 
  public:
-  TileStore(const Tiling& tiling, const Tile<Rows, Columns, Split>& tile, const Store& store)
+  TileStore(const Tiling& tiling, const Tile& tile, const Store& store)
       : tiling_(tiling), tile_(tile), store_(store), staging_(dynamic_shared() + tiling.staging_offset) {}
 
   // Every thread of the block calls this first; a __syncthreads must follow before `begin_staging`.
@@ -148,25 +174,19 @@ class TileStore {
   }
 
  private:
-  struct Item {
+  struct Item : OutputPlace<Store> {
     int tile_row;
     int tile_column;
-    Index row;
-    Index column;
-    bool inside;
   };
 
-  // An item outside the output is moved onto its edge, so that loads need no branch.
   Item locate(int i) const {
     const bool same_column = Threads % kAcross == 0;
     const u32 index = threadIdx.x + (same_column ? 0 : i * Threads);
     const int tile_row = index / kAcross + (same_column ? i * (Threads / kAcross) : 0);
     const int tile_column = index % kAcross * kWidth;
-    const int row = tile_.top + tile_.part * kOwnRows + tile_row;
-    const int column = tile_.left + tile_column;
-    return {tile_row, tile_column, static_cast<Index>(tile_.batch) * tiling_.row_step + smaller(row, tiling_.rows - 1),
-            static_cast<Index>(tile_.batch) * tiling_.column_step + smaller(column, tiling_.columns - kWidth),
-            tile_row < kOwnRows && row < tiling_.rows && column < tiling_.columns};
+    Item item{{tiling_, tile_, tile_.part * kOwnRows + tile_row, tile_column}, tile_row, tile_column};
+    item.inside &= tile_row < kOwnRows;
+    return item;
   }
 
   void fetch(int first) {
@@ -202,7 +222,7 @@ class TileStore {
 #endif
 
   const Tiling& tiling_;
-  const Tile<Rows, Columns, Split>& tile_;
+  const Tile& tile_;
   const Store& store_;
   u8* staging_;
   typename Store::Loaded loaded_[kBatch];

@@ -26,15 +26,9 @@ class StageLoader {
   static constexpr int kAxes = Windows<Rank>::kAxes;
 
  public:
-  template <class AnyTile>
   StageLoader(const T* a, const T* b, const ProductStrides& strides, const Tiling& tiling, const Windows<Rank>& windows,
-              const AnyTile& tile, int taps)
-      : b_(b + tile.batch * strides.b_batch),
-        strides_(strides),
-        tiling_(tiling),
-        windows_(windows),
-        left_(tile.left),
-        taps_(taps) {
+              const Tile& tile)
+      : b_(b + tile.batch * strides.b_batch), strides_(strides), tiling_(tiling), windows_(windows), left_(tile.left) {
     // Rows past the edge repeat the last one; their sums are never stored.
 #pragma unroll
     for (int i = 0; i < Rows / kRowsApart; ++i) {
@@ -47,7 +41,7 @@ class StageLoader {
 
   void load(int step, u32 stage) const {
     const int piece = step * 8 + threadIdx.x % 8;
-    const int tap = smaller(piece / tiling_.pieces_in_tap, taps_ - 1);
+    const int tap = smaller(piece / tiling_.pieces_in_tap, static_cast<int>(tiling_.taps) - 1);
     const int channel = (piece - tap * static_cast<int>(tiling_.pieces_in_tap)) * kElements;
     const int bytes = clamp(tiling_.depth - channel, 0, kElements) * sizeof(T);
     int offset[kAxes];
@@ -82,12 +76,11 @@ class StageLoader {
   const Tiling& tiling_;
   const Windows<Rank>& windows_;
   int left_;
-  int taps_;
 };
 
 // Warps stand two abreast, each with 32 rows and half the columns.
 template <int Rows, int Columns, int Split, int Stages, bool Exact, class T, int Rank, class Store>
-__forceinline__ void warp_product(const T* a, const T* b, const ProductStrides& strides, int taps, const Tiling& tiling,
+__forceinline__ void warp_product(const T* a, const T* b, const ProductStrides& strides, const Tiling& tiling,
                                   const Windows<Rank>& windows, const Store& store) {
   constexpr int kThreads = 2 * Rows;
   constexpr int kPairs = Columns / 32;  // Of 8-column tiles, in one warp.
@@ -97,8 +90,8 @@ __forceinline__ void warp_product(const T* a, const T* b, const ProductStrides& 
   const int warp_top = threadIdx.x / 64 * 32;
   const int warp_left = threadIdx.x / 32 % 2 * (Columns / 2);
 
-  const Tile<Rows, Columns, Split> tile(tiling);
-  const StageLoader<T, Rows, Columns, kThreads, Rank> loader(a, b, strides, tiling, windows, tile, taps);
+  const Tile tile = Tile::of_block<Rows, Columns, Split>(tiling);
+  const StageLoader<T, Rows, Columns, kThreads, Rank> loader(a, b, strides, tiling, windows, tile);
   TileStore<Rows, Columns, Split, kThreads, Store> output(tiling, tile, store);
   output.start();
   wait_for_producers();

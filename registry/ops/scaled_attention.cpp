@@ -44,7 +44,7 @@ void ScaledAttention::reference(const Inputs& inputs, Outputs& outputs) const {
     if (softcap > 0) score = softcap * std::tanh(score / softcap);
     if (!inputs.has(3)) return score;
     const auto entry = inputs[3].at<double>(mask.offset_of((head * queries + query) * keys + key));
-    return score + (inputs[3].type() != DType::boolean ? entry : entry != 0 ? 0 : kMasked);
+    return score + (inputs[3].type() != DType::boolean ? entry : entry != 0 ? 0 : masked_score);
   };
 
   parallel_for(shape[0] * shape[1], 1, [&](int64_t head, int64_t /*end*/) {

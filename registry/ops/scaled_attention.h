@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+
 #include "registry/op.h"
 
 namespace ortx {
@@ -13,7 +15,8 @@ struct ScaledAttention {
   double scale = 1;
   double softcap = 0;  // If positive, scores become softcap * tanh(scores / softcap).
   bool causal = false;
-  int64_t causal_offset = 0;      // Query i sees the keys up to i + causal_offset.
+  int64_t causal_offset = 0;                                       // Query i sees the keys up to i + causal_offset.
+  double masked_score = -std::numeric_limits<double>::infinity();  // What false adds, in a boolean mask.
   bool zero_masked_rows = false;  // A row whose scores are all -inf gives zeros instead of NaN.
 
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }

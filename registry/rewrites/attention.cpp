@@ -118,7 +118,14 @@ std::optional<ValueId> recognize_attention(Editor& editor, const Node& node) {
     else
       inputs[3] = editor.add("Add", {inputs[3], mask()});
   }
-  const ScaledAttention attention{.scale = scores->scale, .zero_masked_rows = probabilities != node.inputs[0]};
+  ScaledAttention attention{.scale = scores->scale, .zero_masked_rows = probabilities != node.inputs[0]};
+  // Where(keep, 0, c) is a quarter of the bytes as `keep` alone.
+  const Node* choice = inputs.size() > 3 ? editor.match(inputs[3], "Where") : nullptr;
+  if (const auto fill =
+          choice && editor.scalar(choice->inputs[1]) == 0.0 ? editor.scalar(choice->inputs[2]) : std::nullopt) {
+    attention.masked_score = *fill;
+    inputs[3] = choice->inputs[0];
+  }
   return editor.reshape(editor.add(make_op(attention), inputs), editor.shape(node.outputs[0]));
 }
 

@@ -78,14 +78,15 @@ TEST_CASE("a thousand growing sequence lengths keep memory bounded") {
   const ValueId range = s.add("Range", {s.constant(int64s({}, {0})), length, s.constant(int64s({}, {1}))});
   const ValueId positions = s.add("Unsqueeze", {s.add("Cast", {range}, {{"to", 1}}), s.ints({1})});
   s.graph.outputs = {s.add("Softmax", {s.add("Add", {x, positions})})};
-  const auto device = cuda::make_device(emulated_backend());
-  Execution execution(std::make_shared<const Graph>(s.graph), device);
-  int64_t most = 0;
-  for (int64_t rows = 1; rows <= 1000; ++rows) {
-    execution.run({Tensor(DType::f32, {rows, 64})});
-    most = std::max(most, device->bytes_in_use());
+  for (const auto& device : running_devices()) {
+    Execution execution(std::make_shared<const Graph>(s.graph), device);
+    int64_t most = 0;
+    for (int64_t rows = 1; rows <= 1000; ++rows) {
+      execution.run({Tensor(DType::f32, {rows, 64})});
+      most = std::max(most, device->bytes_in_use());
+    }
+    CHECK(most < 20 << 20);  // All the inputs together are 128 MB.
   }
-  CHECK(most < 20 << 20);  // All the inputs together are 128 MB.
 }
 
 TEST_CASE("a shape that comes from data splits the plan, and keys it") {

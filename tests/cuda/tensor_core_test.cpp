@@ -56,11 +56,15 @@ void check_attention(const Shape& q, const Shape& v, ScaledAttention op, const T
   Sketch s;
   ValueIds inputs{s.input(q), s.input({v[0], v[1], v[2], q[3]}), s.input(v)};
   if (mask.type() != DType::undefined) inputs.push_back(s.input(mask));
-  check_variants(s, s.add(make_op(op), inputs), {""}, variants);
+  check_variants(s, s.add(make_op(op), inputs), {"", "WarpAttention"}, variants);
 }
 
 TEST_CASE("products with split depths") { check_product({100, 1100}, {1100, 136}, true, 20); }
-TEST_CASE("products with large tiles") { check_product({4500, 330}, {330, 1000}, true, 10); }
+TEST_CASE("products with large tiles") { check_product({4500, 330}, {330, 1000}, true, 16); }
+TEST_CASE("products of many tiles and odd widths") {
+  check_product({4100, 72}, {72, 1001}, true, 6);
+  check_product({40, 300, 40}, {40, 40, 200}, false, 6);
+}
 TEST_CASE("products of awkward shapes") {
   check_product({70, 13}, {13, 131}, true, 2);
   check_product({1, 2048}, {2048, 1000}, true, 2);
@@ -72,6 +76,13 @@ TEST_CASE("products in batches") {
   check_product({40, 72}, {5, 72, 24}, false, 1);
 }
 
+TEST_CASE("half-precision products store eight columns at a time") {
+  for (const DType type : {DType::f16, DType::bf16})
+    check_op("MatMul", {.name = "many tiles",
+                        .inputs = {random(type, {5000, 136}), random(type, {136, 520})},
+                        .constant_inputs = {1}});
+}
+
 TEST_CASE("float32 products keep infinities") {
   Tensor a = random(DType::f32, {40, 40});
   a.set<double>(3, INFINITY);
@@ -80,6 +91,9 @@ TEST_CASE("float32 products keep infinities") {
 
 TEST_CASE("convolutions with every tile") {
   check_conv({2, 72, 13, 11}, {80, 72, 3, 3}, {{"pads", Ints{1, 1, 1, 1}}}, 12);
+}
+TEST_CASE("convolutions of many tiles") {
+  check_conv({3, 40, 93, 91}, {88, 40, 3, 3}, {{"pads", Ints{1, 1, 1, 1}}}, 8);
 }
 TEST_CASE("convolutions with strides, dilations and uneven pads") {
   check_conv({3, 24, 17, 20}, {40, 24, 3, 2},
@@ -106,7 +120,7 @@ TEST_CASE("depthwise convolutions with every share") {
   check_conv({2, 7, 50}, {7, 1, 4}, {{"pads", Ints{3, 0}}, {"dilations", Ints{2}}, {"group", 7}}, 1);
 }
 
-TEST_CASE("attention with every tile") { check_attention({2, 4, 150, 64}, {2, 2, 300, 64}, {.scale = 0.4}, {}, 8); }
+TEST_CASE("attention with every tile") { check_attention({2, 4, 150, 64}, {2, 2, 300, 64}, {.scale = 0.4}, {}, 5); }
 TEST_CASE("attention with masks") {
   Tensor keep = random(DType::boolean, {2, 1, 70, 130}, 0, 1);
   for (int64_t key = 0; key < 130; ++key) keep.set<double>(key, 0);

@@ -80,7 +80,7 @@ TEST_CASE("attention is recognised in its exported spellings") {
   const ValueId v = heads(s, s.linear(x, 16, 16));
   // The second sequence is masked altogether.
   const ValueId keep = s.input(tensor(DType::boolean, {2, 1, 1, 5}, {1, 1, 0, 1, 0, 0, 0, 0, 0, 0}));
-  const std::string_view kernels = "Concat Concat MatMul+Add Where ScaledAttention";
+  const std::string_view kernels = "Concat Concat MatMul+Add ScaledAttention";
   SUBCASE("a scale on both operands, and a finite mask") {
     const ValueId kt = s.reshape(s.transpose(s.reshape(k, {-1, 5, 8}), {0, 2, 1}), {2, 2, 8, 5});
     const ValueId scores = s.add("MatMul", {s.add("Mul", {q, s.scalar(0.6)}), s.add("Mul", {kt, s.scalar(0.6)})});

@@ -1,0 +1,149 @@
+// Softmax over keys that come a tile at a time, on scores that lie in tensor-core accumulators.
+#pragma once
+
+#include "cuda_ops/attention/general.cuh"
+#include "cuda_ops/device/mma.cuh"
+#include "cuda_ops/fusion/approximate.cuh"
+
+namespace ortx::device {
+
+template <class Mask, int MaskRank, class Y>
+struct AttentionTask {
+  Strided<Mask, MaskRank> mask;
+  Strided<Y, 4> y;
+  int keys;
+  int causal_offset;
+  int zero_masked_rows;
+  float scale;
+  float softcap;
+  float masked_score;
+  Divisor blocks_in_head;
+  Divisor heads;
+  Divisor group;  // Query heads to a key head.
+};
+
+// What is settled at compile time. `MaskRun` is 2 if a lane's two mask entries can be loaded as one.
+template <bool Exact, bool Causal, bool Capped, int MaskRun>
+struct AttentionForm {
+  static constexpr bool kExact = Exact;
+  static constexpr bool kCausal = Causal;
+  static constexpr bool kCapped = Capped;
+  static constexpr int kMaskRun = MaskRun;
+};
+
+// The four lanes that share a row.
+inline float row_maximum(float x) {
+  x = fmax(x, __shfl_xor_sync(~0U, x, 1));
+  return fmax(x, __shfl_xor_sync(~0U, x, 2));
+}
+inline float row_total(float x) {
+  x += __shfl_xor_sync(~0U, x, 1);
+  return x + __shfl_xor_sync(~0U, x, 2);
+}
+
+// A block has `Queries`, and each of its warps `Tiles` of 16 of them. So a lane has 2 `Tiles` rows, and in each of
+// those a quarter of the `Keys`.
+template <class Form, int Queries, int Tiles, int Keys, class Mask, int MaskRank, class Y>
+class RunningSoftmax {
+  static constexpr int kRun = Form::kMaskRun;
+  // Plain scores are scaled as they are exponentiated, which saves a multiplication for each.
+  static constexpr bool kPlain = !present<Mask> && !Form::kCapped;
+
+ public:
+  explicit RunningSoftmax(const AttentionTask<Mask, MaskRank, Y>& task)
+      : top(static_cast<int>(blockIdx.x) % task.blocks_in_head * Queries),
+        head(static_cast<int>(blockIdx.x) / task.blocks_in_head % task.heads),
+        key_head(head / task.group),
+        batch(static_cast<int>(blockIdx.x) / task.blocks_in_head / task.heads),
+        steps(ceil_div(Form::kCausal ? clamp(top + Queries + task.causal_offset, 1, task.keys) : task.keys, Keys)),
+        task_(task) {
+#pragma unroll
+    for (float& peak : peaks_) peak = -infinity();
+  }
+
+  __forceinline__ void fetch_mask(int step) {
+    if constexpr (present<Mask>) {
+#pragma unroll
+      for (int row = 0; row < 2 * Tiles; ++row) {
+        const Mask* line = &task_.mask(batch, head, smaller<int>(query_of(row), task_.y.shape[2] - 1), 0);
+#pragma unroll
+        for (int i = 0; i < Keys / 4; i += kRun)
+          entries_[row][i / kRun] = load_vector<kRun>(line + smaller(key_of(step, i), task_.keys - kRun) *
+                                                                 (kRun == 2 ? 1 : task_.mask.strides[3]));
+      }
+    }
+  }
+
+  // Turns one row's products into weights, and returns the factor by which the earlier weights have shrunk.
+  __forceinline__ float weigh(int step, int row, float (&products)[Keys / 2]) {
+    const auto score = [&](int i) -> float& { return products[i / 2 * 4 + row % 2 * 2 + i % 2]; };
+#pragma unroll
+    for (int i = 0; i < Keys / 4; ++i) {
+      if constexpr (!kPlain) score(i) *= task_.scale;
+      if constexpr (Form::kCapped) score(i) = task_.softcap * tanh(score(i) / task_.softcap);
+      if constexpr (present<Mask>) score(i) += mask_bias(entries_[row][i / kRun][i % kRun], task_.masked_score);
+    }
+    if (const int last = step * Keys + Keys - 1;
+        last >= task_.keys || (Form::kCausal && last > top + task_.causal_offset)) {
+      const int end = Form::kCausal ? smaller(task_.keys, query_of(row) + task_.causal_offset + 1) : task_.keys;
+#pragma unroll
+      for (int i = 0; i < Keys / 4; ++i)
+        if (key_of(step, i) >= end) score(i) = -infinity();
+    }
+    float peak = peaks_[row];
+#pragma unroll
+    for (int i = 0; i < Keys / 4; ++i) peak = fmax(peak, score(i));
+    peak = row_maximum(peak);
+
+    const float to_base_two = approximate::kLog2E * (kPlain ? task_.scale : 1);
+    const float shift = peak == -infinity() ? 0 : peak;  // Until a key counts, every weight is zero.
+    const float fade = approximate::power_of_two((peaks_[row] - shift) * to_base_two);
+    peaks_[row] = peak;
+    totals_[row] *= fade;
+#pragma unroll
+    for (int i = 0; i < Keys / 4; ++i) {
+      // A mask may be near -3.4e38, and must cancel before anything multiplies it.
+      score(i) = approximate::power_of_two(kPlain && !Form::kExact ? fma(score(i), to_base_two, -shift * to_base_two)
+                                                                   : (score(i) - shift) * to_base_two);
+      totals_[row] += score(i);
+    }
+    return fade;
+  }
+
+  // `sum(n, i)` is accumulator i of the row's n-th tile of 8 columns.
+  template <int Width, class Sum>
+  __forceinline__ void store(int row, const Sum& sum) const {
+    const float total = row_total(totals_[row]);
+    const float factor = total == 0 && task_.zero_masked_rows ? 0 : 1 / total;
+    if (query_of(row) >= task_.y.shape[2]) return;
+    Y* line = &task_.y(batch, head, query_of(row), 0);
+#pragma unroll
+    for (int n = 0; n < Width / 8; ++n)
+      if (const int column = 8 * n + threadIdx.x % 4 * 2; column < task_.y.shape[3])
+        store_vector(line + column, Vector<Y, 2>{convert<Y>(sum(n, row % 2 * 2) * factor),
+                                                 convert<Y>(sum(n, row % 2 * 2 + 1) * factor)});
+  }
+
+  const int top;
+  const int head;
+  const int key_head;
+  const int batch;
+  const int steps;
+
+ private:
+  int query_of(int row) const { return top + threadIdx.x / 32 * 16 * Tiles + 8 * row + threadIdx.x % 32 / 4; }
+  static int key_of(int step, int i) { return step * Keys + i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2; }
+
+  const AttentionTask<Mask, MaskRank, Y>& task_;
+  Vector<Mask, kRun> entries_[2 * Tiles][Keys / 4 / kRun];
+  float peaks_[2 * Tiles];
+  float totals_[2 * Tiles] = {};
+};
+
+// The weights of 16 keys as an A operand: accumulators already lie in that form.
+template <class T>
+Vector<u32, 4> pack_weights(const float* p) {
+  return {pack_pair<T>(p[0], p[1]), pack_pair<T>(p[2], p[3]), pack_pair<T>(p[4], p[5]), pack_pair<T>(p[6], p[7])};
+}
+
+}  // namespace ortx::device

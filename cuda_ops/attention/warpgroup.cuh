@@ -1,0 +1,97 @@
+// Flash attention on sm_90a, in 16 bits. Several blocks share a multiprocessor, so one's softmax overlaps another's
+// products.
+#pragma once
+
+#include "cuda_ops/attention/running_softmax.cuh"
+#include "cuda_ops/device/wgmma.cuh"
+
+namespace ortx::device {
+
+// Heads lie in shared memory as panels of 64 columns, which is 128 bytes.
+template <class Form, int Queries, int Keys, int Panels, int ValuePanels, class T, class Scores, class Values,
+          class Mask, int MaskRank, class Y>
+__forceinline__ void warpgroup_attention(const TensorMap& q, const TensorMap& k, const TensorMap& v,
+                                         const AttentionTask<Mask, MaskRank, Y>& task) {
+  constexpr int kQueryBytes = Panels * Queries * 128;
+  constexpr int kPanelBytes = Keys * 128;
+  constexpr int kStageBytes = (Panels + ValuePanels) * kPanelBytes;
+  const Barrier arrived{shared_address(dynamic_shared())};
+  const u32 queries = arrived.address + 1024;
+  const auto panel_of = [&](int step, int panel) {
+    return queries + kQueryBytes + step % 2 * kStageBytes + panel * kPanelBytes;
+  };
+  RunningSoftmax<Form, Queries, 1, Keys, Mask, MaskRank, Y> softmax(task);
+  const auto load_step = [&](int step) {
+    if (threadIdx.x != 0 || step >= softmax.steps) return;
+    arrived[step % 2].arrive_expecting(kStageBytes + (step == 0 ? kQueryBytes : 0));
+#pragma unroll
+    for (int panel = 0; panel < Panels; ++panel) {
+      if (step == 0)
+        q.load_box(queries + panel * Queries * 128, arrived[0], 64 * panel, softmax.top, softmax.head, softmax.batch);
+      k.load_box(panel_of(step, panel), arrived[step % 2], 64 * panel, step * Keys, softmax.key_head, softmax.batch);
+    }
+#pragma unroll
+    for (int panel = 0; panel < ValuePanels; ++panel)
+      v.load_box(panel_of(step, Panels + panel), arrived[step % 2], 64 * panel, step * Keys, softmax.key_head,
+                 softmax.batch);
+  };
+
+  if (threadIdx.x == 0) {
+    q.prefetch_descriptor();
+    k.prefetch_descriptor();
+    v.prefetch_descriptor();
+    arrived[0].init(1);
+    arrived[1].init(1);
+    publish_barriers();
+  }
+  __syncthreads();
+  wait_for_producers();
+  load_step(0);
+  load_step(1);
+
+  const u32 own_queries = queries + __shfl_sync(~0U, threadIdx.x / 128, 0) * 64 * 128;
+  float sums[ValuePanels][32] = {};
+#pragma unroll 1
+  for (int step = 0; step < softmax.steps; ++step) {
+    softmax.fetch_mask(step);
+    float p[1][Keys / 2] = {};
+    arrived[step % 2].wait(step / 2 % 2);
+    pin(p);
+    begin_products();
+#pragma unroll
+    for (int i = 0; i < 4 * Panels; ++i)
+      Scores::run(p[0], matrix_descriptor<128>(own_queries + i / 4 * Queries * 128) + i % 4 * 2,
+                  matrix_descriptor<128>(panel_of(step, i / 4)) + i % 4 * 2);
+    commit_products();
+    wait_for_products<0>();
+    pin(p);
+
+    const float fades[2] = {softmax.weigh(step, 0, p[0]), softmax.weigh(step, 1, p[0])};
+#pragma unroll
+    for (int i = 0; i < 32 * ValuePanels; ++i) sums[i / 32][i % 32] *= fades[i / 2 % 2];
+    Vector<u32, 4> weights[Keys / 16];
+#pragma unroll
+    for (int i = 0; i < Keys / 16; ++i) {
+      weights[i] = pack_weights<T>(&p[0][8 * i]);
+      asm volatile("" : "+r"(weights[i][0]), "+r"(weights[i][1]), "+r"(weights[i][2]), "+r"(weights[i][3])::"memory");
+    }
+
+    pin(sums);
+    begin_products();
+#pragma unroll
+    for (int i = 0; i < Keys / 16; ++i)
+#pragma unroll
+      for (int panel = 0; panel < ValuePanels; ++panel)
+        Values::run(sums[panel], weights[i], matrix_descriptor<128>(panel_of(step, Panels + panel) + i * 16 * 128));
+    commit_products();
+    wait_for_products<0>();
+    pin(sums);
+    if (step + 2 < softmax.steps) __syncthreads();
+    load_step(step + 2);
+  }
+#pragma unroll
+  for (int row = 0; row < 2; ++row)
+    softmax.template store<64 * ValuePanels>(row, [&](int n, int i) { return sums[n / 8][n % 8 * 4 + i]; });
+}
+
+}  // namespace ortx::device
