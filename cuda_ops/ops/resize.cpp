@@ -11,6 +11,7 @@ namespace ortx::cuda {
 namespace {
 
 constexpr int64_t kMostUnrolledTaps = 4;
+constexpr int64_t kLargeOutput = 1 << 22;  // From here on, one more launch is a small part of the time.
 
 // One launch: `rows` and `columns` are neighbours in memory. Without `rows`, only one axis changes.
 struct ResizePass {
@@ -44,7 +45,8 @@ Argument axis_argument(Launcher& gpu, const Resampling& along, int64_t input, DT
 }
 
 // Those that shrink come first, which keeps every intermediate within the size of the input or the output.
-std::vector<ResizePass> plan_passes(const std::vector<Resampling>& steps, const Shape& x, const Ints& order) {
+std::vector<ResizePass> plan_passes(const std::vector<Resampling>& steps, const Shape& x, const Ints& order,
+                                    int64_t output_size) {
   std::vector<ResizePass> passes;
   const Resampling* previous = nullptr;
   for (const int64_t axis : order) {
@@ -62,6 +64,13 @@ std::vector<ResizePass> plan_passes(const std::vector<Resampling>& steps, const 
   };
   std::ranges::stable_partition(passes,
                                 [&](const ResizePass& pass) { return growth(pass.rows) * growth(pass.columns) < 1; });
+  // Along the innermost axis every tap is a load of its own, so it pays to do that before the rows multiply.
+  const ResizePass last = passes.back();
+  if (last.columns->axis == order.back() && last.columns->taps > 1 && growth(last.rows) >= 4 &&
+      output_size >= kLargeOutput) {
+    passes.back().rows = nullptr;
+    passes.push_back({nullptr, last.rows});
+  }
   return passes;
 }
 
@@ -104,7 +113,7 @@ struct GeneralResize {
                                                                         : DType::f64;
     const Ints order = working_order(x, gpu.outputs()[0].size());
     x = gpu.convert(x, x.type, order);
-    const std::vector<ResizePass> passes = plan_passes(steps, x.shape(), order);
+    const std::vector<ResizePass> passes = plan_passes(steps, x.shape(), order, gpu.outputs()[0].size());
     for (const ResizePass& pass : passes) {
       Shape shape = x.shape();
       for (const Resampling* step : {pass.rows, pass.columns})

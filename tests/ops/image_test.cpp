@@ -160,6 +160,7 @@ TEST_CASE("Resize of images") {
   const Attribute linear{"mode", "linear"};
   check_cases("Resize", {to_sizes("bilinear", {linear}, random(f16, {2, 16, 5, 7}), {2, 16, 11, 12}),
                          to_sizes("odd channels, much larger", {linear}, random(f32, {1, 21, 4, 4}), {1, 21, 32, 32}),
+                         to_sizes("columns, then rows", {linear}, random(f32, {1, 1, 9, 7}), {1, 1, 2051, 2048}),
                          to_sizes("from one pixel", {linear}, random(f16, {2, 16, 1, 1}), {2, 16, 3, 4}),
                          to_sizes("nearest", {}, random(f16, {1, 24, 6, 5}), {1, 24, 12, 10}),
                          to_sizes("bicubic", {{"mode", "cubic"}}, random(f64, {1, 2, 9, 5}), {1, 2, 4, 9}),
