@@ -212,9 +212,9 @@ Tensor decode(const std::shared_ptr<std::byte>& file, size_t file_size, DType wa
   if (header.big_endian() && kind != 'S')
     data = swap_bytes(data.get(), size, kind == 'U' ? 4 : kind == 'c' ? item.bytes / 2 : item.bytes);
   if (header.fortran_order) std::ranges::reverse(header.shape);
-  const Tensor stored = item.type == DType::string ? decode_strings(header.shape, data.get(), item.bytes, kind == 'U')
-                        : is_packed(item.type)     ? pack(item.type, header.shape, data.get())
-                                                   : borrow_tensor(item.type, header.shape, data);
+  Tensor stored = item.type == DType::string ? decode_strings(header.shape, data.get(), item.bytes, kind == 'U')
+                  : is_packed(item.type)     ? pack(item.type, header.shape, data.get())
+                                             : borrow_tensor(item.type, header.shape, data);
   if (!header.fortran_order) return stored;
   Ints reversed = iota(stored.rank());
   std::ranges::reverse(reversed);

@@ -1,6 +1,9 @@
 // Bounds on what a running model may ask for. Those on the file itself are in ImportOptions.
 #pragma once
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <cstdint>
 
 #include "engine/support/error.h"
@@ -8,8 +11,9 @@
 namespace ortx {
 
 struct Limits {
-  int64_t tensor_bytes = int64_t{64} << 30;  // Of one tensor on the host.
-  int64_t loop_iterations = 10'000'000;      // Of one run of one Loop.
+  // Of one tensor on the host. More than the machine has would end in the kernel killing the process.
+  int64_t tensor_bytes = std::min<int64_t>(int64_t{64} << 30, sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  int64_t loop_iterations = 10'000'000;  // Of one run of one Loop.
 };
 
 // One set for the process. Change it only before any model is read.

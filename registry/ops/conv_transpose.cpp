@@ -1,6 +1,7 @@
 // ConvTranspose. x is [batch, channels, spatial...], and the weights are [channels, filters / group, kernel...].
 #include <algorithm>
 
+#include "engine/support/limits.h"
 #include "registry/ops/conv.h"
 
 namespace ortx {
@@ -21,7 +22,10 @@ struct Polyphase {
     const int64_t kernel = window.kernel[axis];
     const int64_t spacing = window.dilations[axis] / dilation;
     const int64_t length = (kernel - 1) * spacing / phases + 1;
-    Ints table(checked_multiply(phases, length), kernel);
+    const int64_t entries = checked_multiply(phases, length);
+    check_allocation(checked_multiply(entries, sizeof(int64_t)),
+                     [] { return "the filter, spread by strides and dilations,"; });
+    Ints table(entries, kernel);
     for (int64_t k = 0; k < kernel; ++k) table[k * spacing % phases * length + length - 1 - k * spacing / phases] = k;
     taps = Tensor::of(DType::i64, {phases, length}, table);
     const int64_t reach = (length - 1) * dilation;
