@@ -2,11 +2,7 @@
 and on the standard ones whose specification leaves most to the reader."""
 
 import itertools
-import json
-import os
-import subprocess
 import zlib
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -15,7 +11,6 @@ import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 
-ORTX = os.environ.get("ORTX", str(Path(__file__).parents[2] / "build/ortx"))
 CONTRIB = "com.microsoft"
 LOWEST = float(np.finfo(np.float32).min)
 
@@ -25,8 +20,8 @@ def declared(name, element):
 
 
 class Checker:
-    def __init__(self, folder, seed):
-        self.folder = folder
+    def __init__(self, cli, seed):
+        self.cli = cli
         self.rng = np.random.default_rng(seed)
 
     def real(self, *shape, low=-1.0, high=1.0):
@@ -70,22 +65,14 @@ class Checker:
         options.intra_op_num_threads = 1
         expected = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, fed)
 
-        data = self.folder / "test_data_set_0"
-        data.mkdir()
-        onnx.save(model, self.folder / "model.onnx")
-        (self.folder / "data.json").write_text(json.dumps({"rtol": 1e-4, "atol": atol}))
-        for kind, values in (("input", fed.values()), ("output", expected)):
-            for i, value in enumerate(values):
-                onnx.save_tensor(numpy_helper.from_array(value), data / f"{kind}_{i}.pb")
-        run = subprocess.run(
-            [ORTX, "test", self.folder, "--device", "cpu"], capture_output=True, text=True, check=False
-        )
-        assert run.stdout.endswith("1 passed, 0 failed, 0 skipped\n"), run.stdout + run.stderr
+        self.cli.case("case", model, fed.values(), expected)
+        report = self.cli("test", "case", "--device", "cpu", "--rtol", 1e-4, "--atol", atol).stdout
+        assert report.endswith("1 passed, 0 failed, 0 skipped\n")
 
 
 @pytest.fixture
-def check(tmp_path, request):
-    return Checker(tmp_path, zlib.crc32(request.node.name.encode()))
+def check(cli, request):
+    return Checker(cli, zlib.crc32(request.node.name.encode()))
 
 
 def int32(*values):

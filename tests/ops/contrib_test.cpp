@@ -93,7 +93,7 @@ TEST_CASE("contrib attention") {
        refused({heads}, {x, random(f32, {2, 5, 16}), x}, "do not fit together")});
 
   const std::vector<Attribute> grouped{heads, {"kv_num_heads", 2}, {"do_rotary", 1}, {"local_window_size", 50}};
-  const Tensor angles = random(f16, {80, 16});
+  const Tensor angles = random(f16, {90, 16});
   const Tensor past = random(f16, {2, 2, 80, 64});
   const auto step = [&](const Doubles& last) -> Tensors {
     return {halves(1, 512), {}, {}, past, past, lengths(last), lengths({70}), angles, angles};
