@@ -22,14 +22,8 @@ struct ArgSort {
 // falling score; the output tells for each place of `order` whether its box is chosen.
 struct ChooseBoxes {
   static constexpr std::string_view kName = "ChooseBoxes";
-  enum Input : uint8_t {
-    kBoxes,
-    kScores,
-    kOrder,
-    kLimit,
-    kOverlapThreshold,
-    kScoreThreshold
-  };                     // The last may be omitted.
+  // The last may be omitted.
+  enum Input : uint8_t { kBoxes, kScores, kOrder, kLimit, kOverlapThreshold, kScoreThreshold };
   bool centred = false;  // A box is a centre and a size, instead of two corners.
 
   Types types(const Types&) const { return {DType::boolean}; }

@@ -72,6 +72,15 @@ TEST_CASE("contrib quantisation") {
         {random(i4, {5, 33}, -8, 7), random(i32, {7}, 0, 32), random(f32, {5, 3})}}});
   check_contrib("DynamicQuantizeMatMul",
                 {{"by column", 1, {}, {a, bytes({40, 70}), random(f32, {70}), bytes({70}), random(f32, {70})}}});
+  const Tensor steps = random(f32, {1, 32}, 0.001, 0.004);
+  check_contrib(
+      "DynamicQuantizeLSTM",
+      {{"by gate",
+        1,
+        {{"hidden_size", 8}},
+        {a, bytes({1, 40, 32}), bytes({1, 8, 32}), {}, {}, {}, {}, {}, steps, bytes({1, 32}), steps, bytes({1, 32})},
+        {},
+        3}});
 }
 
 TEST_CASE("contrib attention") {
