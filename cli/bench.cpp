@@ -51,7 +51,25 @@ struct Benchmark {
   RunStats stats;
   int64_t gpu_bytes;
   std::optional<Profile> profile;
+  std::optional<double> new_shape_ms;
 };
+
+// The first run of a loaded model at other sizes, with its inputs already on the device.
+std::optional<double> time_new_shape(const BenchOptions& options, const Model& model, Session& session) {
+  if (options.later_dims.empty()) return std::nullopt;
+  InputFlags flags = options.inputs;
+  for (const std::string& dim : options.later_dims) {
+    std::erase_if(flags.dims,
+                  [&](const std::string& old) { return old.starts_with(dim.substr(0, dim.rfind('=') + 1)); });
+    flags.dims.push_back(dim);
+  }
+  double milliseconds = 0;
+  feed_model(model, flags, [&](const Values& inputs) {
+    const Values uploaded = session.upload(inputs);
+    milliseconds = Timings([&] { return session.run_uploaded(uploaded); }, 1, 0).min();
+  });
+  return milliseconds;
+}
 
 Benchmark measure(const BenchOptions& options) {
   const Progress progress("reading the model");
@@ -79,13 +97,20 @@ Benchmark measure(const BenchOptions& options) {
   const Timings latency(run, runs, milliseconds);
   const RunStats stats = session.stats();
   if (device == nullptr)
-    return {
-        header, latency, latency.median(), first_run_ms, stats, 0, profiles ? std::optional(Profile{}) : std::nullopt};
+    return {header,
+            latency,
+            latency.median(),
+            first_run_ms,
+            stats,
+            0,
+            profiles ? std::optional(Profile{}) : std::nullopt,
+            time_new_shape(options, header.model, session)};
 
   const int64_t gpu_bytes = [&, outputs = run()] { return device->bytes_in_use(); }();
   std::optional<Profile> profile = profiles ? std::optional(session.profile(uploaded)) : std::nullopt;
   const Timings end_to_end([&] { return session.run(header.feed.inputs); }, runs, milliseconds * kEndToEndShare);
-  return {header, latency, end_to_end.median(), first_run_ms, stats, gpu_bytes, std::move(profile)};
+  return {header, latency,   end_to_end.median(), first_run_ms,
+          stats,  gpu_bytes, std::move(profile),  time_new_shape(options, header.model, session)};
 }
 
 void print_benchmark(const Benchmark& benchmark) {
@@ -95,6 +120,8 @@ void print_benchmark(const Benchmark& benchmark) {
                                      latency.p99(), latency.min(), latency.count()));
   print_field("", fmt::format("{:.3f} ms from host to host; {:.1f} ms for the first run", benchmark.end_to_end_ms,
                               benchmark.first_run_ms));
+  if (benchmark.new_shape_ms)
+    print_field("", fmt::format("{:.1f} ms for the first run at the new size", *benchmark.new_shape_ms));
   print_field("rate", fmt::format("{:.1f} runs/s", 1000 / latency.mean()));
   if (!benchmark.header.device) return;
   print_field("plan", fmt::format("{} kernels in {} segment(s)", benchmark.stats.launches, benchmark.stats.segments));
@@ -110,6 +137,7 @@ Json benchmark_json(const Benchmark& benchmark) {
   json.set("runs_per_second", 1000 / benchmark.latency.mean());
   json.set("end_to_end_ms", benchmark.end_to_end_ms);
   json.set("first_run_ms", benchmark.first_run_ms);
+  if (benchmark.new_shape_ms) json.set("new_shape_ms", *benchmark.new_shape_ms);
   json.set("kernels", benchmark.stats.launches);
   json.set("segments", benchmark.stats.segments);
   json.set("gpu_bytes", benchmark.gpu_bytes);

@@ -15,6 +15,7 @@ struct BenchOptions {
   double seconds = 0.3;
   std::optional<int64_t> runs;  // In place of `seconds`.
   std::optional<int64_t> warmup;
+  Strings later_dims;  // Like InputFlags::dims.
   bool profile = false;
   std::string trace;
   Format format = Format::text;

@@ -267,6 +267,8 @@ class CommandLine {
               [this](const std::string& text) { bench_.runs = parse_count(text); });
     add_value(app, "--warmup", "N", "Runs before measuring (default: 5, and 50 ms)",
               [this](const std::string& text) { bench_.warmup = parse_size(text); });
+    add_value(app, "--then-dim", "NAME=SIZE", "Afterwards, time the first run with this dimension changed",
+              [this](const std::string& text) { bench_.later_dims.push_back(text); });
     add_switch(app, "--profile", "Time each kernel, with its nodes, TFLOP/s and GB/s", bench_.profile);
     add_text(app, "--trace", "FILE", "Write the profile as a trace for Perfetto", bench_.trace);
     add_device_flags(app, bench_.device);

@@ -1,5 +1,6 @@
 #include "cuda_ops/launcher.h"
 
+#include "cuda_ops/fusion/block_copy.h"
 #include "cuda_ops/fusion/expression.h"
 
 namespace ortx::cuda {
@@ -31,6 +32,7 @@ Array Launcher::convert(const Array& source, DType type, const Ints& order) {
 }
 
 void Launcher::copy(const Array& from, const Array& to) {
+  if (launch_block_copy(from.broadcast(to.shape()), to, *this)) return;
   if (from.type == to.type)
     launch_expression(Expression::identity(from.as_bits()), to.as_bits(), *this);
   else

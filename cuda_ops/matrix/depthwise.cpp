@@ -26,7 +26,7 @@ Window as_plane(Window window) {
 std::vector<Share> rank_shares(const Window& window, int64_t outputs, int widest, const Target& target) {
   std::vector<Share> shares;
   for (const Share share :
-       {Share{4, 8}, {7, 4}, {4, 4}, {7, 2}, {2, 8}, {2, 4}, {4, 2}, {1, 8}, {2, 2}, {1, 4}, {1, 2}, {4, 1}, {1, 1}}) {
+       {Share{7, 4}, {4, 8}, {4, 4}, {7, 2}, {2, 8}, {2, 4}, {4, 2}, {1, 8}, {1, 4}, {1, 2}, {4, 1}, {1, 1}}) {
     const int64_t span = (share.run - 1) * window.strides[1] + window.kernel[1];
     const bool shares_loads = share.run == 1 || window.dilations[1] == 1;
     if (share.lanes <= widest && (share.lanes > 1 || widest == 1) && shares_loads &&
@@ -34,7 +34,7 @@ std::vector<Share> rank_shares(const Window& window, int64_t outputs, int widest
       shares.push_back(share);
   }
   const auto fills = std::ranges::find_if(
-      shares, [&](Share share) { return outputs / share.run / share.lanes >= 256L * target.multiprocessors; });
+      shares, [&](Share share) { return outputs / share.run / share.lanes >= 128L * target.multiprocessors; });
   std::rotate(shares.begin(), std::min(fills, shares.end() - 1), shares.end());
   return shares;
 }

@@ -1,24 +1,41 @@
 #include "cuda_ops/matrix/tile_choice.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace ortx::cuda {
 namespace {
 
-constexpr size_t kMostCandidates = 36;
+constexpr size_t kMostCandidates = 24;
 constexpr int kMostStages = 12;
 
-// A rough time in cycles. It only has to order the candidates; --tune measures them.
-double estimate(const TileConfig& tile, TensorCores kind, bool exact, const Target& target) {
+// A rough time in cycles, fitted to what --tune measures on an H100. It only has to order the candidates.
+double estimate(const TileConfig& tile, const Product& product, TensorCores kind, bool exact, const Target& target) {
   const double area = tile.rows * tile.columns;
-  const double multiply = area * tile.row_bytes / (kind == TensorCores::warpgroup ? 4096.0 : exact ? 600.0 : 2400.0);
-  const double load = static_cast<double>(tile.stage_bytes()) / 56;
-  const auto steps = static_cast<double>(ceil_div(tile.steps, tile.split));
-  const double store = area / tile.split / 8 + (tile.split > 1 ? 500 + area / 2 : 0);
   const auto rounds = static_cast<double>(ceil_div(tile.blocks, target.multiprocessors));
-  const bool overlaps = tile.persistent || 2 * (tile.shared_bytes() + 1024) <= target.shared_bytes;
-  const double work = steps * std::max({multiply, load, 900.0 / tile.stages / (overlaps && rounds > 1 ? 2 : 1)});
-  return rounds * (work + (overlaps ? 0.4 * store + 200 : store + 1200)) + (overlaps ? 0.6 * store : 0);
+  const int64_t by_registers = tile.persistent || area > 128 * 128 ? 1 : area > 64 * 96 ? 2 : 4;
+  const int64_t resident = std::clamp<int64_t>(target.shared_bytes / (tile.shared_bytes() + 1200), 1, by_registers);
+  const double together = std::min(static_cast<double>(resident), rounds);
+
+  // A step waits for the slowest of the tensor cores, the L2 cache's bandwidth and its latency.
+  const bool lone_warpgroup = tile.rows == 64 && !tile.persistent && together == 1;
+  const double rate = kind == TensorCores::warp ? (exact ? 600 : 2400) : lone_warpgroup ? 4096 / 1.4 : 4096;
+  const double multiply = area * tile.row_bytes / rate;
+  const double fetched = tile.rows * (product.taps() > 1 ? 1.3 : 1) + static_cast<double>(tile.columns) / tile.sharers;
+  const double load = fetched * tile.row_bytes / 60 + 63;
+  const double latency = 2500.0 / tile.stages / together;
+  const double step = std::pow(std::pow(multiply, 4) + std::pow(load, 4) + std::pow(latency, 4), 0.25);
+  const double steps = step * static_cast<double>(ceil_div(tile.steps, tile.split));
+
+  double store = area / tile.split * (0.13 + 0.047 * static_cast<double>(product.epilogue.operands.size()));
+  if (tile.persistent) {
+    store *= 1 * (product.columns % 2 == 0 ? 1 : 4.5);
+    return rounds * std::hypot(steps, store / 2) + 0.34 * store + 1800;
+  }
+  store = store * 128 / tile.rows + (tile.split > 1 ? 1400 + 0.74 * area : 0);
+  // Blocks that start early, beside the previous kernel's, are not spread evenly.
+  const double crowding = resident > 1 && 2 * tile.blocks > target.multiprocessors ? 0.34 : 0;
+  return (rounds + crowding) * steps + std::ceil(rounds / together) * (store + 380) + (resident == 1 ? 420 : 0);
 }
 
 // Within half a multiprocessor's shared memory, a second block, or the next kernel, can overlap with this one.
@@ -66,7 +83,7 @@ std::vector<TileConfig> rank_tiles(const Product& product, TensorCores kind, boo
           continue;
         for (const int stages : stage_counts(tile, kind, target)) {
           tile.stages = stages;
-          ranked.emplace_back(estimate(tile, kind, exact, target), tile);
+          ranked.emplace_back(estimate(tile, product, kind, exact, target), tile);
         }
       }
   for (const auto& [rows, columns] :
@@ -77,7 +94,7 @@ std::vector<TileConfig> rank_tiles(const Product& product, TensorCores kind, boo
           product.batch * round_up(ceil_div(product.rows, rows), sharers) * ceil_div(product.columns, columns);
       while (lasting.shared_bytes() > target.shared_bytes) --lasting.stages;
       if (warpgroup && columns < product.columns + 32 && 10 * lasting.blocks > 9L * target.multiprocessors)
-        ranked.emplace_back(0.8 * estimate(lasting, kind, exact, target) / (sharers == 2 ? 1.05 : 1), lasting);
+        ranked.emplace_back(estimate(lasting, product, kind, exact, target), lasting);
     }
   std::ranges::stable_sort(ranked, {}, &std::pair<double, TileConfig>::first);
   std::vector<TileConfig> best;

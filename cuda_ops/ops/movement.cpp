@@ -122,7 +122,8 @@ struct CopyDepthToSpace {
 
   static void launch(const DepthToSpace& op, Launcher& gpu) {
     const Array x = gpu.stored_input(0);
-    const auto [space, depth] = block_views(gpu.stored_output(0, x.layout.order()), x, op.block, op.mode);
+    const auto [space, depth] =
+        block_views(gpu.stored_output(0, gpu.wants_row_major(0) ? iota(4) : x.layout.order()), x, op.block, op.mode);
     gpu.copy(depth, space);
   }
 };

@@ -1,18 +1,27 @@
 #include "engine/plan/memory_plan.h"
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
 namespace ortx {
 namespace {
 
-// For each block, those that are alive with it.
-std::vector<std::vector<int32_t>> find_neighbours(std::span<const Lifetime> blocks) {
+// Packing costs time and memory for each pair of blocks that are alive together, so a graph's width is capped.
+constexpr size_t kMostPackedTogether = 128;
+
+// For each block, those that are alive with it. One that is born into a crowd is left out, and listed in `apart`.
+std::vector<std::vector<int32_t>> find_neighbours(std::span<const Lifetime> blocks, Ints& apart) {
   Ints by_birth = iota(std::ssize(blocks));
   std::ranges::stable_sort(by_birth, {}, [&](int64_t i) { return blocks[i].first_step; });
   std::vector<std::vector<int32_t>> neighbours(blocks.size());
   std::vector<int32_t> alive;
   for (const int64_t block : by_birth) {
     std::erase_if(alive, [&](int32_t other) { return blocks[other].last_step < blocks[block].first_step; });
+    if (alive.size() == kMostPackedTogether) {
+      apart.push_back(block);
+      continue;
+    }
     neighbours[block] = alive;
     for (const int32_t other : alive) neighbours[other].push_back(static_cast<int32_t>(block));
     alive.push_back(static_cast<int32_t>(block));
@@ -24,7 +33,8 @@ std::vector<std::vector<int32_t>> find_neighbours(std::span<const Lifetime> bloc
 
 // The largest block goes first, each into the lowest gap that holds it.
 MemoryPlan plan_memory(std::span<const Lifetime> blocks, int64_t alignment) {
-  const auto neighbours = find_neighbours(blocks);
+  Ints apart;
+  const auto neighbours = find_neighbours(blocks, apart);
   Ints by_size = iota(std::ssize(blocks));
   std::ranges::stable_sort(by_size, std::greater{}, [&](int64_t i) { return blocks[i].bytes; });
   MemoryPlan plan{Ints(blocks.size(), -1)};
@@ -41,6 +51,17 @@ MemoryPlan plan_memory(std::span<const Lifetime> blocks, int64_t alignment) {
     plan.offsets[block] = offset;
     plan.bytes = std::max(plan.bytes,
                           checked_add(offset, checked_add(blocks[block].bytes, alignment - 1)) / alignment * alignment);
+  }
+  // Those left out go above the rest, where each takes over the room of an earlier one of its size that has died.
+  std::multimap<std::pair<int64_t, size_t>, int64_t> rooms;  // Offsets, by size and last step.
+  for (const int64_t block : apart) {
+    const int64_t bytes = checked_add(blocks[block].bytes, alignment - 1) / alignment * alignment;
+    const auto room = rooms.lower_bound({bytes, 0});
+    if (room != rooms.end() && room->first.first == bytes && room->first.second < blocks[block].first_step)
+      plan.offsets[block] = rooms.extract(room).mapped();
+    else
+      plan.offsets[block] = std::exchange(plan.bytes, checked_add(plan.bytes, bytes));
+    rooms.emplace(std::pair(bytes, blocks[block].last_step), plan.offsets[block]);
   }
   return plan;
 }

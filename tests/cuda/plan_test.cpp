@@ -37,7 +37,7 @@ TEST_CASE("a convolutional region has one launch for each layer, and no transpos
     const std::string kernels = launched(s, Precision::fp16, arch);
     INFO(kernels);
     CHECK(kernels.starts_with("pad_pixels " + product));
-    CHECK(kernels.find("elementwise elementwise depthwise " + product) != std::string::npos);
+    CHECK(kernels.find("depthwise " + product) != std::string::npos);
     CHECK(kernels.ends_with(product));
     CHECK(std::ranges::count(kernels, ' ') + 1 == 9);
   }
@@ -102,6 +102,17 @@ TEST_CASE("a shape that comes from data splits the plan, and keys it") {
       CHECK(execution.stats().segments == 2);
     }
   }
+}
+
+TEST_CASE("copies that interleave short axes move whole vectors") {
+  for (const DType type : {DType::f16, DType::f32})
+    for (const auto& [shape, order] :
+         {std::pair{Shape{3, 2, 16}, Ints{0, 2, 1}}, {Shape{5, 16, 2, 2}, Ints{2, 0, 3, 1}}}) {
+      Sketch s;
+      s.graph.outputs = {s.transpose(s.input(random(type, shape)), order)};
+      CHECK(launched(s, Precision::model, 90) == "copy_blocks");
+      check_graph(s.graph, s.inputs, {}, Tolerance{});
+    }
 }
 
 TEST_CASE("outputs may repeat, and be inputs or constants") {

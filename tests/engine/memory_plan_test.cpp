@@ -11,7 +11,7 @@ TEST_CASE("a chain reuses two blocks") {
 }
 
 TEST_CASE("blocks that are alive together never overlap") {
-  const Ints draws = random(DType::i64, {600}, 0, 99).to<int64_t>();
+  const Ints draws = random(DType::i64, {6000}, 0, 99).to<int64_t>();
   std::vector<Lifetime> blocks;
   for (size_t i = 0; i < draws.size(); i += 3)
     blocks.push_back(

@@ -1,5 +1,6 @@
 #define DOCTEST_CONFIG_IMPLEMENT
 #include <doctest/doctest.h>
+#include <spdlog/spdlog.h>
 
 #include <cstdio>
 
@@ -35,6 +36,7 @@ REGISTER_LISTENER("tally", 1, Tally);
 }  // namespace
 
 int main(int argc, char** argv) {
+  spdlog::set_level(spdlog::level::warn);
   const int status = doctest::Context(argc, argv).run();
   std::printf("%d passed, %d failed, %d skipped\n", passed, failed, skipped);
   return status;

@@ -1,0 +1,89 @@
+"""Times ortx beside PyTorch on this GPU, and rewrites the figures of docs/performance.md.
+
+The results file grows stage by stage, so stages can be run, or run again, one at a time.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from cases import CASES, ROOT
+from onnxruntime_runs import time_providers
+from ortx_runs import STARTUP_MODELS, Ortx, check_outputs, time_models, time_operator, time_startup
+from report import write_report
+
+
+def peer_rows(script: str, *arguments: str) -> list[Any]:
+    output = subprocess.run(
+        [sys.executable, Path(__file__).with_name(script), *arguments], stdout=subprocess.PIPE, check=True
+    )
+    return [json.loads(line) for line in output.stdout.splitlines() if line.startswith(b"{")]
+
+
+def time_pytorch(_: Ortx) -> dict[str, float]:
+    together = len(os.sched_getaffinity(0))
+    batches = (CASES[first : first + together] for first in range(0, len(CASES), together))
+    rows = [row for batch in batches for row in peer_rows("peers.py", *map(str, batch), "--compile")]
+    if failed := [row for row in rows if "compiled" not in row]:
+        raise SystemExit(f"PyTorch failed: {failed}")
+    return {row["case"]: row["compiled"] for row in rows}
+
+
+def time_operators(ortx: Ortx) -> list[Any]:
+    rows = [row for row in peer_rows("peer_ops.py") if row["op"] != "copy"]
+    return [row | {"ortx_us": time_operator(ortx, row["op"], row["shape"])} for row in rows]
+
+
+def describe_machine(_: Ortx) -> str:
+    import torch
+
+    cudnn = torch.backends.cudnn.version()
+    versions = f"PyTorch {torch.__version__} and cuDNN {cudnn // 10000}.{cudnn // 100 % 100}"
+    return f"one {torch.cuda.get_device_name()}, with {versions}"
+
+
+# `default` comes before `tuned`, whose choices later runs would pick up from the cache.
+STAGES: dict[str, Callable[[Ortx], Any]] = {
+    "machine": describe_machine,
+    "errors": check_outputs,
+    "startup": lambda ortx: {export: time_startup(ortx, export) for export in STARTUP_MODELS},
+    "default": time_models,
+    "tuned": lambda ortx: time_models(ortx, "--tune"),
+    "operators": time_operators,
+    "pytorch": time_pytorch,
+    "onnxruntime": time_providers,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
+    parser.add_argument("--ortx", type=Path, default=ROOT / "build/ortx")
+    parser.add_argument("--results", type=Path, default=ROOT / "build/benchmark.json")
+    parser.add_argument("--stages", nargs="*", choices=STAGES, default=list(STAGES), help="none only writes the page")
+    parser.add_argument("--work", type=Path, help="keep the filled models (7 GB) and ortx's cache here")
+    args = parser.parse_args()
+
+    results = json.loads(args.results.read_text()) if args.results.exists() else {}
+    with tempfile.TemporaryDirectory() as temporary:
+        work = args.work or Path(temporary)
+        ortx = Ortx(args.ortx, work, work / "cache")
+        if args.stages:
+            ortx.fill_models()
+        for stage in args.stages:
+            print(f"measuring: {stage}", file=sys.stderr, flush=True)
+            results[stage] = STAGES[stage](ortx)
+            args.results.write_text(json.dumps(results, indent=1))
+    if missing := [stage for stage in STAGES if stage not in results]:
+        print(f"The page is written once these stages have run too: {' '.join(missing)}", file=sys.stderr)
+    else:
+        write_report(results)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+"""Writes results into the marked parts of docs/performance.md, and draws its chart."""
+
+import re
+import statistics
+from typing import Any
+
+from cases import GROUPS, ROOT, Case
+
+PAGE = ROOT / "docs/performance.md"
+CHART = ROOT / "docs/performance.svg"
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---"] + ["---:"] * (len(header) - 1), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def speedup(results: Any, case: Case, mode: str) -> float:
+    return float(results["pytorch"][str(case)] / results[mode][str(case)])
+
+
+def summary(results: Any) -> str:
+    def cell(cases: list[Case], mode: str) -> str:
+        ratios = [speedup(results, case, mode) for case in cases]
+        return f"{statistics.geometric_mean(ratios):.2f} ({min(ratios):.2f})"
+
+    rows = [[group, cell(cases, "default"), cell(cases, "tuned")] for group, cases in GROUPS.items()]
+    return f"Measured on {results['machine']}.\n\n" + table(
+        ["Speed-up: geometric mean (least)", "ortx", "ortx `--tune`"], rows
+    )
+
+
+def models(results: Any) -> str:
+    others = results["onnxruntime"]
+    rows = [
+        [
+            case.architecture,
+            case.precision,
+            str(case.batch),
+            *(f"{results[column][str(case)]:.3f}" for column in ("pytorch", "default", "tuned")),
+            f"{speedup(results, case, 'tuned'):.2f}",
+            *(f"{times[str(case)]:.3f}" if str(case) in times else "" for times in others.values()),
+        ]
+        for cases in GROUPS.values()
+        for case in cases
+    ]
+    return table(["Model", "Precision", "Batch", "PyTorch", "ortx", "ortx `--tune`", "Speed-up", *others], rows)
+
+
+def operators(results: Any) -> str:
+    rows = [
+        [
+            row["op"],
+            "x".join(map(str, row["shape"])),
+            str(row["GB/s"]),
+            f"{row['GB/s'] * row['us'] / row['ortx_us']:.0f}",
+        ]
+        for row in results["operators"]
+    ]
+    return table(["Operator", "Input", "PyTorch", "ortx"], rows)
+
+
+def startup(results: Any) -> str:
+    columns = {
+        "cold_s": ("File to first result, empty cache (s)", 2),
+        "warm_s": ("File to first result, warm cache (s)", 2),
+        "new_shape_ms": ("A new batch size, its kernels cached (ms)", 0),
+        "model_mb": ("The model's file (MB)", 0),
+        "cold_host_mb": ("Peak host memory, empty cache (MB)", 0),
+        "warm_host_mb": ("Peak host memory, warm cache (MB)", 0),
+    }
+    measured = results["startup"]
+    rows = [
+        [label, *(f"{model[key]:.{digits}f}" for model in measured.values())]
+        for key, (label, digits) in columns.items()
+    ]
+    return table(["", *(name.split(".")[0] for name in measured)], rows)
+
+
+def chart(results: Any) -> str:
+    """Two bars a case, on a scale that the line at PyTorch's speed crosses."""
+    left, unit, pitch = 190, 90, 22
+    font = 'font-family="sans-serif" font-size="12"'
+    parts = []
+    top = 30
+    for group, cases in GROUPS.items():
+        parts.append(f'<text x="8" y="{top + 14}" font-weight="bold">{group}</text>')
+        for case in cases:
+            top += pitch
+            label = case.architecture if case.precision == "fp16" else str(case).replace(":", " ")
+            parts.append(f'<text x="{left - 8}" y="{top + 13}" text-anchor="end">{label}</text>')
+            ratios = [speedup(results, case, mode) for mode in ("default", "tuned")]
+            for row, (ratio, colour) in enumerate(zip(ratios, ("#9ecae1", "#2171b5"), strict=True)):
+                parts.append(
+                    f'<rect x="{left}" y="{top + 9 * row}" width="{unit * ratio:.1f}" height="8" fill="{colour}"/>'
+                )
+            parts.append(f'<text x="{left + unit * max(1.0, *ratios) + 6:.1f}" y="{top + 13}">{ratios[1]:.2f}</text>')
+        top += pitch + 8
+    return "\n".join([
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="780" height="{top}" {font}>',
+        '<rect width="100%" height="100%" fill="white"/>',
+        '<text x="8" y="18">Speed-up over torch.compile (the line): ortx in light blue, with --tune in dark</text>',
+        *parts,
+        f'<line x1="{left + unit}" x2="{left + unit}" y1="48" y2="{top - 8}" stroke="#444"/>',
+        "</svg>\n",
+    ])  # fmt: skip
+
+
+def write_report(results: Any) -> None:
+    page = PAGE.read_text()
+    for part in (summary, models, operators, startup):
+        marked = re.search(rf"<!-- {part.__name__} -->\n(.*?)<!-- end -->", page, re.DOTALL)
+        if marked is None:
+            raise SystemExit(f"{PAGE} has no part marked {part.__name__}")
+        page = f"{page[: marked.start(1)]}{part(results)}\n{page[marked.end(1) :]}"
+    PAGE.write_text(page)
+    CHART.write_text(chart(results))
