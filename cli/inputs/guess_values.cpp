@@ -7,12 +7,13 @@
 
 #include "cli/inputs/guess_shapes.h"
 #include "engine/check/summary.h"
+#include "engine/support/parallel.h"
 
 namespace ortx::cli {
 namespace {
 
 constexpr double kSampleRate = 16000;
-constexpr int64_t kBlock = 4096;
+constexpr int64_t kBlock = 1 << 16;
 
 struct Role {
   std::string_view op;
@@ -123,8 +124,9 @@ Recipe guess_floats(const Port& input, const Uses& uses, const Shape& shape) {
 // The standard fixes what its engines give, but not its distributions.
 class Draws {
  public:
-  Draws(uint64_t seed, size_t input) {
-    std::seed_seq words{static_cast<uint32_t>(seed), static_cast<uint32_t>(seed >> 32), static_cast<uint32_t>(input)};
+  Draws(uint64_t seed, size_t input, int64_t block) {
+    std::seed_seq words{static_cast<uint32_t>(seed), static_cast<uint32_t>(seed >> 32), static_cast<uint32_t>(input),
+                        static_cast<uint32_t>(block)};
     engine_.seed(words);
   }
   double fraction() { return static_cast<double>(engine_() >> 11) * 0x1p-53; }
@@ -162,26 +164,27 @@ std::string describe(const Recipe& recipe, DType type) {
 
 Tensor generate(const Recipe& recipe, DType type, const Shape& shape, uint64_t seed, size_t input) {
   const Tensor tensor(type, shape);
-  Draws draws(seed, input);
   if (type == DType::string) {
+    Draws draws(seed, input, 0);
     for (std::string& word : tensor.strings()) word = fmt::format("word{}", static_cast<int>(draws.fraction() * 100));
     return tensor;
   }
   Tensor real = as_real(tensor);
   const auto [low, high] = recipe.range;
-  const auto draw = [&](int64_t index) {
+  const auto draw = [&](Draws& draws, int64_t index) {
     if (recipe.kind == Recipe::Kind::normal) return draws.normal();
     if (recipe.kind == Recipe::Kind::positions)
       return std::min(high, low + static_cast<double>(shape.empty() ? 0 : index % shape.back()));
     if (is_float(type)) return low + (high - low) * draws.fraction();
     return std::min(high, low + std::floor((high - low + 1) * draws.fraction()));
   };
-  std::vector<double> block;
-  for (int64_t first = 0; first < real.size(); first += kBlock) {
-    block.resize(std::min(kBlock, real.size() - first));
-    for (int64_t i = 0; i < std::ssize(block); ++i) block[i] = draw(first + i);
+  // Each block has its own generator, so the values do not depend on the number of cores.
+  parallel_for(real.size(), kBlock, [&](int64_t first, int64_t end) {
+    Draws draws(seed, input, first / kBlock);
+    std::vector<double> block(end - first);
+    for (int64_t i = first; i < end; ++i) block[i - first] = draw(draws, i);
     real.write<double>(first, block);
-  }
+  });
   return tensor;
 }
 
