@@ -1,4 +1,7 @@
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers)
+# These keep the bundle small.
+add_compile_options(-ffunction-sections -fdata-sections -fvisibility-inlines-hidden)
+add_link_options(-Wl,--gc-sections -Wl,--as-needed)
 
 # A layer is a folder. Its target can include only its own headers and those of the layers it USES, because its
 # include path holds links to nothing else. OBJECT libraries keep the operators and kernels that register themselves.

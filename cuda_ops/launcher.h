@@ -15,6 +15,9 @@ struct Target {
   int arch = 0;  // 90 for sm_90. With 0, kernels run as host code, so only portable ones can be used.
   int multiprocessors = 1;
   int64_t shared_bytes = 0;  // The most that one block may have.
+  // Peaks for each microsecond, or 0 if unknown: of the memory, and of the tensor cores in 16 bits.
+  double peak_bytes = 0;
+  double peak_flops = 0;
 };
 
 // A function template in an embedded .cuh file, in namespace ortx::device.

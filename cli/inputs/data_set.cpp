@@ -71,7 +71,7 @@ void check_type(const Port& input, const Value& value) {
     return;
   }
   if (value.is_sequence() != input.type.sequence) refuse(value.is_sequence() ? "a sequence" : "a tensor");
-  for (const Tensor& tensor : value.is_sequence() ? value.sequence() : Tensors{value.tensor()})
+  for (const Tensor& tensor : value.is_sequence() ? value.sequence() : std::span(&value.tensor(), 1))
     if (tensor.type() != input.type.element) refuse(tensor.type());
 }
 

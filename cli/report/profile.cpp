@@ -19,6 +19,7 @@ double gigabytes_per_second(const LaunchInfo& launch) { return per_microsecond(l
 
 void accumulate(LaunchInfo& total, const LaunchInfo& launch) {
   total.microseconds += launch.microseconds;
+  total.least_microseconds += launch.least_microseconds;
   total.flops += launch.flops;
   total.bytes += launch.bytes;
 }
@@ -33,12 +34,13 @@ std::string describe_nodes(const Origins& origins) {
 
 void print_heading(std::string_view first, std::string_view last) {
   print_line("");
-  print_line("{:>6} {:>10} {:>6} {:>8} {:>7}  {}", first, "us", "share", "TFLOP/s", "GB/s", last);
+  print_line("{:>6} {:>10} {:>6} {:>8} {:>7} {:>8}  {}", first, "us", "share", "TFLOP/s", "GB/s", "of limit", last);
 }
 
 void print_row(size_t number, const LaunchInfo& launch, const LaunchInfo& total, std::string_view text) {
-  print_line("{:>6} {:>10.1f} {:>5.1f}% {:>8.1f} {:>7.0f}  {}", number, launch.microseconds,
-             100 * per_microsecond(launch.microseconds, total), tflops(launch), gigabytes_per_second(launch), text);
+  print_line("{:>6} {:>10.1f} {:>5.1f}% {:>8.1f} {:>7.0f} {:>7.0f}%  {}", number, launch.microseconds,
+             100 * per_microsecond(launch.microseconds, total), tflops(launch), gigabytes_per_second(launch),
+             100 * per_microsecond(launch.least_microseconds, launch), text);
 }
 
 Json launch_json(const LaunchInfo& launch) {
@@ -52,6 +54,7 @@ Json launch_json(const LaunchInfo& launch) {
                        {"nodes", nodes},
                        {"ops", ops},
                        {"microseconds", launch.microseconds},
+                       {"least_microseconds", launch.least_microseconds},
                        {"flops", launch.flops},
                        {"bytes", launch.bytes},
                        {"tflops", tflops(launch)},

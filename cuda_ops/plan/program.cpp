@@ -13,6 +13,12 @@ namespace {
 constexpr size_t kMostBindings = 4;
 constexpr size_t kProfiledRuns = 15;
 
+LaunchInfo with_limit(LaunchInfo launch, const Target& target) {
+  const auto time = [](double amount, double peak) { return peak > 0 ? amount / peak : 0; };
+  launch.least_microseconds = std::max(time(launch.bytes, target.peak_bytes), time(launch.flops, target.peak_flops));
+  return launch;
+}
+
 }  // namespace
 
 RecordedProgram::RecordedProgram(Recording recording, std::shared_ptr<StreamResources> stream)
@@ -21,7 +27,7 @@ RecordedProgram::RecordedProgram(Recording recording, std::shared_ptr<StreamReso
   blocks_ = prepare_constants(recording_, *stream_);
   for (RecordedLaunch& launch : recording_.launches) {
     kernels_.push_back(stream_->device->kernel(launch.source));
-    infos_.push_back(launch.info);
+    infos_.push_back(with_limit(launch.info, stream_->device->backend->target()));
     launch.source = {};
     log_detail("launch {} on {} blocks", launch.info.kernel, element_count(launch.grid.blocks));
   }

@@ -30,6 +30,11 @@ class DriverBackend final : public Backend {
                        attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
                .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
                .shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
+    // Clocks are in kHz, and memory moves data on both edges. The rates are those of sums in float32.
+    target_.peak_bytes = 2e-3 * attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
+                         attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
+    const int flops_in_cycle = target_.arch == 90 ? 4096 : target_.arch == 80 ? 2048 : 0;
+    target_.peak_flops = 1e-3 * attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) * target_.multiprocessors * flops_in_cycle;
     if (target_.arch < kOldestArch)
       throw MachineError("{} is sm_{}, and ortx needs sm_{} (Ampere) or later; pick another GPU, or use --device cpu",
                          name_, target_.arch, kOldestArch);

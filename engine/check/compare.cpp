@@ -120,7 +120,8 @@ Comparison compare_tensors(const Tensor& actual, const Tensor& expected, const T
   return tally.finish();
 }
 
-Comparison compare_sequences(const Tensors& actual, const Tensors& expected, const Tolerance& tolerance) {
+Comparison compare_sequences(std::span<const Tensor> actual, std::span<const Tensor> expected,
+                             const Tolerance& tolerance) {
   Comparison worst;
   for (size_t i = 0; i < actual.size(); ++i) {
     Comparison comparison = compare_tensors(actual[i], expected[i], tolerance);

@@ -39,6 +39,7 @@ class Runner {
   // Runs one of the node's subgraphs on its formal inputs; the runner adds the captured values.
   virtual Values run_subgraph(size_t index, Values inputs) = 0;
   virtual const Graph& subgraph(size_t index) const = 0;
+  virtual std::span<const Value> captures() const = 0;
   virtual Tensor to_host(const Tensor& tensor) = 0;
   // Joins tensors of one type and shape along a new first axis. There is at least one.
   virtual Tensor stack(const Tensors& parts) = 0;

@@ -14,6 +14,7 @@ class ReferenceRunner final : public Runner {
     return run_reference(subgraph(index), std::move(inputs));
   }
   const Graph& subgraph(size_t index) const override { return *node_.subgraphs.at(index); }
+  std::span<const Value> captures() const override { return captures_; }
   Tensor to_host(const Tensor& tensor) override { return tensor; }
   Tensor stack(const Tensors& parts) override { return stack_on_host(parts); }
   Tensors apply(const OpPtr& op, const Tensors& inputs, size_t output_count) override {

@@ -23,7 +23,7 @@ void write_tensor(const Tensor& tensor, onnx::TensorProto& proto) {
     proto.set_raw_data(tensor.bytes(), tensor.byte_size());
 }
 
-void write_sequence(const Tensors& tensors, onnx::SequenceProto& proto) {
+void write_sequence(std::span<const Tensor> tensors, onnx::SequenceProto& proto) {
   proto.set_elem_type(onnx::SequenceProto::TENSOR);
   for (const Tensor& tensor : tensors) write_tensor(tensor, *proto.add_tensor_values());
 }

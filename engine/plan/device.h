@@ -18,8 +18,9 @@ struct LaunchInfo {
   std::string kernel;
   Origins origins;
   double flops = 0;
-  double bytes = 0;         // Each operand counted once.
-  double microseconds = 0;  // Only when profiling.
+  double bytes = 0;               // Each operand counted once.
+  double least_microseconds = 0;  // What the device's peak arithmetic and bandwidth allow.
+  double microseconds = 0;        // Only when profiling.
 };
 
 // A segment compiled for one stream.

@@ -195,6 +195,7 @@ class Execution::Executor::NodeRunner final : public Runner {
     return executor_.run(node_.subgraphs.at(index), std::move(inputs));
   }
   const Graph& subgraph(size_t index) const override { return *node_.subgraphs.at(index); }
+  std::span<const Value> captures() const override { return captures_; }
   Tensor to_host(const Tensor& tensor) override { return executor_.to_host(tensor); }
   Tensor stack(const Tensors& parts) override { return executor_.stack(parts); }
   Tensors apply(const OpPtr& op, const Tensors& inputs, size_t output_count) override {

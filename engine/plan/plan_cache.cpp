@@ -41,7 +41,7 @@ void PlanCache::insert(std::shared_ptr<Plan> plan, const Values& inputs) {
 }
 
 void PlanCache::erase(Plans::iterator plan) {
-  const std::shared_ptr<Plan> erased = *plan;
+  const std::shared_ptr<Plan> erased = std::move(*plan);
   std::vector<Plans::iterator>& siblings = by_graph_.at(erased->graph.get());
   std::erase(siblings, plan);
   if (siblings.empty()) by_graph_.erase(erased->graph.get());

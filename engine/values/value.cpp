@@ -12,7 +12,8 @@ std::string format_as(const Type& type) {
 
 Value Value::sequence_of(Tensors tensors) {
   Value value;
-  value.content_ = std::make_shared<const Tensors>(std::move(tensors));
+  const size_t length = tensors.size();
+  value.content_ = Sequence{std::make_shared<Tensors>(std::move(tensors)), length, false};
   return value;
 }
 
@@ -21,9 +22,22 @@ const Tensor& Value::tensor() const {
   return std::get<1>(content_);
 }
 
-const Tensors& Value::sequence() const {
+std::span<const Tensor> Value::sequence() const {
   if (!is_sequence()) throw ModelError("expected a sequence, but found {}", is_none() ? "nothing" : "a tensor");
-  return *std::get<2>(content_);
+  const auto& held = std::get<Sequence>(content_);
+  return std::span(*held.storage).first(held.length);
+}
+
+Value Value::appended(Tensor tensor) const {
+  const std::span<const Tensor> tensors = sequence();
+  Value result = *this;
+  auto& held = std::get<Sequence>(result.content_);
+  if (!held.grows || held.storage->size() != held.length)
+    held.storage = std::make_shared<Tensors>(tensors.begin(), tensors.end());
+  held.storage->push_back(std::move(tensor));
+  held.grows = true;
+  ++held.length;
+  return result;
 }
 
 }  // namespace ortx

@@ -33,10 +33,18 @@ class Value {
   bool is_tensor() const { return content_.index() == 1; }
   bool is_sequence() const { return content_.index() == 2; }
   const Tensor& tensor() const;  // Both throw if the value is something else.
-  const Tensors& sequence() const;
+  std::span<const Tensor> sequence() const;
+  // The sequence with one more tensor at its end. Growing one in a loop takes linear time, since the two share their
+  // storage; that also ends the life of spans of either.
+  Value appended(Tensor tensor) const;
 
  private:
-  std::variant<std::monostate, Tensor, std::shared_ptr<const Tensors>> content_;
+  struct Sequence {
+    std::shared_ptr<Tensors> storage;
+    size_t length;
+    bool grows;  // Only storage that `appended` made. A caller's may be shared between threads.
+  };
+  std::variant<std::monostate, Tensor, Sequence> content_;
 };
 using Values = std::vector<Value>;
 

@@ -53,13 +53,16 @@ Value element_at(const Values& inputs, Runner& runner) {
 }
 
 Value insert(const Values& inputs, Runner& runner) {
-  Tensors tensors = inputs[0].sequence();
-  tensors.insert(tensors.begin() + position_in(inputs, 2, std::ssize(tensors) + 1, runner), inputs[1].tensor());
+  const std::span<const Tensor> old = inputs[0].sequence();
+  const int64_t position = position_in(inputs, 2, std::ssize(old) + 1, runner);
+  if (position == std::ssize(old)) return inputs[0].appended(inputs[1].tensor());
+  Tensors tensors(old.begin(), old.end());
+  tensors.insert(tensors.begin() + position, inputs[1].tensor());
   return Value::sequence_of(std::move(tensors));
 }
 
 Value erase(const Values& inputs, Runner& runner) {
-  Tensors tensors = inputs[0].sequence();
+  Tensors tensors(inputs[0].sequence().begin(), inputs[0].sequence().end());
   tensors.erase(tensors.begin() + position_in(inputs, 1, std::ssize(tensors), runner));
   return Value::sequence_of(std::move(tensors));
 }
@@ -164,7 +167,7 @@ struct ConcatFromSequence {
   }
   static Types types(const Types& inputs) { return {tensor_type(inputs)}; }
   Values run(const Values& inputs, Runner& runner) const {
-    const Tensors& parts = inputs[0].sequence();
+    const Tensors parts(inputs[0].sequence().begin(), inputs[0].sequence().end());
     if (parts.empty()) throw ModelError("the sequence is empty, so the result has no shape");
     return {adds_axis ? mover.from_front(runner.stack(parts), runner) : runner.apply(concat, parts, 1)[0]};
   }

@@ -46,10 +46,11 @@ void settle_outputs(Graph& graph, const Node& node) {
 
 // What a body that never ran stacks up for each of its outputs: `leading` axes, one of them empty, and then the shape
 // that a row would have had, if the shapes of the body's inputs tell it.
-Tensors stacks_without_rows(const Values& inputs, const Shape& leading, const Runner& runner) {
+Tensors stacks_without_rows(Values inputs, const Shape& leading, const Runner& runner) {
   Graph body = runner.subgraph(0);
+  inputs.insert(inputs.end(), runner.captures().begin(), runner.captures().end());
   for (size_t i = 0; i < inputs.size(); ++i)
-    if (inputs[i].is_tensor())
+    if (inputs[i].is_tensor() && !body.is_constant(body.inputs[i]))
       body.values[body.inputs[i]].known = Tensor::placeholder(inputs[i].tensor().type(), inputs[i].tensor().shape());
   for (const Node& node : body.nodes) {
     try {

@@ -127,7 +127,8 @@ std::map<Status, int64_t> check_suite(const KernelTable& kernels) {
   return seen;
 }
 
-TEST_CASE("coverage and the planner agree on every node of ONNX's test models") {
+TEST_CASE("coverage and the planner agree on every node of ONNX's test models" *
+          doctest::skip(!fs::exists(ORTX_ONNX_TEST_DATA))) {
   std::map<Status, int64_t> seen = check_suite(cuda::kernel_table());
   for (const Status status : {Status::cuda, Status::host, Status::cpu, Status::unsupported}) CHECK(seen[status] > 0);
 

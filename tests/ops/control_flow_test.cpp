@@ -101,6 +101,17 @@ TEST_CASE("Loop") {
                 {Tensor::ints({6}), int64s({4, 1}, {0, 1, 3, 6})});
 }
 
+TEST_CASE("a Loop that never runs takes the shape of its rows from what it captures") {
+  Draft model;
+  const ValueIds inputs{model.input(i64), model.input(boolean)};
+  const ValueId outer = model.input(f32);
+  Draft body(&model);
+  body.input(i64);
+  const ValueId again = body.op("Identity", {body.input(boolean)});
+  model.gives(model.control("Loop", inputs, {}, {body.gives({again, body.op("Neg", {body.capture(model, outer)})})}));
+  check_results(model, {number(0), truth(true), floats({3}, {1, 2, 3})}, {floats({0, 3}, {})});
+}
+
 TEST_CASE("a long Loop stacks its rows in blocks, and reads back no condition that only passes through") {
   constexpr int64_t kTrips = 2049;
   Ints sums;
@@ -175,6 +186,21 @@ TEST_CASE("sequences") {
                 {floats({2, 4}, {1, 2, -1, -2, 4, 5, -4, -5}), number(4), transposed});
   check_refusal(model, {matrix, number(2), number(2)}, "position 2 is out of range");
   check_refusal(model, {matrix, number(0), number(0)}, "must be positive");
+}
+
+TEST_CASE("appending to a sequence shares its storage, and never changes it") {
+  const auto numbers = [](const Value& value) {
+    Ints found;
+    for (const Tensor& tensor : value.sequence()) found.push_back(tensor.item<int64_t>());
+    return found;
+  };
+  const Value two = Value::sequence_of({Tensor::ints({1})}).appended(Tensor::ints({2}));
+  const Value three = two.appended(Tensor::ints({3}));
+  const Value other = two.appended(Tensor::ints({4}));
+  CHECK(numbers(two) == Ints{1, 2});
+  CHECK(numbers(three) == Ints{1, 2, 3});
+  CHECK(numbers(other) == Ints{1, 2, 4});
+  CHECK(three.sequence().data() == two.sequence().data());
 }
 
 TEST_CASE("optionals") {

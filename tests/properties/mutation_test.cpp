@@ -145,7 +145,7 @@ class Mutator {
     if (input.is_tensor()) {
       input = changed(input.tensor());
     } else if (input.is_sequence()) {
-      Tensors tensors = dice_.one_in(3) ? Tensors{} : input.sequence();
+      Tensors tensors = dice_.one_in(3) ? Tensors{} : Tensors(input.sequence().begin(), input.sequence().end());
       if (!tensors.empty()) tensors.back() = changed(tensors.back());
       input = Value::sequence_of(tensors);
     }
@@ -220,7 +220,7 @@ void cap_memory() {
 }
 
 std::vector<fs::path> case_folders() {
-  const char* wanted = std::getenv("ORTX_TEST_CASES");  // NOLINT(concurrency-mt-unsafe)
+  const char* wanted = std::getenv("ORTX_TEST_CASES");       // NOLINT(concurrency-mt-unsafe)
   const char* other = std::getenv("ORTX_TEST_CASE_FOLDER");  // NOLINT(concurrency-mt-unsafe)
   std::vector<fs::path> folders;
   for (const auto& entry : fs::directory_iterator(other ? other : ORTX_ONNX_TEST_DATA "/node")) {

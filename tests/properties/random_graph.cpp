@@ -373,8 +373,8 @@ class Generator {
     for (const Sample& output : {inner.apply("Identity", {going}), next, inner.apply("Identity", {inner.pool_.back()})})
       body.add_output(output.id);
     const Sample trips = leaf(Tensor::scalar(DType::i64, static_cast<double>(dice_.between(1, 3))));
-    const Samples results =
-        apply_control("Loop", {trips, constant(going.tensor), x}, {{"body", GraphAttribute{3, 3}}}, std::span(&body, 1), 2);
+    const Samples results = apply_control("Loop", {trips, constant(going.tensor), x}, {{"body", GraphAttribute{3, 3}}},
+                                          std::span(&body, 1), 2);
     if (results[1].tensor.size() <= kMostElements) pool_.push_back(results[1]);
     return results[0];
   }
