@@ -30,5 +30,5 @@ def test_the_profile(cli):
     events = json.loads((cli.folder / "trace.json").read_text())["traceEvents"]
     assert [(event["ph"], event["ts"], event["dur"]) for event in events] == [("X", 0, 2), ("X", 2, 2)]
     rows = [line.split() for line in cli(*flags).stdout.splitlines()]
-    assert ["0", "2.0", "50.0%", "3.0", "4", "reference:", "a", "(Exp)"] in rows
-    assert rows[-1] == ["2", "4.0", "100.0%", "3.0", "4", "in", "all"]
+    assert ["0", "2.0", "50.0%", "3.0", "4", "25%", "reference:", "a", "(Exp)"] in rows
+    assert rows[-1] == ["2", "4.0", "100.0%", "3.0", "4", "25%", "in", "all"]

@@ -29,7 +29,12 @@ class FaultyProgram final : public Program {
  public:
   explicit FaultyProgram(Graph segment) : graph_(std::move(segment)) {
     for (const Node& node : graph_.nodes)
-      launches_.push_back({"reference", node.origins, /*flops=*/6e6, /*bytes=*/8e3, /*microseconds=*/2});
+      launches_.push_back({.kernel = "reference",
+                           .origins = node.origins,
+                           .flops = 6e6,
+                           .bytes = 8e3,
+                           .least_microseconds = 0.5,
+                           .microseconds = 2});
   }
 
   Tensors run(const Tensors& inputs) override {
