@@ -68,13 +68,6 @@ int body_version(const std::vector<int>& versions, int opset) {
 
 }  // namespace
 
-DTypeSet FormalOperand::tensor_types() const {
-  DTypeSet types;
-  for (const Type& type : allowed)
-    if (type.is_tensor()) types = types | DTypeSet{type.element};
-  return types;
-}
-
 std::span<const Schema> all_schemas() {
   static const std::vector<Schema> schemas = [] {
     std::vector<Schema> result;

@@ -15,8 +15,6 @@ struct FormalOperand {
   Types allowed;               // Without maps, which ortx has no type for.
   Presence presence = Presence::required;
   bool homogeneous = true;  // Whether all the operands of a variadic one have the same type.
-
-  DTypeSet tensor_types() const;  // The allowed types that are plain tensors.
 };
 
 // One operator at one since_version.
