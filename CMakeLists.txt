@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.28)
+if(SKBUILD)
+  include(cmake/own_environment.cmake)
+endif()
 project(ortx VERSION 0.1.0 LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -6,6 +9,9 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+option(ORTX_SANITIZE "Build the unit tests under AddressSanitizer and UBSan" OFF)
+option(ORTX_FUZZ "With ORTX_SANITIZE and clang, also build the libFuzzer targets" OFF)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
@@ -24,6 +30,9 @@ find_library(JPEG_LIBRARY turbojpeg REQUIRED)
 find_path(CUDA_INCLUDE_DIR nvrtc.h PATH_SUFFIXES targets/x86_64-linux/include targets/sbsa-linux/include REQUIRED)
 
 include(cmake/layers.cmake)
+if(ORTX_SANITIZE)
+  include(cmake/sanitize.cmake)
+endif()
 
 # Each layer is optimised only as far as its speed matters, which keeps a clean build short.
 ortx_layer(engine -O2 EXCLUDE engine/onnx)
@@ -43,11 +52,17 @@ ortx_embed(ortx_cuda_ops device_sources cuda_ops/*.cuh)
 
 ortx_layer(cli -O1 USES engine registry cuda_ops)
 target_link_libraries(ortx_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${PNG_LIBRARY} ${JPEG_LIBRARY})
-ortx_embed(ortx_cli page_styles cli/coverage/*.css)
+ortx_embed(ortx_cli page_styles cli/report/*.css)
 target_compile_definitions(ortx_cli PRIVATE ORTX_VERSION="${PROJECT_VERSION}")
 
 set(ORTX_CORE ortx_engine ortx_engine_onnx ortx_registry ortx_cuda_ops)
 add_executable(ortx)
 target_link_libraries(ortx PRIVATE ${ORTX_CORE} ortx_cli)
 
-add_subdirectory(tests)
+if(NOT ORTX_SANITIZE)
+  add_subdirectory(plugin)
+  include(cmake/install.cmake)
+endif()
+if(NOT SKBUILD)
+  add_subdirectory(tests)
+endif()

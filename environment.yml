@@ -20,6 +20,9 @@ dependencies:
   - xxhash
   - libpng
   - libjpeg-turbo
+  - onnxruntime-cpp=1.24.*=*cpu  # Only its headers, for the plugin.
+  - actionlint
+  - compiler-rt=22  # The sanitizers and libFuzzer.
   - gxx_linux-64=14
   - sysroot_linux-64=2.28
   - cmake
@@ -38,3 +41,4 @@ dependencies:
   - pip
   - pip:
       - onnxruntime
+      - ray

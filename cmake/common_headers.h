@@ -1,11 +1,10 @@
-// The library headers that nearly every source includes. Parsing them takes most of clang-tidy's time, so scripts/lint
-// does it once.
+// The library headers that nearly every source includes. The build and scripts/lint parse them once.
+// <chrono> stays out: GCC would instantiate all of its formatting in every source.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <cmath>
 #include <filesystem>
 #include <functional>
