@@ -3,7 +3,7 @@
 //   static constexpr std::string_view kName      or, for a family, a member or method `name`
 //   static Op bind(Attributes&, int version)     for a family: bind(std::string_view name, Attributes&, int version)
 //   Types types(const Types&) const
-//   Traits traits() const                        optional: shape_inputs, reads_only_shapes, random
+//   Traits traits() const                        optional: shape_inputs, reads_only_shapes, random, sized_by_data
 //   bool operator==(const Op&) const             optional: lets duplicate nodes merge
 //
 // and one or more of these ways to compute it:

@@ -34,6 +34,27 @@ Tolerance tolerance_of(DType type) {
   }
 }
 
+// Long sums in float32 and float64 gather error with each term. Narrower types are summed in float32.
+double step_roundoff(DType type) {
+  return unit_roundoff(type) * (unit_roundoff(type) <= unit_roundoff(DType::f32) ? 128 : 1);
+}
+
+Tolerance step_tolerance(DType type) {
+  const double unit = step_roundoff(type);
+  return {.rtol = 8 * unit, .rms_share = 16 * unit, .relative_l2 = 3 * unit};
+}
+
+double unit_roundoff(DType type) {
+  switch (type) {
+    case DType::f64:
+    case DType::c128: return 0x1p-53;
+    case DType::f32:
+    case DType::c64: return 0x1p-24;
+    case DType::f16: return 0x1p-11;
+    default: return is_float(type) ? 0x1p-8 : 0;
+  }
+}
+
 Tolerance tolerance_of(Precision precision) {
   switch (precision) {
     case Precision::tf32:

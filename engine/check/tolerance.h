@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "engine/plan/device.h"
+#include "engine/plan/options.h"
 
 namespace ortx {
 
@@ -21,6 +21,13 @@ inline constexpr Tolerance kOnnxTestTolerance{.rtol = 1e-3, .atol = 1e-7};
 // The rounding to expect of a computation whose coarsest arithmetic is in `type`.
 Tolerance tolerance_of(DType type);
 Tolerance tolerance_of(Precision precision);  // Nothing for Precision::model.
+
+// The same for one kernel on its own inputs, where no error has had time to build up.
+Tolerance step_tolerance(DType type);
+
+// The largest relative error of rounding to a floating-point type, or 0 for any other type.
+double unit_roundoff(DType type);
+double step_roundoff(DType type);  // What all the roundings of one kernel may come to.
 
 // Follows the coarsest type that the graph computes in, and the precision that it is lowered to.
 Tolerance default_tolerance(const Graph& graph, Precision precision);

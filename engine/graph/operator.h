@@ -51,6 +51,7 @@ struct Traits {
   std::vector<size_t> shape_inputs;  // The inputs whose values, not only shapes, the planner must know.
   bool reads_only_shapes = false;    // No input's elements are read.
   bool random = false;
+  bool sized_by_data = false;  // Its composition counts its results on the device, and the count must be read back.
   // Which of the rules below the operator has.
   bool has_shapes = false;
   bool is_view = false;

@@ -7,11 +7,12 @@ namespace {
 
 class ReferenceRunner final : public Runner {
  public:
-  ReferenceRunner(const Node& node, std::span<const Value> captures) : node_(node), captures_(captures) {}
+  ReferenceRunner(const Node& node, std::span<const Value> captures, const NodeObserver& observe)
+      : node_(node), captures_(captures), observe_(observe) {}
 
   Values run_subgraph(size_t index, Values inputs) override {
     inputs.insert(inputs.end(), captures_.begin(), captures_.end());
-    return run_reference(subgraph(index), std::move(inputs));
+    return run_reference(subgraph(index), std::move(inputs), observe_);
   }
   const Graph& subgraph(size_t index) const override { return *node_.subgraphs.at(index); }
   std::span<const Value> captures() const override { return captures_; }
@@ -28,6 +29,7 @@ class ReferenceRunner final : public Runner {
  private:
   const Node& node_;
   std::span<const Value> captures_;
+  const NodeObserver& observe_;
 };
 
 Tensors tensors_of(const Values& values) {
@@ -67,7 +69,7 @@ Tensors run_reference(const Operator& op, const Inputs& inputs, const Types& out
   return outputs;
 }
 
-Values run_reference(const Graph& graph, const Node& node, const Values& inputs) {
+Values run_reference(const Graph& graph, const Node& node, const Values& inputs, const NodeObserver& observe) {
   require_operator(node);
   const auto run = [&]() -> Values {
     if (!node.op->traits().is_control) {
@@ -75,17 +77,18 @@ Values run_reference(const Graph& graph, const Node& node, const Values& inputs)
       return {outputs.begin(), outputs.end()};
     }
     const auto own = std::span(inputs).first(node.own_inputs());
-    ReferenceRunner runner(node, std::span(inputs).last(node.captures));
+    ReferenceRunner runner(node, std::span(inputs).last(node.captures), observe);
     return node.op->run({own.begin(), own.end()}, runner);
   };
   Values outputs = with_context([&] { return describe(node); }, run);
   outputs.resize(node.outputs.size());
+  if (observe) observe(graph, node, inputs, outputs);
   return outputs;
 }
 
-Values run_reference(const Graph& graph, Values inputs) {
+Values run_reference(const Graph& graph, Values inputs, const NodeObserver& observe) {
   return interpret(graph, std::move(inputs),
-                   [&](const Node& node, const Values& values) { return run_reference(graph, node, values); });
+                   [&](const Node& node, const Values& values) { return run_reference(graph, node, values, observe); });
 }
 
 }  // namespace ortx

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "engine/graph/interpret.h"
@@ -38,10 +39,15 @@ Values pick(const Values& slots, const std::vector<size_t>& indices) {
 class Execution::Executor {
  public:
   Executor(std::shared_ptr<const Graph> graph, std::shared_ptr<Device> device, PlanOptions options)
-      : graph_(std::move(graph)), device_(std::move(device)), stream_(device_->open_stream()), options_(options) {}
+      : graph_(std::move(graph)),
+        device_(std::move(device)),
+        stream_(device_->open_stream()),
+        options_(std::move(options)),
+        plans_(*graph_) {}
 
   Values run_model(const Values& inputs, std::vector<LaunchInfo>* profile) {
     stats = {};
+    reported_.clear();
     profile_ = profile;
     return run(graph_, inputs);
   }
@@ -54,6 +60,7 @@ class Execution::Executor {
     if (!tensor.on_host() || tensor.type() == DType::string) return tensor;
     return copied(tensor, stream_->allocate(tensor.type(), tensor.shape()));
   }
+  void copy(const Tensor& from, Tensor& to) { stream_->copy(from, to); }
   void synchronize() { stream_->synchronize(); }
 
   RunStats stats;
@@ -67,31 +74,31 @@ class Execution::Executor {
     return to;
   }
 
-  // A plan's remainder is run by the next turn of the loop, so a long chain of segments does not recurse.
-  Values run(std::shared_ptr<const Graph> graph, Values inputs) {
-    std::vector<std::pair<std::shared_ptr<Plan>, Values>> unfinished;
-    while (graph) {
-      const std::shared_ptr<Plan> plan = plan_for(graph, inputs);
-      const Specialization& stages = plan->stages;
-      Values slots = std::move(inputs);
-      const auto add = [&](const auto& values) { slots.insert(slots.end(), values.begin(), values.end()); };
-      add(stages.constants);
-      if (plan->program) add(run_segment(*plan->program, pick(slots, stages.segment.inputs)));
-      if (stages.eager.graph) add(run_eagerly(*stages.eager.graph, pick(slots, stages.eager.inputs)));
-      graph = stages.rest.graph;
-      inputs = pick(slots, stages.rest.inputs);
-      Values kept(slots.size());
-      for (const size_t slot : stages.outputs)
-        if (slot < slots.size()) kept[slot] = slots[slot];
-      unfinished.emplace_back(plan, std::move(kept));
+  Values run(const std::shared_ptr<const Graph>& graph, Values slots) {
+    const std::shared_ptr<Plan> plan = plan_for(graph, slots);
+    const Specialization& stages = plan->stages;
+    const auto add = [&](const auto& values) { slots.insert(slots.end(), values.begin(), values.end()); };
+    add(stages.constants);
+    if (plan->program) add(run_segment(*plan, pick(slots, stages.segment.inputs)));
+    if (stages.eager.graph) add(run_eagerly(*stages.eager.graph, pick(slots, stages.eager.inputs)));
+    if (stages.rest.empty()) return pick(slots, stages.outputs);
+
+    // The rest may be long, so each value is let go as soon as its last reader has it.
+    std::vector<size_t> readers(slots.size());
+    for (const Stage& part : stages.rest) {
+      readers.resize(readers.size() + part.graph->outputs.size());
+      for (const size_t slot : part.inputs) ++readers[slot];
     }
-    Values results;
-    for (; !unfinished.empty(); unfinished.pop_back()) {
-      auto& [plan, slots] = unfinished.back();
-      slots.insert(slots.end(), results.begin(), results.end());
-      results = pick(slots, plan->stages.outputs);
+    for (const size_t slot : stages.outputs) ++readers[slot];
+    for (size_t slot = 0; slot < slots.size(); ++slot)
+      if (readers[slot] == 0) slots[slot] = {};
+    for (const Stage& part : stages.rest) {
+      Values inputs;
+      for (const size_t slot : part.inputs)
+        inputs.push_back(--readers[slot] == 0 ? std::exchange(slots[slot], {}) : slots[slot]);
+      add(run(part.graph, std::move(inputs)));
     }
-    return results;
+    return pick(slots, stages.outputs);
   }
 
   std::shared_ptr<Plan> plan_for(const std::shared_ptr<const Graph>& graph, const Values& inputs) {
@@ -105,9 +112,14 @@ class Execution::Executor {
     if (std::shared_ptr<Plan> plan = plans_.find(*graph, inputs, value_of)) return plan;
 
     auto plan = std::make_shared<Plan>(Plan{.graph = graph, .stages = specialize(*graph, inputs, *device_, fetch)});
-    if (const std::shared_ptr<Graph> segment = std::exchange(plan->stages.segment.graph, nullptr))
-      plan->program = stream_->compile(std::move(*segment), options_);
     if (!options_.cpu_fallback && plan->stages.eager.graph) refuse_fallbacks(*plan->stages.eager.graph);
+    if (const std::shared_ptr<Graph> segment = std::exchange(plan->stages.segment.graph, nullptr)) {
+      Tensors first_inputs;
+      for (const size_t slot : plan->stages.segment.inputs) first_inputs.push_back(inputs[slot].tensor());
+      plan->program = stream_->compile(std::move(*segment), first_inputs, options_);
+      for (const LaunchInfo& launch : plan->program->launches())
+        if (!launch.library.empty()) plan->library_launches.push_back(launch);
+    }
     plans_.insert(plan, inputs);
     return plan;
   }
@@ -120,11 +132,16 @@ class Execution::Executor {
     if (!refused.empty()) throw UnsupportedError("these would fall back to the CPU: {}", fmt::join(refused, ", "));
   }
 
-  Tensors run_segment(Program& program, const Values& values) {
+  Tensors run_segment(const Plan& plan, const Values& values) {
+    Program& program = *plan.program;
     Tensors inputs;
     for (const Value& value : values) inputs.push_back(to_device(value.tensor()));
     ++stats.segments;
     stats.launches += std::ssize(program.launches());
+    if (program.arena_use().bytes > stats.arena.bytes) stats.arena = program.arena_use();
+    for (const LaunchInfo& launch : plan.library_launches)
+      for (const auto& origin : launch.origins)
+        if (reported_.emplace(origin.get(), launch.library).second) stats.libraries[launch.library].push_back(origin);
     if (profile_) std::ranges::move(program.profile(inputs), std::back_inserter(*profile_));
     return program.run(inputs);
   }
@@ -132,8 +149,7 @@ class Execution::Executor {
   Values run_eagerly(const Graph& graph, Values inputs);
 
   Values fall_back(const Graph& graph, const Node& node, const Values& inputs) {
-    if (!node.origins.empty() &&
-        std::ranges::find(stats.fallbacks, node.origins.front(), &Fallback::node) == stats.fallbacks.end())
+    if (!node.origins.empty() && reported_.emplace(node.origins.front().get(), "").second)
       stats.fallbacks.push_back({node.origins.front(), device_->covers(graph, node).reason});
     return run_reference(graph, node, move_tensors(inputs, [&](const Tensor& tensor) { return to_host(tensor); }));
   }
@@ -160,7 +176,7 @@ class Execution::Executor {
       types.emplace_back(input.type());
       if (input.type() != DType::undefined) values.emplace_back(input);
     }
-    if (applied_.size() > PlanCache::kMostPlans) applied_.clear();
+    if (applied_.size() > PlanCache::kSparePlans) applied_.clear();
     std::shared_ptr<Graph>& graph = applied_[op.get()];
     if (!graph || graph->types(graph->nodes[0].inputs) != types || graph->outputs.size() != output_count) {
       graph = std::make_shared<Graph>();
@@ -182,6 +198,7 @@ class Execution::Executor {
   PlanOptions options_;
   PlanCache plans_;
   std::unordered_map<const Operator*, std::shared_ptr<Graph>> applied_;
+  std::set<std::pair<const Origin*, std::string>> reported_;  // As a fallback, or under a library.
   std::vector<LaunchInfo>* profile_ = nullptr;
 };
 
@@ -221,7 +238,7 @@ Values Execution::Executor::run_eagerly(const Graph& graph, Values inputs) {
 }
 
 Execution::Execution(std::shared_ptr<const Graph> graph, std::shared_ptr<Device> device, PlanOptions options)
-    : executor_(std::make_unique<Executor>(std::move(graph), std::move(device), options)) {}
+    : executor_(std::make_unique<Executor>(std::move(graph), std::move(device), std::move(options))) {}
 
 Execution::~Execution() = default;
 
@@ -237,6 +254,8 @@ Values Execution::download(const Values& values) {
   synchronize();
   return move_tensors(values, [&](const Tensor& tensor) { return executor_->to_host(tensor); });
 }
+
+void Execution::deliver(const Tensor& result, Tensor& to) { executor_->copy(result, to); }
 
 std::vector<LaunchInfo> Execution::profile(const Values& inputs) {
   std::vector<LaunchInfo> launches;

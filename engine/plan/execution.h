@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "engine/plan/device.h"
 
 namespace ortx {
@@ -13,8 +15,10 @@ struct Fallback {
 struct RunStats {
   int64_t launches = 0;
   int64_t segments = 0;
-  int64_t copies = 0;               // Between host and device, either way.
-  std::vector<Fallback> fallbacks;  // Each node once.
+  int64_t copies = 0;                        // Between host and device, either way.
+  std::vector<Fallback> fallbacks;           // Each node once.
+  std::map<std::string, Origins> libraries;  // For each library that ran, its nodes, each once.
+  ArenaUse arena;                            // That of the segment that needs most.
 };
 
 // Runs a graph on a device, planning for each new set of input shapes. It serves one run at a time.
@@ -33,6 +37,8 @@ class Execution {
   Values enqueue(const Values& inputs);
   void synchronize();
   Values download(const Values& values);
+  // In place of `download`: queues the copy of a result into the caller's own memory on the device.
+  void deliver(const Tensor& result, Tensor& to);
 
   // One run, with each launch timed.
   std::vector<LaunchInfo> profile(const Values& inputs);

@@ -66,4 +66,16 @@ MemoryPlan plan_memory(std::span<const Lifetime> blocks, int64_t alignment) {
   return plan;
 }
 
+int64_t peak_live_bytes(std::span<const Lifetime> blocks) {
+  std::map<size_t, int64_t> changes;
+  for (const Lifetime& block : blocks) {
+    changes[block.first_step] += block.bytes;
+    changes[block.last_step + 1] -= block.bytes;
+  }
+  int64_t live = 0;
+  int64_t peak = 0;
+  for (const auto& [step, change] : changes) peak = std::max(peak, live += change);
+  return peak;
+}
+
 }  // namespace ortx

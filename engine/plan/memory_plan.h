@@ -19,4 +19,7 @@ struct MemoryPlan {
 // Places the blocks in one arena so that those alive together never overlap.
 MemoryPlan plan_memory(std::span<const Lifetime> blocks, int64_t alignment);
 
+// The most bytes that are alive at one step.
+int64_t peak_live_bytes(std::span<const Lifetime> blocks);
+
 }  // namespace ortx

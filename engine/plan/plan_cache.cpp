@@ -10,7 +10,16 @@ const Shape& planned_shape(const Graph& graph, const Values& inputs, size_t i) {
   return graph.type(graph.inputs[i]).is_tensor() && inputs[i].is_tensor() ? inputs[i].tensor().shape() : none;
 }
 
+size_t count_nodes(const Graph& graph) {
+  size_t count = graph.nodes.size();
+  for (const Node& node : graph.nodes)
+    for (const auto& subgraph : node.subgraphs) count += count_nodes(*subgraph);
+  return count;
+}
+
 }  // namespace
+
+PlanCache::PlanCache(const Graph& model) : capacity_(kSparePlans + count_nodes(model)) {}
 
 std::shared_ptr<Plan> PlanCache::find(const Graph& graph, const Values& inputs,
                                       const std::function<const Tensor&(size_t)>& value_of) {
@@ -37,7 +46,7 @@ void PlanCache::insert(std::shared_ptr<Plan> plan, const Values& inputs) {
   plans_.push_front(std::move(plan));
   siblings.insert(siblings.begin(), plans_.begin());
   if (siblings.size() > kMostPlansOfOneGraph) erase(siblings.back());
-  if (plans_.size() > kMostPlans) erase(std::prev(plans_.end()));
+  if (plans_.size() > capacity_) erase(std::prev(plans_.end()));
 }
 
 void PlanCache::erase(Plans::iterator plan) {
@@ -47,8 +56,8 @@ void PlanCache::erase(Plans::iterator plan) {
   if (siblings.empty()) by_graph_.erase(erased->graph.get());
   plans_.erase(plan);
   // Nothing can reach the plans of its remainder any more.
-  while (by_graph_.contains(erased->stages.rest.graph.get()))
-    erase(by_graph_.at(erased->stages.rest.graph.get()).back());
+  for (const Stage& part : erased->stages.rest)
+    while (by_graph_.contains(part.graph.get())) erase(by_graph_.at(part.graph.get()).back());
 }
 
 }  // namespace ortx

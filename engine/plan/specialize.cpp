@@ -1,6 +1,7 @@
 #include "engine/plan/specialize.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "engine/graph/extract.h"
@@ -13,22 +14,35 @@ namespace {
 // A larger constant is left to the device, which computes it once and shares it between plans.
 constexpr int64_t kLargestFoldedTensor = 1 << 16;
 
+// Planning a segment copies all that comes after it, so a long chain of segments is cut into parts of this many.
+constexpr size_t kMostSegmentsInPart = 12;
+
 // When a value exists.
 enum class Phase : uint8_t { input, derived_constant, segment, eager, rest };
 
 class Specializer {
  public:
-  Specializer(const Values& inputs, const Device& device, const std::function<Tensor(const Tensor&)>& to_host)
-      : inputs_(inputs), device_(device), to_host_(to_host) {}
+  Specializer(const Values& inputs, const Device& device, std::function<Tensor(const Tensor&)> to_host,
+              KeepsWhole keeps_whole)
+      : inputs_(inputs), device_(device), to_host_(std::move(to_host)), keeps_whole_(std::move(keeps_whole)) {}
 
-  Specialization run(const Graph& graph) {
-    ValueIds inputs;
-    for (size_t i = 0; i < inputs_.size(); ++i)
-      inputs.push_back(add_input(graph.values.at(graph.inputs[i]), inputs_[i]));
-    return split(place_graph(graph, inputs, {}));
+  Specialization run(const Graph& graph) { return split(place_all(graph)); }
+
+  Graph reopen(const Graph& segment) {
+    work_.outputs = place_all(segment);
+    ensure(eager_.empty() && rest_.empty(), "a composition that was kept whole does not fit in its segment");
+    work_.nodes = with_derivations(std::move(segment_), work_.outputs);
+    remove_dead_nodes(work_);
+    return std::move(work_);
   }
 
  private:
+  ValueIds place_all(const Graph& graph) {
+    for (size_t i = 0; i < inputs_.size(); ++i)
+      work_.inputs.push_back(add_input(graph.values.at(graph.inputs[i]), inputs_[i]));
+    return place_graph(graph, work_.inputs, {});
+  }
+
   ValueId add_value(Type type, std::optional<Tensor> known, Phase phase) {
     phases_.push_back(phase);
     return work_.add_value(type, std::move(known));
@@ -104,7 +118,7 @@ class Specializer {
       return fold(node);
     }
     if (!covered) return append(std::move(node), Phase::eager);
-    if (traits.is_composed)
+    if (traits.is_composed && (constant || !keeps_whole_(work_, node)))
       return place_graph(node.op->compose(inputs, work_.types(node.outputs)), node.inputs, node.origins);
     return append(std::move(node), constant ? Phase::derived_constant : Phase::segment, shapes);
   }
@@ -196,25 +210,76 @@ class Specializer {
     return nodes.emplace_back(std::move(node)).outputs;
   }
 
+  // Derived constants are repeated in each stage that is planned, since they stop being constants when passed on.
+  std::vector<Node> with_derivations(std::vector<Node> nodes, ValueIds wanted) const {
+    for (const Node& node : nodes) wanted.insert(wanted.end(), node.inputs.begin(), node.inputs.end());
+    std::set<size_t> needed;
+    while (!wanted.empty()) {
+      const ValueId id = wanted.back();
+      wanted.pop_back();
+      if (id == kNoValue || phases_[id] != Phase::derived_constant) continue;
+      const size_t index = derivation_of_.at(id);
+      if (needed.insert(index).second) std::ranges::copy(derivations_[index].inputs, std::back_inserter(wanted));
+    }
+    std::vector<Node> result;
+    for (const size_t index : needed) result.push_back(derivations_[index]);
+    std::ranges::move(nodes, std::back_inserter(result));
+    return result;
+  }
+
+  // Cuts only where a segment is likely to end anyway: after control flow, a fallback, or a value that is read back.
+  std::vector<std::vector<Node>> rest_in_parts() {
+    std::vector<size_t> depths(work_.values.size());
+    std::vector<bool> host;
+    for (const ValueInfo& value : work_.values) host.push_back(value.is_constant());
+    std::vector<std::vector<Node>> parts;
+    for (Node& node : rest_) {
+      const Traits& traits = node.op->traits();
+      size_t depth = 0;
+      for (size_t i = 0; i < node.inputs.size(); ++i) {
+        const ValueId id = node.inputs[i];
+        if (id == kNoValue || phases_[id] != Phase::rest) continue;
+        depth = std::max(depth, depths[id] + (!host[id] && std::ranges::count(traits.shape_inputs, i) > 0 ? 1 : 0));
+      }
+      const bool on_host = is_host_node(node, host);
+      const bool ends_segment = traits.sized_by_data || runs_as_control(work_, node) || !device_.covers(work_, node);
+      for (const ValueId id : node.outputs) {
+        if (id == kNoValue) continue;
+        depths[id] = depth + (ends_segment && !on_host ? 1 : 0);
+        host[id] = on_host;
+      }
+      parts.resize(std::max(parts.size(), depth / kMostSegmentsInPart + 1));
+      parts[depth / kMostSegmentsInPart].push_back(std::move(node));
+    }
+    return parts;
+  }
+
   // Cuts the stages out from the last to the first, each giving what the later ones need.
   Specialization split(const ValueIds& outputs) {
-    // Derived constants are repeated in each stage that is planned, since they stop being constants when passed on.
-    rest_.insert(rest_.begin(), derivations_.begin(), derivations_.end());
-    segment_.insert(segment_.begin(), derivations_.begin(), derivations_.end());
-    ValueIds needed = outputs;
-    const auto cut = [&](std::vector<Node>& nodes, Phase first, Phase last) {
-      ValueIds made;
-      for (const ValueId id : needed)
-        if (phases_[id] >= first && phases_[id] <= last) made.push_back(id);
-      std::ranges::sort(made);
-      made.erase(std::unique(made.begin(), made.end()), made.end());
-      Extract part = extract(work_, std::move(nodes), made);
-      needed.insert(needed.end(), part.inputs.begin(), part.inputs.end());
-      return std::pair(std::move(part), made);
+    constexpr size_t kSegment = 0;
+    constexpr size_t kEager = 1;
+    std::vector<std::vector<Node>> stages = rest_in_parts();
+    stages.insert(stages.begin(), std::move(eager_));
+    stages.insert(stages.begin(), std::move(segment_));
+    std::vector<size_t> makers(work_.values.size(), kSegment);
+    for (size_t i = 0; i < stages.size(); ++i)
+      for (const Node& node : stages[i])
+        for (const ValueId id : node.outputs)
+          if (id != kNoValue) makers[id] = i;
+    std::vector<ValueIds> made(stages.size());
+    const auto need = [&](const ValueIds& ids) {
+      for (const ValueId id : ids)
+        if (phases_[id] != Phase::input) made[makers[id]].push_back(id);
     };
-    auto rest = cut(rest_, Phase::rest, Phase::rest);
-    auto eager = cut(eager_, Phase::eager, Phase::eager);
-    auto segment = cut(segment_, Phase::derived_constant, Phase::segment);
+    need(outputs);
+    std::vector<Extract> extracts(stages.size());
+    for (size_t i = stages.size(); i-- > 0;) {
+      std::ranges::sort(made[i]);
+      made[i].erase(std::unique(made[i].begin(), made[i].end()), made[i].end());
+      if (i != kEager) stages[i] = with_derivations(std::move(stages[i]), made[i]);
+      extracts[i] = extract(work_, std::move(stages[i]), made[i]);
+      need(extracts[i].inputs);
+    }
 
     std::unordered_map<ValueId, size_t> slots;
     size_t next_slot = inputs_.size();
@@ -224,25 +289,22 @@ class Specializer {
       slots[id] = next_slot++;
       result_.constants.emplace_back(work_.tensor(id));
     }
-    const auto stage_of = [&](std::pair<Extract, ValueIds>& part) {
-      Stage stage;
-      if (part.second.empty()) return stage;
-      stage.graph = std::make_shared<Graph>(std::move(part.first.graph));
-      for (const ValueId id : part.first.inputs) stage.inputs.push_back(slots.at(id));
-      for (const ValueId id : part.second) slots[id] = next_slot++;
-      return stage;
-    };
-    result_.segment = stage_of(segment);
-    result_.eager = stage_of(eager);
-    result_.rest = stage_of(rest);
+    for (size_t i = 0; i < stages.size(); ++i) {
+      if (made[i].empty()) continue;
+      Stage& stage = i == kSegment ? result_.segment : i == kEager ? result_.eager : result_.rest.emplace_back();
+      stage.graph = std::make_shared<Graph>(std::move(extracts[i].graph));
+      for (const ValueId id : extracts[i].inputs) stage.inputs.push_back(slots.at(id));
+      for (const ValueId id : made[i]) slots[id] = next_slot++;
+    }
     for (const ValueId id : outputs) result_.outputs.push_back(slots.at(id));
     return std::move(result_);
   }
 
   const Values& inputs_;
   const Device& device_;
-  const std::function<Tensor(const Tensor&)>& to_host_;
-  Graph work_;  // Only values; the graph's inputs come first.
+  std::function<Tensor(const Tensor&)> to_host_;
+  KeepsWhole keeps_whole_;
+  Graph work_;  // It has no nodes. The graph's inputs are its first values.
   std::vector<Phase> phases_;
   std::vector<Node> derivations_, segment_, eager_, rest_;
   std::unordered_map<ValueId, size_t> derivation_of_;
@@ -259,7 +321,13 @@ bool runs_as_control(const Graph& graph, const Node& node) {
 Specialization specialize(const Graph& graph, const Values& inputs, const Device& device,
                           const std::function<Tensor(const Tensor&)>& to_host) {
   ensure(inputs.size() == graph.inputs.size(), "a graph was given the wrong number of inputs");
-  return Specializer(inputs, device, to_host).run(graph);
+  return Specializer(inputs, device, to_host, std::bind_front(&Device::keeps_whole, &device)).run(graph);
+}
+
+Graph open_compositions(const Graph& segment, const Device& device, const KeepsWhole& keeps_whole) {
+  Values inputs;
+  for (const ValueId id : segment.inputs) inputs.emplace_back(segment.tensor(id));
+  return Specializer(inputs, device, nullptr, keeps_whole).reopen(segment);
 }
 
 }  // namespace ortx

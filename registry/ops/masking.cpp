@@ -11,6 +11,7 @@ struct NonZero {
   static constexpr std::string_view kName = "NonZero";
 
   static NonZero bind(Attributes&, int) { return {}; }
+  static Traits traits() { return {.sized_by_data = true}; }
   static Types types(const Types&) { return {DType::i64}; }
   static ValueIds compose(Composer& graph) {
     const Tensor& x = graph.inputs()[0];
@@ -26,6 +27,7 @@ struct Compress {
   std::optional<int64_t> axis;
 
   static Compress bind(Attributes& attributes, int) { return {attributes.find<int64_t>("axis")}; }
+  static Traits traits() { return {.sized_by_data = true}; }
   static Types types(const Types& inputs) { return {type_of(inputs, 0)}; }
   ValueIds compose(Composer& graph) const {
     require_shape(graph.inputs(), 1, "condition", {kAnySize});

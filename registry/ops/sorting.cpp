@@ -86,6 +86,7 @@ struct Unique {
   static Unique bind(Attributes& attributes, int) {
     return {attributes.find<int64_t>("axis"), attributes.flag("sorted", true)};
   }
+  static Traits traits() { return {.sized_by_data = true}; }
   Types types(const Types& inputs) const { return {type_of(inputs, 0), DType::i64, DType::i64, DType::i64}; }
   ValueIds compose(Composer& graph) const {
     const auto flat = [&](ValueId values) { return graph.reshape(values, {-1}); };
@@ -125,6 +126,7 @@ struct NonMaxSuppression {
   ChooseBoxes choose;
 
   static NonMaxSuppression bind(Attributes& attributes, int) { return {{attributes.flag("center_point_box")}}; }
+  static Traits traits() { return {.sized_by_data = true}; }
   Types types(const Types&) const { return {DType::i64}; }
   ValueIds compose(Composer& graph) const {
     const Inputs& inputs = graph.inputs();

@@ -1,12 +1,13 @@
-#include "cli/flags.h"
+#include "engine/support/parse.h"
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <map>
 
 #include "engine/support/error.h"
 
-namespace ortx::cli {
+namespace ortx {
 namespace {
 
 constexpr std::string_view kSpace = " \t\r\n";
@@ -102,6 +103,20 @@ Doubles parse_numbers(std::string_view text) {
   return numbers;
 }
 
+size_t parse_choice(std::string_view text, const Strings& spellings) {
+  const auto found = std::ranges::find(spellings, lowercase(trimmed(text)));
+  if (found == spellings.end()) throw ModelError("\"{}\" is not one of {}", text, fmt::join(spellings, ", "));
+  return found - spellings.begin();
+}
+
+Precision parse_precision(std::string_view text) {
+  const std::map<std::string, std::string_view> aliases{{"float16", "fp16"},  {"f16", "fp16"},     {"half", "fp16"},
+                                                        {"bfloat16", "bf16"}, {"float32", "fp32"}, {"f32", "fp32"}};
+  const auto alias = aliases.find(lowercase(trimmed(text)));
+  return static_cast<Precision>(
+      parse_choice(alias != aliases.end() ? alias->second : text, {"model", "tf32", "fp16", "bf16", "fp32"}));
+}
+
 std::string format_bytes(double bytes) {
   if (bytes < 1024) return fmt::format("{:.0f} B", bytes);
   const size_t power = std::min(static_cast<size_t>(std::log2(bytes) / 10), kUnitLetters.size());
@@ -125,4 +140,4 @@ std::filesystem::path user_path(std::string_view text) {
   return home != nullptr && text.starts_with("~/") ? std::filesystem::path(home) / text.substr(2) : text;
 }
 
-}  // namespace ortx::cli
+}  // namespace ortx
