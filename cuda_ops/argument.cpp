@@ -38,6 +38,14 @@ size_t Argument::append(const Argument& member) {
   return position;
 }
 
+Argument struct_of(std::string type, const std::vector<Argument>& members) {
+  Argument result;
+  result.type = std::move(type);
+  result.alignment = 1;
+  for (const Argument& member : members) result.append(member);
+  return result;
+}
+
 Argument dims(const Ints& values) {
   const Ints stored = values.empty() ? Ints{0} : values;  // C++ has no empty arrays.
   return {fmt::format("Dims<{}>", values.size()), stored.data(), stored.size() * sizeof(int64_t), 8};

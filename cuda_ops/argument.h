@@ -53,6 +53,9 @@ struct Argument {
   size_t append(const Argument& member);
 };
 
+// A struct of device code, from its members in order.
+Argument struct_of(std::string type, const std::vector<Argument>& members);
+
 Argument dims(const Ints& values);     // Dims<N>
 Argument strided(const Array& array);  // Strided<T, Rank>; T is None if it is omitted.
 Argument divisor(int64_t value);       // Divisor: quick division of 31-bit numbers.

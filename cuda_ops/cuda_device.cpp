@@ -1,21 +1,18 @@
 #include "cuda_ops/cuda_device.h"
 
 #include "cuda_ops/kernel.h"
-#include "cuda_ops/plan/lower.h"
+#include "cuda_ops/plan/library_choice.h"
 #include "cuda_ops/plan/program.h"
+#include "cuda_ops/plan/segment_recorder.h"
 #include "cuda_ops/plan/tuning.h"
-#include "cuda_ops/runtime/compiler.h"
-#include "cuda_ops/runtime/disk_cache.h"
-#include "cuda_ops/runtime/driver.h"
-#include "registry/rewrites/rewrites.h"
 
 namespace ortx::cuda {
 namespace {
 
 class CudaStream final : public Stream {
  public:
-  explicit CudaStream(std::shared_ptr<DeviceResources> device)
-      : stream_(std::make_shared<StreamResources>(std::move(device))) {}
+  CudaStream(std::shared_ptr<const Device> device, std::shared_ptr<DeviceResources> resources)
+      : device_(std::move(device)), stream_(std::make_shared<StreamResources>(std::move(resources))) {}
 
   Tensor allocate(DType type, const Shape& shape) override {
     return {type, shape, stream_->pool->allocate(Tensor::placeholder(type, shape).byte_size()), Place::device};
@@ -26,29 +23,31 @@ class CudaStream final : public Stream {
   }
   void synchronize() override { stream_->synchronize(); }
 
-  std::unique_ptr<Program> compile(Graph segment, const PlanOptions& options) override {
-    rewrite(segment);
-    const DeviceResources& device = *stream_->device;
-    const Lowerer record = [&](const Chooser& chooser) {
-      return lower(segment, device.backend->target(), options, device.options.preferred_kernel, chooser);
-    };
-    if (options.tune) return tune(record, segment.operands(segment.inputs).all(), stream_);
-    return std::make_unique<RecordedProgram>(record(remembered_choices(device)), stream_);
+  std::unique_ptr<Program> compile(Graph segment, const Tensors& inputs, const PlanOptions& options) override {
+    SegmentRecorder recorder(std::move(segment), options, *device_, *stream_);
+    if (options.tune) return tune(std::bind_front(&SegmentRecorder::record, &recorder), inputs, stream_);
+    return std::make_unique<RecordedProgram>(recorder.record(remembered_choices(*stream_->device)), stream_, inputs);
   }
 
  private:
+  std::shared_ptr<const Device> device_;
   std::shared_ptr<StreamResources> stream_;
 };
 
-class CudaDevice final : public Device {
+class CudaDevice final : public Device, public std::enable_shared_from_this<CudaDevice> {
  public:
   CudaDevice(std::shared_ptr<Backend> backend, const DeviceOptions& options)
       : device_(std::make_shared<DeviceResources>(std::move(backend), options)) {}
 
   std::string id() const override { return device_->backend->id(); }
   std::string name() const override { return device_->backend->name(); }
-  std::unique_ptr<Stream> open_stream() override { return std::make_unique<CudaStream>(device_); }
+  std::unique_ptr<Stream> open_stream() override { return std::make_unique<CudaStream>(shared_from_this(), device_); }
   int64_t bytes_in_use() const override { return device_->memory->bytes_in_use(); }
+  const std::shared_ptr<Backend>& backend() const { return device_->backend; }
+
+  bool keeps_whole(const Graph& graph, const Node& node) const override {
+    return library_candidate(*node.op, leading_type(graph, node), device_->options) != nullptr;
+  }
 
   // A node that ortx made has no name or version to look up, so its kernels are asked directly.
   Verdict covers(const Graph& graph, const Node& node) const override {
@@ -65,33 +64,6 @@ class CudaDevice final : public Device {
   std::shared_ptr<DeviceResources> device_;
 };
 
-Diagnosis examine(std::string component, const std::function<std::string()>& probe) {
-  try {
-    return {component, true, probe()};
-  } catch (const MachineError& error) {
-    return {std::move(component), false, error.what()};
-  }
-}
-
-std::string describe_gpus() {
-  int count = 0;
-  check(driver().cuDeviceGetCount(&count), "counting GPUs");
-  Strings found;
-  for (int i = 0; i < std::max(count, 1); ++i) {
-    const std::shared_ptr<Backend> gpu = open_driver_backend(i);
-    found.push_back(fmt::format("{} {} (sm_{}, {} multiprocessors)", gpu->id(), gpu->name(), gpu->target().arch,
-                                gpu->target().multiprocessors));
-  }
-  return fmt::to_string(fmt::join(found, "; "));
-}
-
-std::string describe_cache() {
-  if (!DiskCache().write(Digest{}, "probe"))
-    throw MachineError("\"{}\" is not writable, so kernels are compiled on every run; set ORTX_CACHE_DIR",
-                       DiskCache::default_folder().string());
-  return DiskCache::default_folder().string();
-}
-
 }  // namespace
 
 std::shared_ptr<Device> make_device(std::shared_ptr<Backend> backend, const DeviceOptions& options) {
@@ -102,10 +74,9 @@ std::shared_ptr<Device> open_device(const DeviceOptions& options) {
   return make_device(open_driver_backend(options.index), options);
 }
 
-std::vector<Diagnosis> diagnose() {
-  return {examine("driver",
-                  [] { return fmt::format("CUDA {}.{}", driver_version() / 1000, driver_version() % 1000 / 10); }),
-          examine("GPU", describe_gpus), examine("NVRTC", compiler_version), examine("cache", describe_cache)};
+std::shared_ptr<Backend> backend_of(const Device* device) {
+  const auto* ours = dynamic_cast<const CudaDevice*>(device);
+  return ours ? ours->backend() : nullptr;
 }
 
 }  // namespace ortx::cuda

@@ -13,6 +13,9 @@ struct DeviceOptions {
   bool separate_buffers = false;  // One allocation for each tensor and no arena, so that sanitizers see overruns.
   std::string preferred_kernel;   // Tried first wherever it suits.
   std::optional<size_t> variant;  // Takes this one, counting round, wherever a kernel has variants to choose from.
+  bool allows_cudnn = true;       // If not, it is never opened, whatever tuning chose.
+  bool allows_cublas = true;
+  bool prefers_libraries = false;  // Those that are allowed run wherever they apply.
 };
 
 // Throws MachineError, saying what is missing and what to do, if this GPU cannot be used.
@@ -23,9 +26,16 @@ struct Diagnosis {
   std::string component;
   bool ok = false;
   std::string detail;  // What was found, or what is wrong and what to do.
+  bool optional = false;
 };
 std::vector<Diagnosis> diagnose();
 
+// cuDNN and cuBLASLt, each tried as far as building a plan. With no device, they are only opened.
+std::vector<Diagnosis> diagnose_libraries(const Device* device, const DeviceOptions& options);
+
+std::shared_ptr<Backend> backend_of(const Device* device);  // Null unless it comes from make_device.
+
+int gpu_count();  // Creates no context. Throws MachineError if the driver cannot be used.
 std::shared_ptr<Backend> open_driver_backend(int index);
 
 // The same planner and kernels over something other than the CUDA driver.

@@ -12,6 +12,11 @@ std::unordered_map<std::type_index, std::vector<Kernel>>& kernels_by_operator() 
   return kernels;
 }
 
+std::unordered_map<std::type_index, Kernel>& library_kernels() {
+  static std::unordered_map<std::type_index, Kernel> kernels;
+  return kernels;
+}
+
 std::vector<KernelEntry> list_entries() {
   std::vector<KernelEntry> entries;
   for (const OpDefinition& op : operator_table().all()) {
@@ -39,6 +44,8 @@ Verdict Kernel::takes(const Operator& op, DType leading_type, const Types& input
 }
 
 void add_kernel(const std::type_info& op, const Kernel& kernel) {
+  if (!kernel.library.empty())
+    return ensure(library_kernels().emplace(op, kernel).second, "two libraries serve one operator");
   std::vector<Kernel>& kernels = kernels_by_operator()[op];
   kernels.push_back(kernel);
   std::ranges::sort(kernels, {}, [](const Kernel& k) { return std::tuple(k.is_general(), -k.priority, k.name); });
@@ -47,6 +54,11 @@ void add_kernel(const std::type_info& op, const Kernel& kernel) {
 std::span<const Kernel> kernels_for(const std::type_info& op) {
   const auto found = kernels_by_operator().find(op);
   return found == kernels_by_operator().end() ? std::span<const Kernel>{} : found->second;
+}
+
+const Kernel* library_kernel_for(const std::type_info& op) {
+  const auto found = library_kernels().find(op);
+  return found == library_kernels().end() ? nullptr : &found->second;
 }
 
 const KernelTable& kernel_table() {

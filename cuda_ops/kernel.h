@@ -9,6 +9,9 @@
 //
 // An operator needs one general kernel: one without `suits`, which takes any shape and uses only for_each.
 // Views, compositions and control operators need no kernel.
+//
+// An operator, composed or not, may also have one kernel that calls cuDNN or cuBLASLt, and names it in `kLibrary`. It
+// plays no part in coverage, and its `launch` may throw MachineError to leave the node to ortx's own kernels.
 #pragma once
 
 #include "cuda_ops/launcher.h"
@@ -22,6 +25,7 @@ struct Kernel {
   DTypeSet types;
   int priority = 0;
   bool portable = false;
+  std::string_view library;
   Verdict (*covers)(const Operator&, const Types&) = nullptr;
   Verdict (*suits)(const Operator&, const Problem&) = nullptr;
   void (*launch)(const Operator&, Launcher&) = nullptr;
@@ -32,6 +36,7 @@ struct Kernel {
 
 void add_kernel(const std::type_info& op, const Kernel& kernel);
 std::span<const Kernel> kernels_for(const std::type_info& op);  // In the order to try them; the general one is last.
+const Kernel* library_kernel_for(const std::type_info& op);     // Null if it has none.
 
 // ortx's own kernels, by operator and version.
 const KernelTable& kernel_table();
@@ -40,6 +45,7 @@ template <class Op, class K>
 bool register_kernel(std::string_view name) {
   Kernel kernel{.name = name, .types = K::kTypes};
   if constexpr (requires { K::kPriority; }) kernel.priority = K::kPriority;
+  if constexpr (requires { K::kLibrary; }) kernel.library = K::kLibrary;
   kernel.portable = requires { requires K::kPortable; } || !requires { &K::suits; };
   if constexpr (requires { &K::covers; })
     kernel.covers = [](const Operator& op, const Types& inputs) { return K::covers(*op.as<Op>(), inputs); };

@@ -3,13 +3,15 @@
 #pragma once
 
 #include <array>
+#include <functional>
 
 #include "cuda_ops/argument.h"
-#include "engine/plan/device.h"
+#include "engine/plan/options.h"
 
 namespace ortx::cuda {
 
 struct Expression;
+class Libraries;
 
 struct Target {
   int arch = 0;  // 90 for sm_90. With 0, kernels run as host code, so only portable ones can be used.
@@ -37,12 +39,15 @@ struct Grid {
   bool waits_itself = false;
 };
 
+// Queues a library's work on the stream, given the addresses of its arrays. It may be captured in a CUDA graph.
+using LibraryCall = std::function<void(std::span<void* const>)>;
+
 // One node, as far as choosing a kernel goes.
 class Problem {
  public:
   virtual ~Problem() = default;
   virtual const Target& target() const = 0;
-  virtual const PlanOptions& options() const = 0;
+  virtual Precision precision() const = 0;  // That of the plan, unless this node is kept in float32.
   // Declared types and shapes. The operator's `shape_inputs`, and constants, have values.
   virtual const Inputs& inputs() const = 0;
   virtual const Outputs& outputs() const = 0;
@@ -100,6 +105,11 @@ class Launcher : public Problem {
   }
   virtual void record_for_each(int64_t count, const Function& function, std::vector<Argument> arguments) = 0;
   virtual void record(const Grid& grid, const Function& function, std::vector<Argument> arguments) = 0;
+
+  // Only for the kernels in cuda_ops/libraries.
+  virtual Libraries& libraries() = 0;
+  virtual void call(std::string_view library, std::string_view function, const std::vector<Array>& arrays,
+                    LibraryCall work) = 0;
 
   // Which of these equivalent ways to record this node's work to take. The first is the kernel's own guess; --tune
   // times them all, and remembers the winner under `problem`, which names everything that the choice depends on.

@@ -80,6 +80,18 @@ inline void send_pair(int block, u32 address, Barrier barrier, float first, floa
       : "memory");
 }
 
+// The same, for 16 bytes.
+inline void send_four(int block, u32 address, Barrier barrier, const float (&values)[4]) {
+  asm volatile(
+      "{ .reg .b32 to, counter;\n"
+      "mapa.shared::cluster.u32 to, %1, %0;\n"
+      "mapa.shared::cluster.u32 counter, %2, %0;\n"
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [to], {%3, %4, %5, %6}, [counter]; }" ::"r"(
+          block),
+      "r"(address), "r"(barrier.address), "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3])
+      : "memory");
+}
+
 // The tensor copy engine. Coordinates go from the innermost axis out, and what lies outside the tensor reads as zero.
 struct alignas(64) TensorMap {
   u64 opaque[16];

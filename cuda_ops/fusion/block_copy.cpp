@@ -64,10 +64,9 @@ bool launch_block_copy(const Array& from, const Array& to, Launcher& gpu) {
   const std::optional<Side> writes = side_of(target, block, vector_elements(to));
   if (!reads || !writes) return false;
 
-  Argument blocks;
-  blocks.type = fmt::format("RowAxes<int, {}>", target.rank());
-  blocks.alignment = 1;
-  for (int64_t axis = 0; axis < target.rank(); ++axis) blocks.append(divisor(target.shape[axis] / block[axis]));
+  std::vector<Argument> counts;
+  for (int64_t axis = 0; axis < target.rank(); ++axis) counts.push_back(divisor(target.shape[axis] / block[axis]));
+  const Argument blocks = struct_of(fmt::format("RowAxes<int, {}>", target.rank()), counts);
   const Ints shuffle = permute(inverse_permutation(reads->elements), writes->elements);
   const bool converts = from.type != to.type;
   gpu.for_each(to.size() / element_count(block),

@@ -128,4 +128,12 @@ Expression Expression::after_bias(const Array& bias) const {
   return result;
 }
 
+Expression Expression::applied_to(const Array& sums) const {
+  Expression applied = *this;
+  applied.statements = "";
+  applied.result = fmt::format("[&](auto sum) {{ {} return {}; }}(widen(x{}))", statements, result, operands.size());
+  applied.operands.push_back(sums);
+  return applied;
+}
+
 }  // namespace ortx::cuda

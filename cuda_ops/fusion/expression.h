@@ -18,6 +18,8 @@ struct Expression {
 
   // The same, for `sum + bias`.
   Expression after_bias(const Array& bias) const;
+  // The same as a kernel of its own, for sums that are already in memory.
+  Expression applied_to(const Array& sums) const;
 };
 
 // An expression tied to its output, which it sees as rows and columns. In device code it is a `Store`, with

@@ -87,6 +87,36 @@ ConvOperands fold_last_axis(ConvOperands conv, DType type, Launcher& gpu) {
   return conv;
 }
 
+// How many neighbouring groups run as one, so that small ones fill a tile.
+int64_t groups_to_join(const Conv& op, const Problem& problem) {
+  const int64_t depth = problem.inputs().shape(1)[1];
+  const int64_t widest = needs_float32_accuracy(problem) ? 16 : depth == 1 ? 32 : 64;
+  if (depth == 0 || depth >= 32) return 1;
+  // The copy engine wants runs of 32 bytes, unless a run is the whole pixel.
+  const auto merit = [&](int64_t count) { return std::pair(count * depth % 16 == 0 || count == op.group, count); };
+  int64_t best = 1;
+  for (int64_t count = 2; count * depth <= widest; ++count)
+    if (op.group % count == 0 && merit(count) > merit(best)) best = count;
+  return best;
+}
+
+// The weights of joined groups: each group's lie on the diagonal, among zeros.
+Array join_groups(const Array& weights, int64_t groups, int64_t count, DType type, Launcher& gpu) {
+  const int64_t depth = weights.shape().back();
+  const int64_t filters = weights.shape()[0] / groups;
+  Shape shape = weights.shape();
+  shape.back() *= count;
+  Array joined = gpu.derived(weights, type, Layout::dense(shape));
+  gpu.fill(joined, 0);
+  shape[0] = filters;
+  shape.insert(shape.begin(), {groups / count, count});
+  Layout diagonal = Layout::dense(shape);
+  diagonal.shape.back() = depth;
+  diagonal.strides[1] += depth;
+  gpu.copy(weights.reshaped(diagonal.shape), joined.with(diagonal));
+  return joined;
+}
+
 void describe_windowed_product(const ConvOperands& conv, DType type, Product& product, Launcher& gpu) {
   const int64_t depth = conv.weights.shape().back();
   Shape grouped = conv.x.shape();
@@ -110,13 +140,14 @@ struct TensorCoreConv {
   static Verdict suits(const Conv& op, const Problem& problem) {
     const Shape& weights = problem.inputs().shape(1);
     const Window window = op.resolve(problem.inputs().shape(0), weights);
-    if (op.group > 1 && weights[1] * weights[0] / op.group < 16)
+    const int64_t joined = groups_to_join(op, problem);
+    if (op.group > 1 && joined * weights[1] * (joined * weights[0] / op.group) < 16)
       return no("its groups would leave the tiles nearly empty");
     int64_t reach = problem.inputs().shape(0)[0];
     for (int64_t axis = 0; axis < window.rank() && reach < (1 << 30); ++axis)
       reach *= std::min<int64_t>(
           window.pads_begin[axis] + window.input[axis] + window.pads_end[axis] + window.strides[axis] + 8, 1 << 30);
-    if (reach >= (1 << 30) || element_count(weights) >= (1 << 30))
+    if (reach >= (1 << 30) || element_count(weights) >= (1 << 30) / joined)
       return no("there are too many pixels for 32-bit indices");
     return tensor_cores_suit(Kind, problem);
   }
@@ -127,17 +158,19 @@ struct TensorCoreConv {
     const Ints order = channels_last_order(rank_of(x));
     const DType type = operand_type(gpu);
     ConvOperands conv{gpu.stored_input(0).permuted(order), gpu.stored_input(1).permuted(order), op.resolve(x, weights)};
-    Product product{.batch = op.group,
+    const int64_t groups = op.group / groups_to_join(op, gpu);
+    if (groups != op.group) conv.weights = join_groups(conv.weights, op.group, op.group / groups, type, gpu);
+    Product product{.batch = groups,
                     .rows = x[0] * element_count(conv.window.output),
-                    .columns = weights[0] / op.group,
+                    .columns = weights[0] / groups,
                     .output = gpu.stored_output(0, order),
                     .order = order,
                     .epilogue = conv_epilogue(gpu)};
-    if (op.group == 1 && is_plain_product(conv.window, x[1])) {
+    if (groups == 1 && is_plain_product(conv.window, x[1])) {
       describe_plain_product(conv, type, product, gpu);
     } else {
       const bool in_place = x[1] == kFewChannels && conv.x.type == type && conv.x.layout.is_dense();
-      if (op.group == 1 && x[1] <= kFewChannels && !in_place && conv.window.kernel.back() > 1 &&
+      if (groups == 1 && x[1] <= kFewChannels && !in_place && conv.window.kernel.back() > 1 &&
           conv.window.dilations.back() == 1)
         conv = fold_last_axis(conv, type, gpu);
       describe_windowed_product(conv, type, product, gpu);

@@ -35,13 +35,7 @@ struct TensorCoreMatMul {
   }
 
   static void launch(const MatMul& /*op*/, Launcher& gpu) {
-    const MatMul::Sizes sizes = MatMul::sizes(gpu.inputs().shape(0), gpu.inputs().shape(1));
-    const Array b = right_matrix(gpu);
-    Product product{.batch = element_count(sizes.batch), .rows = sizes.rows, .columns = sizes.columns};
-    // With one right-hand matrix, the whole batch is one tall product.
-    if (b.size() == sizes.columns * sizes.depth) product.rows *= std::exchange(product.batch, 1);
-    product.a = as_batch(left_matrix(gpu), sizes.batch, product.batch, product.rows, gpu);
-    product.b = as_batch(b, sizes.batch, product.batch, product.columns, gpu);
+    Product product = matmul_operands(gpu);
     product.output = gpu.stored_output(0, iota(gpu.outputs()[0].rank()));
     product.epilogue = gpu.epilogue();
     if (gpu.inputs()[1].rank() == 1) restore_column_axis(product);
@@ -66,4 +60,16 @@ ORTX_CUDA_KERNEL(MatMul, WarpgroupMatMul);
 ORTX_CUDA_KERNEL(MatMul, WarpMatMul);
 
 }  // namespace
+
+Product matmul_operands(Launcher& gpu) {
+  const MatMul::Sizes sizes = MatMul::sizes(gpu.inputs().shape(0), gpu.inputs().shape(1));
+  const Array b = right_matrix(gpu);
+  Product product{.batch = element_count(sizes.batch), .rows = sizes.rows, .columns = sizes.columns};
+  // With one right-hand matrix, the whole batch is one tall product.
+  if (b.size() == sizes.columns * sizes.depth) product.rows *= std::exchange(product.batch, 1);
+  product.a = as_batch(left_matrix(gpu), sizes.batch, product.batch, product.rows, gpu);
+  product.b = as_batch(b, sizes.batch, product.batch, product.columns, gpu);
+  return product;
+}
+
 }  // namespace ortx::cuda

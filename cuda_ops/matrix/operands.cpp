@@ -6,7 +6,7 @@ namespace {
 // A product of constants runs once, so there is no reason to lower it.
 Precision precision_of(const Problem& problem) {
   const bool runs_once = problem.is_constant(problem.stored_input(0)) && problem.is_constant(problem.stored_input(1));
-  return runs_once ? Precision::model : problem.options().precision;
+  return runs_once ? Precision::model : problem.precision();
 }
 
 }  // namespace
@@ -41,14 +41,6 @@ DType operand_type(const Problem& problem) {
 
 bool needs_float32_accuracy(const Problem& problem) {
   return problem.inputs()[0].type() == DType::f32 && precision_of(problem) == Precision::model;
-}
-
-Argument struct_of(std::string type, std::initializer_list<Argument> members) {
-  Argument result;
-  result.type = std::move(type);
-  result.alignment = 1;
-  for (const Argument& member : members) result.append(member);
-  return result;
 }
 
 }  // namespace ortx::cuda

@@ -18,7 +18,4 @@ DType operand_type(const Problem& problem);
 // Whether float32 operands must not be rounded to TF32.
 bool needs_float32_accuracy(const Problem& problem);
 
-// A struct of device code, from its members in order.
-Argument struct_of(std::string type, std::initializer_list<Argument> members);
-
 }  // namespace ortx::cuda

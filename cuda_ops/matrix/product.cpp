@@ -147,7 +147,11 @@ Array with_aligned_rows(const Array& array, DType type, Launcher& gpu) {
   if (aligned) return array;
   Shape padded = array.shape();
   padded.back() = round_up(padded.back(), unit);
-  const Array copy = gpu.derived(array, type, Layout::dense(padded)).sliced(array.rank() - 1, 0, array.shape().back());
+  const Array whole = gpu.derived(array, type, Layout::dense(padded));
+  const int64_t length = array.shape().back();
+  // No kernel uses the padding, but a copy of 16 bytes that is told to stop short of it still counts as reading it.
+  if (padded.back() > length) gpu.fill(whole.sliced(array.rank() - 1, length, padded.back() - length), 0);
+  Array copy = whole.sliced(array.rank() - 1, 0, length);
   gpu.copy(array, copy);
   return copy;
 }

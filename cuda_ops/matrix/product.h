@@ -28,6 +28,9 @@ struct Product {
 // `array` in `type`, with its last axis contiguous and its other strides multiples of 16 bytes: itself, or a copy.
 Array with_aligned_rows(const Array& array, DType type, Launcher& gpu);
 
+// The operands and sizes of the MatMul being launched, without its output.
+Product matmul_operands(Launcher& gpu);
+
 // wgmma and the copy engine exist on sm_90 alone, and cannot give float32's accuracy.
 enum class TensorCores : uint8_t { warp, warpgroup };
 Verdict tensor_cores_suit(TensorCores kind, const Problem& problem);

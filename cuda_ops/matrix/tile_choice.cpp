@@ -28,8 +28,9 @@ double estimate(const TileConfig& tile, const Product& product, TensorCores kind
   const double steps = step * static_cast<double>(ceil_div(tile.steps, tile.split));
 
   double store = area / tile.split * (0.13 + 0.047 * static_cast<double>(product.epilogue.operands.size()));
+  // Rows of odd length are stored an element at a time, and by persistent blocks not even side by side.
+  if (product.columns % 2 != 0) store *= tile.persistent ? 30 : 6;
   if (tile.persistent) {
-    store *= 1 * (product.columns % 2 == 0 ? 1 : 4.5);
     return rounds * std::hypot(steps, store / 2) + 0.34 * store + 1800;
   }
   store = store * 128 / tile.rows + (tile.split > 1 ? 1400 + 0.74 * area : 0);

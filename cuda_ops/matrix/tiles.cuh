@@ -126,7 +126,6 @@ class TileStore {
     if constexpr (Split > 1) {
       if (threadIdx.x == 0) {
         received().init(1);
-        received().arrive_expecting(Rows * Columns * sizeof(float));
         publish_barriers();
       }
       arrive_at_cluster();
@@ -142,8 +141,11 @@ class TileStore {
   void begin_staging() const {
     if constexpr (Split == 1) sync_first_threads<Threads>();
 #if __CUDA_ARCH__ >= 900
-    else
+    else {
+      // Bytes may arrive before they are announced, but the phase cannot end without this arrival.
+      if (threadIdx.x == 0) received().arrive_expecting(Rows * Columns * sizeof(float));
       wait_for_cluster();
+    }
 #endif
   }
 

@@ -16,7 +16,10 @@ void expand_codes(i64 i, Strided<u8, 2> codes, Strided<T, 2> scales, Strided<Zer
   i64 block = column / block_size;
   if constexpr (present<Block>) {
     block = blocks[column];
-    if (block < 0 || block >= scales.shape[1]) return bad_block.raise();
+    if (block < 0 || block >= scales.shape[1]) {
+      y[i] = T{};
+      return bad_block.raise();
+    }
   }
   Compute<T> zero = 1 << (bits - 1);
   if constexpr (is_same<Zero, u8>)

@@ -46,23 +46,10 @@ void launch_in_two_steps(const GroupCoefficients& op, Launcher& gpu, Passes pass
                scale, gpu.input(2), channels, channels / scale.size(), gpu.output(0), gpu.output(1), gpu.output(2));
 }
 
-template <class Op>
-struct SerialMoments {
-  static constexpr DTypeSet kTypes = kFloatTypes;
-  static void launch(const Op& op, Launcher& gpu) { launch_in_two_steps(op, gpu, Passes::portable); }
-};
-
-template <class Op>
-struct CooperativeMoments {
-  static constexpr DTypeSet kTypes = kFloatTypes;
-  static Verdict suits(const Op&, const Problem& problem) { return needs_gpu(problem); }
-  static void launch(const Op& op, Launcher& gpu) { launch_in_two_steps(op, gpu, Passes::cooperative); }
-};
-
-using SerialNormalize = SerialMoments<Normalize>;
-using TwoStepNormalize = CooperativeMoments<Normalize>;
-using SerialGroupCoefficients = SerialMoments<GroupCoefficients>;
-using CooperativeGroupCoefficients = CooperativeMoments<GroupCoefficients>;
+using SerialNormalize = InPasses<Normalize, launch_in_two_steps, kFloatTypes>::Serial;
+using TwoStepNormalize = InPasses<Normalize, launch_in_two_steps, kFloatTypes>::Cooperative;
+using SerialGroupCoefficients = InPasses<GroupCoefficients, launch_in_two_steps, kFloatTypes>::Serial;
+using CooperativeGroupCoefficients = InPasses<GroupCoefficients, launch_in_two_steps, kFloatTypes>::Cooperative;
 
 struct RegisterNormalize {
   static constexpr DTypeSet kTypes = kFloatTypes;

@@ -155,23 +155,11 @@ void launch_reduction(const ArgReduce& op, Launcher& gpu, Passes passes) {
   reduce(gpu, x, {axis}, reducer, gpu.stored_output(0, result_order(x, {axis}, op.keepdims)), passes);
 }
 
-template <class Op>
-struct SerialReduction {
-  static constexpr DTypeSet kTypes = kFloatTypes | kIntegerTypes | DTypeSet{DType::boolean};
-  static void launch(const Op& op, Launcher& gpu) { launch_reduction(op, gpu, Passes::portable); }
-};
-
-template <class Op>
-struct CooperativeReduction {
-  static constexpr DTypeSet kTypes = SerialReduction<Op>::kTypes;
-  static Verdict suits(const Op&, const Problem& problem) { return needs_gpu(problem); }
-  static void launch(const Op& op, Launcher& gpu) { launch_reduction(op, gpu, Passes::cooperative); }
-};
-
-using SerialReduce = SerialReduction<Reduce>;
-using SerialArgReduce = SerialReduction<ArgReduce>;
-using CooperativeReduce = CooperativeReduction<Reduce>;
-using CooperativeArgReduce = CooperativeReduction<ArgReduce>;
+constexpr DTypeSet kReducedTypes = kFloatTypes | kIntegerTypes | DTypeSet{DType::boolean};
+using SerialReduce = InPasses<Reduce, launch_reduction, kReducedTypes>::Serial;
+using SerialArgReduce = InPasses<ArgReduce, launch_reduction, kReducedTypes>::Serial;
+using CooperativeReduce = InPasses<Reduce, launch_reduction, kReducedTypes>::Cooperative;
+using CooperativeArgReduce = InPasses<ArgReduce, launch_reduction, kReducedTypes>::Cooperative;
 
 }  // namespace
 

@@ -43,4 +43,18 @@ inline Verdict needs_gpu(const Problem& problem) {
   return problem.target().arch > 0 ? yes() : no("its threads cooperate, so it cannot run as host code");
 }
 
+// The two kernels of an operator that `Launch` computes in passes.
+template <class Op, void (*Launch)(const Op&, Launcher&, Passes), const DTypeSet& Types>
+struct InPasses {
+  struct Serial {
+    static constexpr DTypeSet kTypes = Types;
+    static void launch(const Op& op, Launcher& gpu) { Launch(op, gpu, Passes::portable); }
+  };
+  struct Cooperative {
+    static constexpr DTypeSet kTypes = Types;
+    static Verdict suits(const Op& /*op*/, const Problem& problem) { return needs_gpu(problem); }
+    static void launch(const Op& op, Launcher& gpu) { Launch(op, gpu, Passes::cooperative); }
+  };
+};
+
 }  // namespace ortx::cuda

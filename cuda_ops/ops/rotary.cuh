@@ -24,7 +24,12 @@ void rotate_pairs(i64 i, Strided<X, kRank> x, Strided<Angle, kRank> cosines, Str
     i64 entry = pair;
     if constexpr (present<Position>) {
       const i64 position = positions[index];
-      if (position < 0 || position >= table_size) return fault.raise();
+      if (position < 0 || position >= table_size) {
+        fault.raise();
+        store_vector(y + row * width + first, Vector<Y, kWidth>{});
+        if (second < width) store_vector(y + row * width + second, Vector<Y, kWidth>{});
+        return;
+      }
       entry += position * pairs;
     }
     const auto cosine = convert_each<Real>(load_vector<kWidth>(&cosines[index] + entry));

@@ -24,9 +24,12 @@ class Preparation {
         last_setup_(buffers_.size()),
         runs_(recording.setups.size()) {}
 
-  std::vector<Allocation> run() {
+  std::vector<Allocation> run(MemoryNeeds needs) {
     find_missing();
+    stream_.pool->require_room(with_weights(needs));
     load_kernels();
+    const std::scoped_lock lock(device_.uploading);
+    find_missing();  // Another stream may have made some in the meantime.
     for (size_t id = 0; id < buffers_.size(); ++id) {
       if (buffers_[id].known_by_address) sources_->push_back(buffers_[id].values.storage());
       if (buffers_[id].role == Buffer::Role::fault) addresses_[id] = stream_.fault_address();
@@ -45,6 +48,7 @@ class Preparation {
  private:
   // Works back from the launches to the setups whose results nobody has.
   void find_missing() {
+    runs_.assign(runs_.size(), false);
     const auto need = [&](BufferId id) {
       const Buffer& buffer = buffers_[id];
       if (!buffer.is_constant() || blocks_[id]) return;
@@ -64,9 +68,37 @@ class Preparation {
     }
   }
 
+  // Goes through the allocations that `run` is about to make.
+  MemoryNeeds with_weights(MemoryNeeds needs) const {
+    std::set<BufferId> counted;
+    std::set<Digest> keys;
+    int64_t passing = 0;
+    const auto count = [&](BufferId id) {
+      const Buffer& buffer = buffers_[id];
+      if (blocks_[id] || (!buffer.is_constant() && buffer.role != Buffer::Role::state) || !counted.insert(id).second)
+        return;
+      if (!kept_[id])
+        passing += stream_.pool->bytes_taken_by(buffer.bytes);
+      else if (buffer.role != Buffer::Role::constant || keys.insert(buffer.key).second)
+        needs.weights += std::max<int64_t>(buffer.bytes, 1);
+      needs.while_loading = std::max(needs.while_loading, needs.weights + passing);
+    };
+    for (size_t i = 0; i < runs_.size(); ++i) {
+      if (!runs_[i]) continue;
+      for_each_buffer(recording_.setups[i].launches, count);
+      for_each_buffer(recording_.setups[i].launches, [&](BufferId id) {
+        if (!kept_[id] && last_setup_[id] == i && counted.erase(id) > 0)
+          passing -= stream_.pool->bytes_taken_by(buffers_[id].bytes);
+      });
+    }
+    for_each_buffer(recording_.launches, count);
+    return needs;
+  }
+
   void load_kernels() {
     std::vector<const KernelSource*> sources;
-    for (const RecordedLaunch& launch : recording_.launches) sources.push_back(&launch.source);
+    for (const RecordedLaunch& launch : recording_.launches)
+      if (!launch.call) sources.push_back(&launch.source);
     for (size_t i = 0; i < runs_.size(); ++i)
       for (const RecordedLaunch& launch : recording_.setups[i].launches)
         if (runs_[i]) sources.push_back(&launch.source);
@@ -125,13 +157,13 @@ class Preparation {
 
 }  // namespace
 
-std::vector<Allocation> prepare_constants(const Recording& recording, StreamResources& stream) {
-  return Preparation(recording, stream).run();
+std::vector<Allocation> prepare_constants(const Recording& recording, StreamResources& stream, MemoryNeeds needs) {
+  return Preparation(recording, stream).run(needs);
 }
 
 BoundLaunch bind_launch(const RecordedLaunch& launch, KernelHandle kernel, std::span<std::byte* const> addresses,
                         StreamResources& stream) {
-  BoundLaunch bound{kernel, launch.grid, launch.arguments.bytes};
+  BoundLaunch bound{kernel, launch.grid, launch.arguments.bytes, launch.call};
   for (const Argument::Pointer& pointer : launch.arguments.pointers) {
     std::byte* address = addresses[pointer.buffer] + pointer.byte_offset;
     std::byte* field = &bound.arguments[pointer.position];

@@ -3,27 +3,49 @@
 #include <algorithm>
 
 #include "cuda_ops/kernel.h"
+#include "cuda_ops/plan/library_choice.h"
+#include "cuda_ops/plan/recorder.h"
 #include "cuda_ops/plan/storage.h"
+#include "engine/check/tolerance.h"
 #include "engine/support/log.h"
 #include "registry/rewrites/fused.h"
 
 namespace ortx::cuda {
 namespace {
 
+// The coarsest type that a node rounds to: in its results, between the parts of a fused node, or in its operands.
+DType rounding_of(const Graph& graph, const Node& node, const std::vector<Array>& results, Precision precision) {
+  std::vector<DType> types{DType::f64};
+  for (const Array& result : results) types.push_back(result.type);
+  for (const Type& type : graph.types(node.outputs)) types.push_back(type.element);
+  if (const auto* fused = node.op->as<Fused>())
+    for (const Node& inner : fused->body->nodes) types.push_back(fused->body->type(inner.outputs[0]).element);
+  // TF32 has the digits of float16.
+  if (precision != Precision::model) types.push_back(precision == Precision::bf16 ? DType::bf16 : DType::f16);
+  return std::ranges::max(types, {}, unit_roundoff);
+}
+
 class Lowering {
  public:
-  Lowering(const Graph& graph, Recorder& gpu, std::string_view preferred_kernel)
+  Lowering(const Graph& graph, const PlanOptions& options, StreamResources& stream, const Chooser& chooser,
+           std::set<const Operator*>& declined)
       : graph_(graph),
-        gpu_(gpu),
-        preferred_kernel_(preferred_kernel),
-        storage_(plan_storage(graph, gpu.options().precision)),
+        options_(options),
+        device_options_(stream.device->options),
+        chooser_(chooser),
+        declined_(declined),
+        gpu_(stream.device->backend->target(), stream.libraries, chooser),
+        storage_(plan_storage(graph, options)),
         arrays_(graph.values.size()),
         packed_(graph.values.size()) {}
 
-  void run() {
+  Recording run() {
     for (size_t i = 0; i < graph_.inputs.size(); ++i) add_input(i);
-    for (const Node& node : graph_.nodes) with_context([&] { return describe(node); }, [&] { add_node(node); });
+    for (size_t i = 0; i < graph_.nodes.size(); ++i)
+      with_context([&] { return describe(graph_.nodes[i]); }, [&] { add_node(graph_.nodes[i], storage_.nodes[i]); });
     for (size_t i = 0; i < graph_.outputs.size(); ++i) add_output(i);
+    if (options_.stepwise) gpu_.recording().graph = std::make_shared<Graph>(graph_);
+    return std::move(gpu_.recording());
   }
 
  private:
@@ -59,14 +81,17 @@ class Lowering {
       step.constant &= !array || gpu_.is_constant(array);
     }
     for (const ValueId id : node.outputs)
-      step.results.push_back(id == kNoValue ? Recorder::Result{}
-                                            : Recorder::Result{storage_[id].type, storage_[id].row_major});
+      step.results.push_back(id == kNoValue
+                                 ? Recorder::Result{}
+                                 : Recorder::Result{storage_.values[id].type, storage_.values[id].row_major});
     step.epilogue = Expression::accumulator();
     return step;
   }
 
-  void add_node(const Node& node) {
+  void add_node(const Node& node, Precision precision) {
     Recorder::Step step = step_for(node);
+    step.precision = precision;
+    const size_t first_launch = gpu_.recording().launches.size();
     const Operator* op = node.op.get();
     if (const auto* fused = op->as<Fused>(); fused && fused->anchor()) op = open_anchor(*fused, step);
     const auto results = gpu_.record_step(std::move(step), [&] { launch(*op); });
@@ -74,7 +99,12 @@ class Lowering {
       if (node.outputs[i] == kNoValue) continue;
       ensure(static_cast<bool>(results[i].array), "a kernel left an output out");
       arrays_[node.outputs[i]] = results[i].array;
+      makers_.try_emplace(results[i].array.buffer, &node);
     }
+    if (!options_.stepwise) return;
+    RecordedStep& recorded = gpu_.recording().steps.emplace_back(first_launch, gpu_.recording().launches.size());
+    for (const Recorder::Result& result : results) recorded.results.push_back(result.array);
+    recorded.rounding = rounding_of(graph_, node, recorded.results, precision);
   }
 
   // Turns the step of a fused node into that of its Conv or MatMul, with the rest as the epilogue.
@@ -96,9 +126,36 @@ class Lowering {
       for (size_t i = 0; i < outputs.size(); ++i) gpu_.output(i);
     } else if (op.traits().is_view) {
       take_views(op);
+    } else if (call_library(op)) {
+      return;
+    } else if (op.traits().is_composed) {
+      declined_.insert(&op);
+      for (size_t i = 0; i < outputs.size(); ++i) gpu_.output(i);
     } else {
       choose_kernel(op).launch(op, gpu_);
     }
+  }
+
+  bool call_library(const Operator& op) {
+    const Recorder::Step& step = gpu_.step();
+    const Kernel* kernel =
+        step.constant || !step.inputs.has(0) ? nullptr : library_candidate(op, step.inputs[0].type(), device_options_);
+    if (!kernel) return false;
+    Verdict verdict = kernel->suits(op, gpu_);
+    // For a composition, the choice was made when it was kept whole.
+    if (verdict && !op.traits().is_composed) {
+      const std::string form = fmt::format("precision={} order={} code={}", static_cast<int>(step.precision),
+                                           describe(step.arrays[0].layout.order()), step.epilogue.statements.size());
+      if (!chooses_library(*kernel, op, step.inputs, step.outputs, step.origins, form, device_options_, chooser_))
+        return false;
+    }
+    if (!verdict) {
+      log_detail("{} declines a {}: {}", kernel->name, op.name(), verdict.reason);
+      return false;
+    }
+    verdict = gpu_.attempt([&] { kernel->launch(op, gpu_); });
+    if (!verdict) log_step("no {} for a {}: {}", kernel->library, op.name(), verdict.reason);
+    return verdict.ok;
   }
 
   void take_views(const Operator& op) {
@@ -122,7 +179,8 @@ class Lowering {
     const DType leading = gpu_.inputs().has(0) ? types[0].element : gpu_.outputs().all()[0].type();
     const Kernel* chosen = nullptr;
     for (const Kernel& kernel : kernels_for(op.kind())) {
-      if ((chosen && kernel.name != preferred_kernel_) || (gpu_.target().arch == 0 && !kernel.portable)) continue;
+      if ((chosen && kernel.name != device_options_.preferred_kernel) || (gpu_.target().arch == 0 && !kernel.portable))
+        continue;
       Verdict verdict = kernel.takes(op, leading, types);
       if (verdict && kernel.suits) verdict = kernel.suits(op, gpu_);
       if (verdict)
@@ -140,7 +198,8 @@ class Lowering {
     const Tensor& declared = graph_.tensor(id);
     Array result = array_of(id);
     std::vector<Buffer>& buffers = gpu_.recording().buffers;
-    gpu_.record_step({.origins = origins_of(result)}, [&] {
+    const auto maker = makers_.find(result.buffer);
+    gpu_.record_step({.origins = maker == makers_.end() ? Origins{} : maker->second->origins}, [&] {
       if (is_packed(declared.type())) result = gpu_.pack(result);
       const DType type = is_packed(declared.type()) ? DType::u8 : declared.type();
       const Buffer& holder = buffers[result.buffer];
@@ -156,29 +215,23 @@ class Lowering {
     gpu_.recording().outputs.push_back(Tensor::placeholder(declared.type(), declared.shape()));
   }
 
-  Origins origins_of(const Array& array) const {
-    const std::vector<RecordedLaunch>& launches = gpu_.recording().launches;
-    const auto found = std::find_if(launches.rbegin(), launches.rend(), [&](const RecordedLaunch& launch) {
-      return std::ranges::count(launch.arguments.pointers, array.buffer, &Argument::Pointer::buffer) > 0;
-    });
-    return found == launches.rend() ? Origins{} : found->info.origins;
-  }
-
   const Graph& graph_;
-  Recorder& gpu_;
-  std::string_view preferred_kernel_;
-  std::vector<Storage> storage_;
+  const PlanOptions& options_;
+  const DeviceOptions& device_options_;
+  const Chooser& chooser_;
+  std::set<const Operator*>& declined_;
+  Recorder gpu_;
+  StoragePlan storage_;
   std::vector<Array> arrays_;
   std::vector<Array> packed_;
+  std::unordered_map<BufferId, const Node*> makers_;
 };
 
 }  // namespace
 
-Recording lower(const Graph& segment, const Target& target, const PlanOptions& options,
-                std::string_view preferred_kernel, const Chooser& chooser) {
-  Recorder recorder(target, options, chooser);
-  Lowering(segment, recorder, preferred_kernel).run();
-  return std::move(recorder.recording());
+Recording lower(const Graph& segment, const PlanOptions& options, StreamResources& stream, const Chooser& chooser,
+                std::set<const Operator*>& declined) {
+  return Lowering(segment, options, stream, chooser, declined).run();
 }
 
 }  // namespace ortx::cuda

@@ -10,11 +10,15 @@ namespace ortx::cuda {
 // A recording with its constants on the device and its memory planned.
 class RecordedProgram final : public Program {
  public:
-  RecordedProgram(Recording recording, std::shared_ptr<StreamResources> stream);
+  // `inputs` are those of the first run. The ones on the host count towards the memory that it needs.
+  RecordedProgram(Recording recording, std::shared_ptr<StreamResources> stream, const Tensors& inputs);
 
   Tensors run(const Tensors& inputs) override;
   const std::vector<LaunchInfo>& launches() const override { return infos_; }
   std::vector<LaunchInfo> profile(const Tensors& inputs) override;
+  ArenaUse arena_use() const override { return arena_; }
+  const Graph& graph() const override { return *recording_.graph; }
+  Tensors run_in_steps(const Tensors& inputs, const std::function<void(const Step&)>& observe) override;
 
   const Recording& recording() const { return recording_; }
 
@@ -29,13 +33,15 @@ class RecordedProgram final : public Program {
   void plan_arena();
   Tensors aligned(Tensors inputs) const;
   Tensors allocate_outputs() const;
-  std::vector<BoundLaunch> bind(const Tensors& inputs, const Tensors& outputs) const;
+  MemoryNeeds needs_beside_weights(const Tensors& inputs) const;
+  std::vector<std::byte*> addresses_for(const Tensors& inputs, const Tensors& outputs) const;
+  std::vector<BoundLaunch> bind(std::span<std::byte* const> addresses) const;
 
   std::shared_ptr<StreamResources> stream_;
   Recording recording_;
   std::vector<Allocation> blocks_;  // For each buffer that has memory of its own.
   Ints arena_offsets_;
-  int64_t arena_bytes_ = 0;
+  ArenaUse arena_;
   std::vector<KernelHandle> kernels_;
   std::vector<LaunchInfo> infos_;
   std::list<Binding> bindings_;  // The most recent first.

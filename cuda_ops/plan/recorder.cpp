@@ -28,6 +28,19 @@ std::vector<Recorder::Result> Recorder::record_step(Step step, const std::functi
   return std::move(step_.results);
 }
 
+Verdict Recorder::attempt(const std::function<void()>& work) {
+  const size_t launches = recording_.launches.size();
+  const Setup setup = setup_;
+  try {
+    work();
+    return yes();
+  } catch (const MachineError& error) {
+    recording_.launches.resize(launches);
+    setup_ = setup;
+    return no("{}", error.what());
+  }
+}
+
 // A derived buffer's key covers every launch that could have written it, and all that those read.
 void Recorder::seal_setup() {
   if (setup_.derived.empty() && setup_.launches.empty()) return;
@@ -137,6 +150,13 @@ void Recorder::record(const Grid& grid, const Function& function, std::vector<Ar
   if (element_count(grid.blocks) > 0) add_launch(make_launch(function, std::move(arguments), grid));
 }
 
+void Recorder::call(std::string_view library, std::string_view function, const std::vector<Array>& arrays,
+                    LibraryCall work) {
+  add_launch({.arguments = struct_of("", {arrays.begin(), arrays.end()}),
+              .info = {.kernel = std::string(function), .library = std::string(library)},
+              .call = std::move(work)});
+}
+
 void Recorder::add_launch(RecordedLaunch launch) {
   launch.info.origins = step_.origins;
   launch.choice = choice_;
@@ -155,7 +175,7 @@ void Recorder::add_launch(RecordedLaunch launch) {
 size_t Recorder::choose(const std::string& problem, const Strings& variants) {
   if (step_.constant || variants.size() == 1) return 0;
   choice_ = problem;
-  return chooser_(problem, variants);
+  return chooser_({Choice::Kind::tiles, problem, variants});
 }
 
 void Recorder::count_flops(double flops) {

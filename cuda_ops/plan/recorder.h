@@ -1,13 +1,10 @@
 #pragma once
 
-#include <functional>
-
 #include "cuda_ops/fusion/expression.h"
+#include "cuda_ops/plan/choice.h"
 #include "cuda_ops/plan/recording.h"
 
 namespace ortx::cuda {
-
-using Chooser = std::function<size_t(const std::string& problem, const Strings& variants)>;
 
 // The Launcher: it records one step after another.
 class Recorder final : public Launcher {
@@ -27,13 +24,17 @@ class Recorder final : public Launcher {
     std::vector<Array> packed;  // For each input that arrived packed.
     std::vector<Result> results;
     Expression epilogue;
+    Precision precision = Precision::model;
   };
 
-  Recorder(const Target& target, const PlanOptions& options, Chooser chooser)
-      : target_(target), options_(options), chooser_(std::move(chooser)) {}
+  Recorder(const Target& target, Libraries& libraries, Chooser chooser)
+      : target_(target), libraries_(libraries), chooser_(std::move(chooser)) {}
 
   // Calls `work`, and returns the step's results.
   std::vector<Result> record_step(Step step, const std::function<void()>& work);
+  // Calls `work` within a step, and takes back all that it recorded if it throws MachineError.
+  Verdict attempt(const std::function<void()>& work);
+  const Step& step() const { return step_; }
   Array add_buffer(Buffer buffer, DType type, const Layout& layout);
   Recording& recording() { return recording_; }
 
@@ -42,7 +43,7 @@ class Recorder final : public Launcher {
   Array pack(const Array& elements);
 
   const Target& target() const override { return target_; }
-  const PlanOptions& options() const override { return options_; }
+  Precision precision() const override { return step_.precision; }
   const Inputs& inputs() const override { return step_.inputs; }
   const Outputs& outputs() const override { return step_.outputs; }
   const Array& stored_input(size_t i) const override;
@@ -64,6 +65,9 @@ class Recorder final : public Launcher {
   Argument fault(std::string_view message) override;
   void record_for_each(int64_t count, const Function& function, std::vector<Argument> arguments) override;
   void record(const Grid& grid, const Function& function, std::vector<Argument> arguments) override;
+  Libraries& libraries() override { return libraries_; }
+  void call(std::string_view library, std::string_view function, const std::vector<Array>& arrays,
+            LibraryCall work) override;
   size_t choose(const std::string& problem, const Strings& variants) override;
   void count_flops(double flops) override;
 
@@ -76,7 +80,7 @@ class Recorder final : public Launcher {
   void seal_setup();
 
   const Target& target_;
-  const PlanOptions& options_;
+  Libraries& libraries_;
   Chooser chooser_;
   Recording recording_;
   Step step_;

@@ -3,6 +3,7 @@
 
 #include "cuda_ops/runtime/backend.h"
 #include "cuda_ops/runtime/digest.h"
+#include "engine/plan/device.h"
 
 namespace ortx::cuda {
 
@@ -26,6 +27,7 @@ struct RecordedLaunch {
   std::vector<std::pair<size_t, TensorMap>> tensor_maps;  // By position in the arguments.
   LaunchInfo info;
   std::string choice;  // The problem of Launcher::choose that led to it, if any.
+  LibraryCall call;    // In place of `source`. The arguments are then only its arrays.
 };
 
 // The launches of one node that read only constants, and so run once.
@@ -34,11 +36,22 @@ struct Setup {
   std::vector<BufferId> derived;
 };
 
+// Where one node of the segment leaves its results.
+struct RecordedStep {
+  size_t first_launch = 0;
+  size_t end_launch = 0;
+  std::vector<Array> results;
+  DType rounding = DType::f64;
+};
+
 struct Recording {
   std::vector<Buffer> buffers;
   std::vector<Setup> setups;
   std::vector<RecordedLaunch> launches;
   Tensors outputs;  // Placeholders.
+  // These two only under PlanOptions::stepwise.
+  std::shared_ptr<const Graph> graph;
+  std::vector<RecordedStep> steps;
 };
 
 // With a `count`, the function is called once for each index below it, and `grid` is worked out.

@@ -55,7 +55,8 @@ void DeviceResources::publish_constant(const Digest& key, const Allocation& bloc
 StreamResources::StreamResources(std::shared_ptr<DeviceResources> shared)
     : device(std::move(shared)),
       pool(std::make_shared<Pool>(device->memory, !device->options.separate_buffers)),
-      queue(device->backend->open_queue()) {}
+      queue(device->backend->open_queue()),
+      libraries(device->backend, queue->native_stream()) {}
 
 void StreamResources::reserve_arena(int64_t bytes) {
   if (bytes <= arena_bytes) return;

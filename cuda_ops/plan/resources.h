@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "cuda_ops/cuda_device.h"
+#include "cuda_ops/libraries/libraries.h"
 #include "cuda_ops/plan/recording.h"
 #include "cuda_ops/runtime/memory.h"
 
@@ -25,6 +26,7 @@ class DeviceResources {
   const std::shared_ptr<Backend> backend;
   const DeviceOptions options;
   const std::shared_ptr<Memory> memory;
+  std::mutex uploading;  // Held while constants are made, so that streams that start together share one copy.
 
  private:
   std::mutex mutex_;
@@ -46,7 +48,8 @@ struct StreamResources {
   const std::shared_ptr<Pool> pool;
   Allocation arena;
   int64_t arena_bytes = 0;
-  const std::unique_ptr<Queue> queue;  // Last, since it waits for its work as it goes.
+  const std::unique_ptr<Queue> queue;  // After the memory, since it waits for its work as it goes.
+  Libraries libraries;
 };
 
 }  // namespace ortx::cuda

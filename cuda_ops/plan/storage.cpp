@@ -10,6 +10,7 @@
 #include "registry/ops/reduce.h"
 #include "registry/ops/scaled_attention.h"
 #include "registry/ops/softmax.h"
+#include "registry/rewrites/editor.h"
 #include "registry/rewrites/fused.h"
 
 namespace ortx::cuda {
@@ -22,12 +23,21 @@ struct Uses {
   bool matrix_operand = false;
   bool logits = false;  // Softmax inputs and attention masks, which hold values such as -3.4e38.
   bool beyond_reductions = false;
+  bool kept_node = false;
 };
+
+bool is_kept(const Node& node, const Strings& names) {
+  for (const auto& origin : node.origins)
+    for (const Origin* level = origin.get(); level; level = level->caller.get())
+      if (std::ranges::count(names, level->name) + std::ranges::count(names, level->op) > 0) return true;
+  return false;
+}
 
 // The inputs that go to the tensor cores.
 ValueIds matrix_operands(const Node& node) {
   if (node.op->as<ScaledAttention>()) return {node.inputs[0], node.inputs[1], node.inputs[2]};
-  if (node.op->as<Conv>() || node.op->as<MatMul>()) return {node.inputs[0], node.inputs[1]};
+  if (node.op->as<Conv>() || node.op->as<ConvTranspose>() || node.op->as<MatMul>())
+    return {node.inputs[0], node.inputs[1]};
   const auto* fused = node.op->as<Fused>();
   if (!fused || !fused->anchor()) return {};
   const ValueIds& inner = fused->body->inputs;
@@ -42,10 +52,13 @@ bool keeps_row_major(const Graph& graph, const Node& view) {
   return layout && layout->is_dense() && layout->size() == source.size();
 }
 
-std::vector<Uses> find_uses(const Graph& graph) {
+std::vector<Uses> find_uses(const Graph& graph, const Strings& kept) {
   std::vector<Uses> uses(graph.values.size());
   for (const ValueId id : graph.outputs) uses[id].output = uses[id].row_major_output = true;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (is_kept(*node, kept))
+      for (const ValueId id : node->inputs)
+        if (id != kNoValue) uses[id].kept_node = true;
     if (node->op->traits().is_view) {
       Uses& source = uses[node->inputs[0]];
       for (const ValueId id : node->outputs) {
@@ -53,6 +66,7 @@ std::vector<Uses> find_uses(const Graph& graph) {
         source.output |= uses[id].output;
         source.row_major_output |= uses[id].row_major_output && keeps_row_major(graph, *node);
         source.matrix_operand |= uses[id].matrix_operand;
+        source.kept_node |= uses[id].kept_node;
         source.logits |= uses[id].logits;
         source.beyond_reductions |= uses[id].beyond_reductions;
       }
@@ -86,40 +100,48 @@ bool may_leave_range(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-std::vector<Storage> plan_storage(const Graph& graph, Precision precision) {
-  const std::vector<Uses> uses = find_uses(graph);
-  std::vector<Storage> storage;
+StoragePlan plan_storage(const Graph& graph, const PlanOptions& options) {
+  const std::vector<Uses> uses = find_uses(graph, options.keep_fp32);
+  const std::vector<bool> runs_once = find_constant_nodes(graph);
+  const bool lowers_storage = options.precision == Precision::fp16 || options.precision == Precision::bf16;
+  const DType narrow = options.precision == Precision::fp16 ? DType::f16 : DType::bf16;
+  StoragePlan plan;
+  std::vector<Storage>& storage = plan.values;
   std::vector<bool> constant;
+  std::vector<bool> held(graph.values.size());  // The results of kept nodes, which no product may round either.
   for (size_t id = 0; id < graph.values.size(); ++id) {
     storage.push_back({graph.values[id].type.element, uses[id].row_major_output});
     constant.push_back(graph.values[id].is_constant());
   }
-  if (precision != Precision::fp16 && precision != Precision::bf16) return storage;
+  const auto is_narrow = [&](ValueId id) { return id != kNoValue && storage[id].type == narrow; };
+  const auto is_wide_activation = [&](ValueId id) {
+    return id != kNoValue && !constant[id] && storage[id].type == DType::f32;
+  };
 
-  const DType narrow = precision == Precision::fp16 ? DType::f16 : DType::bf16;
-  for (const Node& node : graph.nodes) {
-    const auto is_constant = [&](ValueId id) { return id == kNoValue || constant[id]; };
-    const auto is_narrow = [&](ValueId id) { return id != kNoValue && storage[id].type == narrow; };
-    const bool runs_once = !node.op->traits().random && std::ranges::all_of(node.inputs, is_constant);
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    const bool kept = is_kept(node, options.keep_fp32);
+    const bool is_view = node.op->traits().is_view;
+    const ValueIds factors = matrix_operands(node);
+    const bool rounds =
+        !factors.empty() && !kept && std::ranges::none_of(factors, [&](ValueId id) { return held[id]; });
+    plan.nodes.push_back(rounds && is_lowered(options.precision) ? options.precision : Precision::model);
     const bool follows_inputs = std::ranges::any_of(node.inputs, is_narrow) && !may_leave_range(graph, node) &&
                                 !node.op->as<Reduce>() && !node.op->as<Softmax>() &&
-                                std::ranges::all_of(node.inputs, [&](ValueId id) {
-                                  return is_constant(id) || is_narrow(id) || storage[id].type != DType::f32;
-                                });
-    const bool multiplies = !matrix_operands(node).empty();
+                                std::ranges::none_of(node.inputs, is_wide_activation);
     for (const ValueId id : node.outputs) {
       if (id == kNoValue) continue;
-      constant[id] = runs_once;
+      constant[id] = runs_once[i];
+      held[id] = kept || (is_view && held[node.inputs[0]]);
       const Uses& use = uses[id];
-      if (runs_once || storage[id].type != DType::f32) continue;
-      const bool narrows = node.op->traits().is_view
-                               ? is_narrow(node.inputs[0])
-                               : !use.output && !use.logits &&
-                                     (use.matrix_operand || ((multiplies || follows_inputs) && use.beyond_reductions));
+      if (!lowers_storage || runs_once[i] || storage[id].type != DType::f32) continue;
+      const bool narrows = is_view ? is_narrow(node.inputs[0])
+                                   : !use.output && !use.logits && !use.kept_node && !kept &&
+                                         (use.matrix_operand || ((rounds || follows_inputs) && use.beyond_reductions));
       if (narrows) storage[id].type = narrow;
     }
   }
-  return storage;
+  return plan;
 }
 
 }  // namespace ortx::cuda

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 
 #include "cuda_ops/plan/program.h"
 #include "cuda_ops/runtime/disk_cache.h"
@@ -10,25 +11,50 @@
 namespace ortx::cuda {
 namespace {
 
-constexpr std::chrono::seconds kTimeLimit{50};
+using Clock = std::chrono::steady_clock;
 
-Digest key_of(const DeviceResources& device, const std::string& problem) {
-  return Digest{}.add("tuning").add(device.backend->name()).add(problem);
+// When each kind of choice must be settled.
+constexpr std::array kTimeLimits{std::chrono::seconds{40}, std::chrono::seconds{50}, std::chrono::seconds{55}};
+// A library costs every later run the time to open it, so it must win clearly.
+constexpr double kLibraryHandicap = 1.05;
+
+Digest key_of(const DeviceResources& device, const Choice& choice) {
+  return Digest{}.add("tuning").add(device.backend->name()).add(choice.problem);
 }
 
-std::optional<size_t> recall(const DeviceResources& device, const std::string& problem, const Strings& variants) {
-  const std::optional<std::string> winner = DiskCache().read(key_of(device, problem));
-  const auto found = winner ? std::ranges::find(variants, *winner) : variants.end();
-  if (found == variants.end()) return std::nullopt;
-  return found - variants.begin();
+std::optional<size_t> recall(const DeviceResources& device, const Choice& choice) {
+  const std::optional<std::string> winner = DiskCache().read(key_of(device, choice));
+  const auto found = winner ? std::ranges::find(choice.variants, *winner) : choice.variants.end();
+  if (found == choice.variants.end()) return std::nullopt;
+  return found - choice.variants.begin();
 }
 
 struct Contest {
-  Strings variants;
+  Choice choice;
+  std::set<const Origin*>
+      nodes;             // For a library: the nodes in question, and all that ortx's own kernels fuse them with.
   Doubles microseconds;  // Of the variants timed so far.
 
   size_t winner() const { return std::ranges::min_element(microseconds) - microseconds.begin(); }
-  bool is_over() const { return microseconds.size() == variants.size(); }
+  bool is_over() const { return microseconds.size() == choice.variants.size(); }
+
+  void add_time(const std::vector<RecordedLaunch>& launches, const std::vector<LaunchInfo>& timed) {
+    const bool own = choice.kind == Choice::Kind::tiles || microseconds.empty();
+    const auto is_ours = [&](const auto& origin) { return nodes.contains(origin.get()); };
+    double total = 0;
+    bool called = false;
+    Origins fused;
+    for (size_t i = 0; i < timed.size(); ++i) {
+      if (choice.kind == Choice::Kind::tiles ? launches[i].choice != choice.problem
+                                             : std::ranges::none_of(timed[i].origins, is_ours))
+        continue;
+      total += timed[i].microseconds;
+      called |= !timed[i].library.empty();
+      std::ranges::copy(timed[i].origins, std::back_inserter(fused));
+    }
+    for (const auto& origin : fused) nodes.insert(origin.get());
+    microseconds.push_back(own ? total : called ? total * kLibraryHandicap : std::numeric_limits<double>::infinity());
+  }
 };
 
 // Zeros are valid indices and lengths, and biases make the activations ordinary.
@@ -43,51 +69,89 @@ Tensors upload_zeros(const Tensors& placeholders, const StreamResources& stream)
   return inputs;
 }
 
+class Tuner {
+ public:
+  Tuner(const Lowerer& lower, const Tensors& inputs, const std::shared_ptr<StreamResources>& stream)
+      : lower_(lower), inputs_(inputs), stream_(stream) {}
+
+  std::unique_ptr<Program> run() {
+    const auto start = Clock::now();
+    stream_->synchronize();
+    rebuild();
+    if (contests_.empty()) return std::move(program_);
+    inputs_ = upload_zeros(inputs_, *stream_);
+    for (size_t kind = 0; kind < kTimeLimits.size(); ++kind) {
+      exploring_ = static_cast<Choice::Kind>(kind);
+      while (has_open_contests() && Clock::now() < start + kTimeLimits[kind]) play_round();
+    }
+    exploring_.reset();
+    rebuild();
+    for (const auto& [problem, contest] : contests_) remember(contest);
+    return std::move(program_);
+  }
+
+ private:
+  bool is_open(const Contest& contest) const { return contest.choice.kind == exploring_ && !contest.is_over(); }
+  bool has_open_contests() const {
+    return std::ranges::any_of(contests_, [&](const auto& entry) { return is_open(entry.second); });
+  }
+
+  size_t choose(const Choice& choice) {
+    if (!contests_.contains(choice.problem)) {
+      if (const auto known = recall(*stream_->device, choice)) return *known;
+      if (exploring_ > choice.kind || (!exploring_ && program_)) return 0;  // Its turn has passed.
+    }
+    Contest& contest = contests_.try_emplace(choice.problem, choice).first->second;
+    for (const auto& origin : choice.origins) contest.nodes.insert(origin.get());
+    return is_open(contest) ? contest.microseconds.size() : contest.winner();
+  }
+
+  // The old program goes only once the new one holds the weights.
+  void rebuild() {
+    program_ = std::make_unique<RecordedProgram>(lower_(std::bind_front(&Tuner::choose, this)), stream_, inputs_);
+  }
+
+  void play_round() {
+    rebuild();
+    const std::vector<LaunchInfo> timed = program_->profile(inputs_);
+    *stream_->queue->fault_flag() = 0;  // Made-up inputs prove nothing.
+    for (auto& [problem, contest] : contests_)
+      if (is_open(contest)) contest.add_time(program_->recording().launches, timed);
+  }
+
+  void remember(const Contest& contest) const {
+    const Choice& choice = contest.choice;
+    if (contest.microseconds.empty()) return;
+    // A library that could not run may be there next time.
+    if (std::isfinite(contest.microseconds.back()))
+      DiskCache().write(key_of(*stream_->device, choice), choice.variants[contest.winner()]);
+    Strings results;
+    for (size_t i = 0; i < contest.microseconds.size(); ++i)
+      results.push_back(fmt::format("{}={:.2f}", choice.variants[i], contest.microseconds[i]));
+    log_step("tuned {}: {}", choice.problem, fmt::join(results, " "));
+  }
+
+  const Lowerer& lower_;
+  Tensors inputs_;
+  const std::shared_ptr<StreamResources>& stream_;
+  std::map<std::string, Contest> contests_;
+  std::optional<Choice::Kind> exploring_;
+  std::unique_ptr<RecordedProgram> program_;
+};
+
 }  // namespace
 
 Chooser remembered_choices(const DeviceResources& device) {
-  return [&device](const std::string& problem, const Strings& variants) {
-    if (device.options.variant) return *device.options.variant % variants.size();
-    return recall(device, problem, variants).value_or(0);
+  return [&device](const Choice& choice) {
+    if (device.options.variant && choice.kind == Choice::Kind::tiles)
+      return *device.options.variant % choice.variants.size();
+    return recall(device, choice).value_or(0);
   };
 }
 
-std::unique_ptr<Program> tune(const Lowerer& lower, const Tensors& input_placeholders,
+std::unique_ptr<Program> tune(const Lowerer& lower, const Tensors& inputs,
                               const std::shared_ptr<StreamResources>& stream) {
-  const DeviceResources& device = *stream->device;
-  const auto deadline = std::chrono::steady_clock::now() + kTimeLimit;
-  std::map<std::string, Contest> contests;
-  bool exploring = true;
-  const Chooser chooser = [&](const std::string& problem, const Strings& variants) {
-    if (const auto known = recall(device, problem, variants); known && !contests.contains(problem)) return *known;
-    const Contest& contest = contests.try_emplace(problem, variants).first->second;
-    return exploring && !contest.is_over() ? contest.microseconds.size() : contest.winner();
-  };
-
-  stream->synchronize();
-  const Tensors inputs = upload_zeros(input_placeholders, *stream);
-  auto program = std::make_unique<RecordedProgram>(lower(chooser), stream);
-  while (exploring && !contests.empty()) {
-    const std::vector<LaunchInfo> timed = program->profile(inputs);
-    *stream->queue->fault_flag() = 0;  // Made-up inputs prove nothing.
-    std::map<std::string, double> totals;
-    for (size_t i = 0; i < timed.size(); ++i) totals[program->recording().launches[i].choice] += timed[i].microseconds;
-    exploring = false;
-    for (auto& [problem, contest] : contests) {
-      if (!contest.is_over()) contest.microseconds.push_back(totals[problem]);
-      exploring |= !contest.is_over() && std::chrono::steady_clock::now() < deadline;
-    }
-    // The old program goes only once the new one holds the weights.
-    program = std::make_unique<RecordedProgram>(lower(chooser), stream);
-  }
-  for (const auto& [problem, contest] : contests) {
-    DiskCache().write(key_of(device, problem), contest.variants[contest.winner()]);
-    Strings results;
-    for (size_t i = 0; i < contest.microseconds.size(); ++i)
-      results.push_back(fmt::format("{}={:.2f}", contest.variants[i], contest.microseconds[i]));
-    log_step("tuned {}: {}", problem, fmt::join(results, " "));
-  }
-  return program;
+  return Tuner(lower, inputs, stream).run();
 }
 
 }  // namespace ortx::cuda

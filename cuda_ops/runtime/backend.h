@@ -20,6 +20,7 @@ struct BoundLaunch {
   KernelHandle kernel = nullptr;
   Grid grid;
   std::vector<std::byte> arguments;
+  LibraryCall call;  // In place of a kernel. The arguments are then the addresses of its arrays.
 };
 
 class Replay {
@@ -38,6 +39,7 @@ class Queue {
   virtual std::unique_ptr<Replay> capture(std::span<const BoundLaunch> launches) = 0;
   virtual void synchronize() = 0;
   virtual uint64_t* fault_flag() = 0;  // Both the host and kernels can reach it.
+  virtual void* native_stream() { return nullptr; }
 };
 
 // Safe to use from several threads.
@@ -49,6 +51,8 @@ class Backend {
   virtual std::string name() const = 0;
   virtual std::byte* allocate(int64_t bytes) = 0;  // Null if there is no room.
   virtual void release(std::byte* address) noexcept = 0;
+  virtual int64_t free_bytes() const { return INT64_MAX; }
+  virtual void make_current() const noexcept {}  // For this thread, before it calls a library.
   virtual KernelHandle load(const KernelSource& source) = 0;
   virtual void encode(const TensorMap& map, std::byte* address, std::byte* descriptor) = 0;
   virtual std::unique_ptr<Queue> open_queue() = 0;

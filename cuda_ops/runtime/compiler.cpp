@@ -17,7 +17,7 @@ namespace ortx::cuda {
 namespace {
 
 struct Nvrtc {
-  SharedLibrary library{{"libnvrtc.so.13"},
+  SharedLibrary library{"libnvrtc.so.13",
                         "install NVRTC 13 (conda: cuda-nvrtc, pip: nvidia-cuda-nvrtc) and add it to LD_LIBRARY_PATH"};
   ORTX_IMPORT(nvrtcVersion);
   ORTX_IMPORT(nvrtcCreateProgram);

@@ -1,9 +1,12 @@
 #include "cuda_ops/runtime/driver.h"
 
 #include <array>
+#include <map>
+#include <mutex>
 
 #include "cuda_ops/cuda_device.h"
 #include "cuda_ops/runtime/compiler.h"
+#include "cuda_ops/runtime/digest.h"
 
 namespace ortx::cuda {
 namespace {
@@ -18,8 +21,7 @@ const Driver& functions() {
 class DriverBackend final : public Backend {
  public:
   explicit DriverBackend(int index) : index_(index) {
-    int count = 0;
-    check(driver().cuDeviceGetCount(&count), "counting GPUs");
+    const int count = gpu_count();
     if (index < 0 || index >= count)
       throw MachineError("there is no cuda:{}: this machine has {} GPU(s)", index, count);
     check(driver().cuDeviceGet(&device_, index), "opening the GPU");
@@ -53,8 +55,18 @@ class DriverBackend final : public Backend {
     return std::bit_cast<std::byte*>(address);
   }
   void release(std::byte* address) noexcept override { current().cuMemFree(std::bit_cast<CUdeviceptr>(address)); }
+  int64_t free_bytes() const override {
+    size_t free = 0;
+    size_t total = 0;
+    check(current().cuMemGetInfo(&free, &total), "asking how much GPU memory is free");
+    return static_cast<int64_t>(free);
+  }
+  void make_current() const noexcept override { current(); }
 
+  // Modules are never unloaded, so each is loaded once, however many devices come and go over this backend.
   KernelHandle load(const KernelSource& source) override {
+    const Digest key = Digest{}.add(source.text);
+    if (const std::scoped_lock lock(mutex_); loaded_.contains(key)) return loaded_[key];
     const std::string cubin = compile_kernel(source, target_.arch);
     const Driver& api = current();
     CUmodule module = nullptr;
@@ -69,7 +81,8 @@ class DriverBackend final : public Backend {
           kDoing);
     if (target_.arch >= 90)
       check(api.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1), kDoing);
-    return function;
+    const std::scoped_lock lock(mutex_);
+    return loaded_[key] = function;
   }
 
   void encode(const TensorMap& map, std::byte* address, std::byte* descriptor) override {
@@ -95,6 +108,8 @@ class DriverBackend final : public Backend {
   CUcontext context_ = nullptr;
   std::string name_;
   Target target_;
+  std::mutex mutex_;
+  std::map<Digest, KernelHandle> loaded_;
 };
 
 }  // namespace
@@ -122,6 +137,12 @@ void check(CUresult result, std::string_view doing) {
   const char* text = nullptr;
   functions().cuGetErrorString(result, &text);
   throw MachineError("CUDA error {} while {}: {}", static_cast<int>(result), doing, text ? text : "unknown error");
+}
+
+int gpu_count() {
+  int count = 0;
+  check(driver().cuDeviceGetCount(&count), "counting GPUs");
+  return count;
 }
 
 std::shared_ptr<Backend> open_driver_backend(int index) { return std::make_shared<DriverBackend>(index); }

@@ -11,7 +11,7 @@
 namespace ortx::cuda {
 
 struct Driver {
-  SharedLibrary library{{"libcuda.so.1"}, "using a GPU needs NVIDIA's driver, version 580 or later"};
+  SharedLibrary library{"libcuda.so.1", "using a GPU needs NVIDIA's driver, version 580 or later"};
   ORTX_IMPORT(cuInit);
   ORTX_IMPORT(cuDriverGetVersion);
   ORTX_IMPORT(cuGetErrorString);
@@ -23,9 +23,14 @@ struct Driver {
   ORTX_IMPORT(cuCtxSetCurrent);
   ORTX_IMPORT(cuMemAlloc);
   ORTX_IMPORT(cuMemFree);
+  ORTX_IMPORT(cuMemGetInfo);
   ORTX_IMPORT(cuMemHostAlloc);
   ORTX_IMPORT(cuMemFreeHost);
   ORTX_IMPORT(cuMemcpyAsync);
+  ORTX_IMPORT(cuEventCreate);
+  ORTX_IMPORT(cuEventDestroy);
+  ORTX_IMPORT(cuEventRecord);
+  ORTX_IMPORT(cuEventSynchronize);
   ORTX_IMPORT(cuModuleLoadData);
   ORTX_IMPORT(cuModuleGetFunction);
   ORTX_IMPORT(cuFuncGetAttribute);
@@ -43,6 +48,9 @@ struct Driver {
   ORTX_IMPORT(cuTensorMapEncodeTiled);
   ORTX_IMPORT(cuTensorMapEncodeIm2col);
 };
+
+template <class Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, CUresult (*)(Handle)>;
 
 // Initialised. Throws MachineError if the driver is missing, too old, or finds no GPU.
 const Driver& driver();

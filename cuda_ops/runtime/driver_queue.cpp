@@ -2,12 +2,10 @@
 #include <array>
 
 #include "cuda_ops/runtime/driver.h"
+#include "cuda_ops/runtime/staging.h"
 
 namespace ortx::cuda {
 namespace {
-
-template <class Handle>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, CUresult (*)(Handle)>;
 
 class GraphReplay final : public Replay {
  public:
@@ -40,18 +38,25 @@ class DriverQueue final : public Queue {
   DriverQueue(const DriverQueue&) = delete;
   DriverQueue& operator=(const DriverQueue&) = delete;
 
-  // The driver stages pageable memory before it returns, which is what lets the caller reuse it.
-  void copy(std::byte* to, Place to_place, const std::byte* from, Place /*from_place*/, int64_t bytes) override {
-    check(
-        current().cuMemcpyAsync(std::bit_cast<CUdeviceptr>(to), std::bit_cast<CUdeviceptr>(from), bytes, stream_.get()),
-        "copying a tensor");
-    if (to_place == Place::host) synchronize();
+  void copy(std::byte* to, Place to_place, const std::byte* from, Place from_place, int64_t bytes) override {
+    current();
+    if (to_place == Place::host) return staging_.download(to, from, bytes, stream_.get());
+    if (from_place == Place::host) return staging_.upload(to, from, bytes, stream_.get());
+    queue_copy(to, from, bytes, stream_.get());
   }
 
   void launch(std::span<const BoundLaunch> launches) override {
     current();
     // The first one waits in full: a kernel may read constants early, and those may have only just been written.
-    for (const BoundLaunch& one : launches) launch(one, overlaps_launches_ && &one != launches.data());
+    // So does one that follows a library's work, which need not end in a kernel.
+    bool overlaps = false;
+    for (const BoundLaunch& one : launches) {
+      if (one.call)
+        one.call({reinterpret_cast<void* const*>(one.arguments.data()), one.arguments.size() / sizeof(void*)});
+      else
+        launch(one, overlaps);
+      overlaps = overlaps_launches_ && !one.call;
+    }
   }
 
   std::unique_ptr<Replay> capture(std::span<const BoundLaunch> launches) override {
@@ -74,6 +79,7 @@ class DriverQueue final : public Queue {
 
   void synchronize() override { check(current().cuStreamSynchronize(stream_.get()), "running kernels"); }
   uint64_t* fault_flag() override { return static_cast<uint64_t*>(flag_.get()); }
+  void* native_stream() override { return stream_.get(); }
 
  private:
   const Driver& current() const {
@@ -115,6 +121,7 @@ class DriverQueue final : public Queue {
   bool overlaps_launches_;
   Owned<CUstream> stream_{nullptr, api_.cuStreamDestroy};
   Owned<void*> flag_{nullptr, api_.cuMemFreeHost};
+  Staging staging_;
 };
 
 }  // namespace

@@ -1,11 +1,14 @@
 #include "cuda_ops/runtime/memory.h"
 
 #include <bit>
+#include <cmath>
 
 namespace ortx::cuda {
 namespace {
 
 constexpr int64_t kIdleAllowance = 16 << 20;
+// Asking the driver how much is free takes time, so smaller needs are left to fail as they are allocated.
+constexpr int64_t kSmallestCheckedNeed = 64 << 20;
 
 // Eight sizes to each doubling, so that tensors that grow a little find a block to reuse.
 int64_t size_class(int64_t bytes) {
@@ -35,6 +38,33 @@ Allocation Memory::allocate(int64_t bytes) {
             backend->release(block);
             counted.reset();
           }};
+}
+
+Verdict Memory::has_room(const MemoryNeeds& needs) const {
+  const int64_t held = in_use_;
+  std::string available;
+  if (limit_ > 0 && needs.total() > limit_ - held)
+    available = fmt::format("the limit is {:.2f} MiB", mebibytes(limit_));
+  else if (const int64_t free = needs.total() < kSmallestCheckedNeed ? INT64_MAX : backend_->free_bytes();
+           needs.total() > free)
+    available = fmt::format("only {:.2f} MiB of {} are free", mebibytes(free), backend_->id());
+  else
+    return yes();
+  return no(
+      "the model needs {:.2f} MiB, but {} (weights {:.2f}, or {:.2f} while they are converted; activations and "
+      "workspaces {:.2f}; inputs and outputs {:.2f}; already held {:.2f})",
+      std::ceil(100 * mebibytes(held + needs.total())) / 100, available, mebibytes(needs.weights),
+      mebibytes(needs.while_loading), mebibytes(needs.arena), mebibytes(needs.inputs_and_outputs), mebibytes(held));
+}
+
+int64_t Pool::bytes_taken_by(int64_t bytes) const {
+  return recycles_ ? size_class(bytes) : std::max<int64_t>(bytes, 1);
+}
+
+void Pool::require_room(const MemoryNeeds& needs) {
+  if (memory_->has_room(needs)) return;
+  release_idle();
+  if (const Verdict room = memory_->has_room(needs); !room) throw MachineError("out of GPU memory: {}", room.reason);
 }
 
 Allocation Pool::allocate_apart(int64_t bytes) {

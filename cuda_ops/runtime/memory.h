@@ -11,12 +11,23 @@ namespace ortx::cuda {
 
 using Allocation = std::shared_ptr<std::byte>;
 
+// What a plan is about to allocate.
+struct MemoryNeeds {
+  int64_t weights = 0;
+  int64_t while_loading = 0;  // The most at any moment, counting weights that are yet to be converted.
+  int64_t arena = 0;          // Activations and workspaces.
+  int64_t inputs_and_outputs = 0;
+
+  int64_t total() const { return std::max(while_loading, weights + arena + inputs_and_outputs); }
+};
+
 // A device's memory, counted against a limit.
 class Memory : public std::enable_shared_from_this<Memory> {
  public:
   Memory(std::shared_ptr<Backend> backend, int64_t limit) : backend_(std::move(backend)), limit_(limit) {}
 
   Allocation allocate(int64_t bytes);  // Throws MachineError if there is no room.
+  Verdict has_room(const MemoryNeeds& needs) const;
   int64_t bytes_in_use() const { return in_use_; }
 
  private:
@@ -35,6 +46,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   // For memory that is kept. If there is no room, the pool's idle blocks make way.
   Allocation allocate_apart(int64_t bytes);
   void release_idle();
+  int64_t bytes_taken_by(int64_t bytes) const;  // Sizes are rounded up.
+  void require_room(const MemoryNeeds& needs);  // Throws MachineError, saying what is needed.
 
  private:
   void recycle(Allocation block, int64_t bytes);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <initializer_list>
+#include <filesystem>
 #include <string>
 
 namespace ortx::cuda {
@@ -8,7 +8,9 @@ namespace ortx::cuda {
 // A library opened at run time, and never closed. Failures are MachineErrors that end with `advice`.
 class SharedLibrary {
  public:
-  SharedLibrary(std::initializer_list<const char*> file_names, std::string advice);
+  SharedLibrary(const std::string& file_name, std::string advice);
+
+  std::filesystem::path path() const;  // Where the loader found it.
 
   template <class Function>
   Function* function(const char* name) const {
@@ -22,6 +24,9 @@ class SharedLibrary {
   std::string file_name_;
   std::string advice_;
 };
+
+// A member that points to a function whose header the build does without.
+#define ORTX_DECLARE(name, ...) std::add_pointer_t<__VA_ARGS__> const name = library.function<__VA_ARGS__>(#name)
 
 // A member that points to the function of its name. NVIDIA's headers rename some by macro, hence the two steps.
 #define ORTX_QUOTE(name) #name
