@@ -1,16 +1,12 @@
 // ortx bench: latency, throughput, memory and where the time goes.
 #include "cli/bench.h"
 
-#include <algorithm>
-#include <cmath>
-#include <numeric>
-
-#include "cli/flags.h"
+#include "cli/bench/streams.h"
 #include "cli/load_model.h"
 #include "cli/report/profile.h"
 #include "cli/report/run_header.h"
 #include "cli/report/terminal.h"
-#include "cli/stopwatch.h"
+#include "engine/support/parse.h"
 
 namespace ortx::cli {
 namespace {
@@ -20,38 +16,15 @@ constexpr double kWarmupMs = 50;    // Lets the GPU's clocks rise.
 constexpr int64_t kFewestRuns = 3;
 constexpr double kEndToEndShare = 0.25;
 
-class Timings {
- public:
-  // Calls `run` at least `runs` times, and until `milliseconds` have passed. Its results are dropped outside the timed
-  // part, and before the next call, so that every run finds the same memory free.
-  Timings(const std::function<Values()>& run, int64_t runs, double milliseconds) {
-    for (const Stopwatch total; count() < runs || total.milliseconds() < milliseconds;) {
-      const Stopwatch stopwatch;
-      const Values results = run();
-      sorted_.push_back(stopwatch.milliseconds());
-    }
-    std::ranges::sort(sorted_);
-  }
-
-  int64_t count() const { return std::ssize(sorted_); }
-  double min() const { return sorted_.front(); }
-  double median() const { return std::midpoint(sorted_[(count() - 1) / 2], sorted_[count() / 2]); }
-  double p99() const { return sorted_[ceil_div(count() * 99, 100) - 1]; }
-  double mean() const { return std::accumulate(sorted_.begin(), sorted_.end(), 0.0) / static_cast<double>(count()); }
-
- private:
-  std::vector<double> sorted_;
-};
-
 struct Benchmark {
   RunHeader header;
   Timings latency;
-  double end_to_end_ms;
-  double first_run_ms;
-  RunStats stats;
-  int64_t gpu_bytes;
+  double end_to_end_ms = 0;
+  double first_run_ms = 0;
+  int64_t gpu_bytes = 0;
   std::optional<Profile> profile;
   std::optional<double> new_shape_ms;
+  std::optional<ConcurrentRuns> concurrent;
 };
 
 // The first run of a loaded model at other sizes, with its inputs already on the device.
@@ -73,11 +46,15 @@ std::optional<double> time_new_shape(const BenchOptions& options, const Model& m
 
 Benchmark measure(const BenchOptions& options) {
   const Progress progress("reading the model");
-  RunHeader header{options.model, load_model(options.model, options.import), choose_device(options.device)};
+  RunHeader header{options.model,
+                   with_precision(load_model(options.model, options.import), options.device.plan.precision),
+                   choose_device(options.device)};
+  check_kept_names(*header.model.graph, options.device.plan.keep_fp32);
   const Device* device = header.device.get();
   header.precision = precision_on(device, options.device.plan);
   const bool profiles = options.profile || !options.trace.empty();
   if (profiles && device == nullptr) print_warning("the profile is empty: the CPU reference launches no kernels");
+  if (options.streams && device == nullptr) print_warning("--streams has no effect: the CPU reference has no streams");
 
   Progress::show(options.device.plan.tune ? "compiling and tuning" : "planning and compiling");
   Session session(header.model.graph, header.device, options.device.plan);
@@ -85,7 +62,9 @@ Benchmark measure(const BenchOptions& options) {
   header.feed = feed_model(header.model, options.inputs, [&](const Values& inputs) {
     first_run_ms = Timings([&] { return session.run(inputs); }, 1, 0).min();
   });
-  header.cpu_fallback = report_fallbacks(session.stats());
+  header.stats = session.stats();
+  header.cpu_fallback = report_fallbacks(header.stats);
+  report_unused_preference(header.stats, options.device);
 
   Progress::show("measuring");
   const Values uploaded = session.upload(header.feed.inputs);
@@ -95,22 +74,17 @@ Benchmark measure(const BenchOptions& options) {
   const int64_t runs = options.runs.value_or(kFewestRuns);
   const double milliseconds = options.runs ? 0 : options.seconds * 1000;
   const Timings latency(run, runs, milliseconds);
-  const RunStats stats = session.stats();
-  if (device == nullptr)
-    return {header,
-            latency,
-            latency.median(),
-            first_run_ms,
-            stats,
-            0,
-            profiles ? std::optional(Profile{}) : std::nullopt,
-            time_new_shape(options, header.model, session)};
-
-  const int64_t gpu_bytes = [&, outputs = run()] { return device->bytes_in_use(); }();
-  std::optional<Profile> profile = profiles ? std::optional(session.profile(uploaded)) : std::nullopt;
-  const Timings end_to_end([&] { return session.run(header.feed.inputs); }, runs, milliseconds * kEndToEndShare);
-  return {header, latency,   end_to_end.median(), first_run_ms,
-          stats,  gpu_bytes, std::move(profile),  time_new_shape(options, header.model, session)};
+  Benchmark result{header, latency, latency.median(), first_run_ms};
+  if (device != nullptr) result.gpu_bytes = [&, outputs = run()] { return device->bytes_in_use(); }();
+  if (profiles) result.profile = session.profile(uploaded);
+  if (device != nullptr)
+    result.end_to_end_ms =
+        Timings([&] { return session.run(header.feed.inputs); }, runs, milliseconds * kEndToEndShare).median();
+  if (device != nullptr && options.streams)
+    result.concurrent = time_streams(header, options.device.plan, *options.streams,
+                                     options.warmup.value_or(kWarmupRuns), runs, milliseconds);
+  result.new_shape_ms = time_new_shape(options, header.model, session);
+  return result;
 }
 
 void print_benchmark(const Benchmark& benchmark) {
@@ -124,8 +98,14 @@ void print_benchmark(const Benchmark& benchmark) {
     print_field("", fmt::format("{:.1f} ms for the first run at the new size", *benchmark.new_shape_ms));
   print_field("rate", fmt::format("{:.1f} runs/s", 1000 / latency.mean()));
   if (!benchmark.header.device) return;
-  print_field("plan", fmt::format("{} kernels in {} segment(s)", benchmark.stats.launches, benchmark.stats.segments));
-  print_field("memory", format_bytes(static_cast<double>(benchmark.gpu_bytes)) + " on the device");
+  const auto size = [](int64_t bytes) { return format_bytes(static_cast<double>(bytes)); };
+  const ArenaUse& arena = benchmark.header.stats.arena;
+  print_field("memory", fmt::format("{} on the device; activations have {}, and need at least {}",
+                                    size(benchmark.gpu_bytes), size(arena.bytes), size(arena.peak_live_bytes)));
+  if (const std::optional<ConcurrentRuns>& all = benchmark.concurrent)
+    print_field("streams", fmt::format("{} at once: {:.1f} runs/s, median {:.3f} ms, p99 {:.3f} ms; {} on the device",
+                                       all->streams, all->runs_per_second, all->latency.median(), all->latency.p99(),
+                                       size(all->gpu_bytes)));
 }
 
 Json benchmark_json(const Benchmark& benchmark) {
@@ -138,9 +118,16 @@ Json benchmark_json(const Benchmark& benchmark) {
   json.set("end_to_end_ms", benchmark.end_to_end_ms);
   json.set("first_run_ms", benchmark.first_run_ms);
   if (benchmark.new_shape_ms) json.set("new_shape_ms", *benchmark.new_shape_ms);
-  json.set("kernels", benchmark.stats.launches);
-  json.set("segments", benchmark.stats.segments);
   json.set("gpu_bytes", benchmark.gpu_bytes);
+  json.set("arena_bytes", benchmark.header.stats.arena.bytes);
+  json.set("peak_live_bytes", benchmark.header.stats.arena.peak_live_bytes);
+  if (const std::optional<ConcurrentRuns>& all = benchmark.concurrent)
+    json.set("streams", Json::object({{"count", all->streams},
+                                      {"runs", all->latency.count()},
+                                      {"runs_per_second", all->runs_per_second},
+                                      {"median_ms", all->latency.median()},
+                                      {"p99_ms", all->latency.p99()},
+                                      {"gpu_bytes", all->gpu_bytes}}));
   if (benchmark.profile) json.set("profile", profile_json(*benchmark.profile));
   return json;
 }

@@ -5,9 +5,9 @@
 
 #include "cli/coverage/against.h"
 #include "cli/coverage/baseline.h"
-#include "cli/flags.h"
 #include "cli/report/terminal.h"
 #include "cuda_ops/kernel.h"
+#include "engine/support/parse.h"
 #include "registry/coverage/analysis.h"
 
 namespace ortx::cli {
@@ -41,16 +41,24 @@ coverage::NamedSizes parse_dims(const Strings& dims) {
   return sizes;
 }
 
-std::vector<fs::path> models_at(const fs::path& path) {
+// A file to judge, or a folder that could not be searched.
+struct Candidate {
+  fs::path path;
+  std::string name;  // Its path below the folder that it was found in.
+  std::optional<Failure> failure;
+};
+
+void add_candidates(const fs::path& path, std::vector<Candidate>& candidates) try {
   std::error_code unreadable;  // Import will say what is wrong.
-  if (!fs::is_directory(path, unreadable)) return {path};
-  std::vector<fs::path> models;
+  if (!fs::is_directory(path, unreadable)) return candidates.push_back({path, path.filename()});
+  std::set<fs::path> models;
   for (const auto& entry : fs::recursive_directory_iterator(path, fs::directory_options::skip_permission_denied))
     if (lowercase(entry.path().extension().string()) == ".onnx" && !entry.is_directory(unreadable))
-      models.push_back(entry.path());
+      models.insert(entry.path());
   if (models.empty()) throw ModelError("{}: the folder holds no .onnx file", path.string());
-  std::ranges::sort(models);
-  return models;
+  for (const fs::path& model : models) candidates.push_back({model, model.lexically_relative(path)});
+} catch (const std::exception& error) {
+  candidates.push_back({path, path.filename(), failure_of(error)});
 }
 
 class CoverageRun {
@@ -68,24 +76,27 @@ class CoverageRun {
     const std::optional<Baseline> baseline =
         options_.baseline.empty() ? std::nullopt : std::optional(read_baseline(user_path(options_.baseline)));
     const Progress progress("reading");
-    for (const std::string& path : options_.paths) {
-      guarded(path, [&] {
-        for (const fs::path& model : models_at(path)) guarded(model, [&] { add_model(model); });
-      });
-    }
+    std::vector<Candidate> candidates;
+    for (const std::string& path : options_.paths) add_candidates(path, candidates);
+    Strings names;
+    for (const Candidate& candidate : candidates) names.push_back(candidate.name);
+    const ShardPart part = take_shard(options_.shard.value_or(Shard{}), names);
+    if (options_.shard) report_.shard = part;
+    for (const int64_t position : part.positions) judge(candidates[position]);
     if (baseline) apply_baseline(*baseline, report_);
     return std::move(report_);
   }
 
  private:
   // One bad file does not stop the rest.
-  void guarded(const fs::path& path, const std::function<void()>& work) {
+  void judge(Candidate candidate) {
     try {
-      work();
+      if (!candidate.failure) return add_model(candidate.path);
     } catch (const std::exception& error) {
-      report_.models.push_back({.path = path.string(), .failure = failure_of(error)});
-      print_error(report_.models.back().failure->message);
+      candidate.failure = failure_of(error);
     }
+    report_.models.push_back({.path = candidate.path.string(), .failure = candidate.failure});
+    print_error(candidate.failure->message);
   }
 
   void add_model(const fs::path& path) {
@@ -114,13 +125,7 @@ ExitCode coverage_command(const CoverageOptions& options) {
   // A lone bad file has had its one line.
   if (report.models.size() == 1 && report.models[0].failure && options.format == Format::text)
     return report.exit_code();
-  switch (options.format) {
-    case Format::text: print_text(report); break;
-    case Format::json: print_json(report); break;
-    case Format::markdown: print_markdown(report); break;
-    case Format::junit: print_junit(report); break;
-    case Format::html: print_html(report); break;
-  }
+  print_report(report, options.format);
   return report.exit_code();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/command.h"
+#include "cli/shard.h"
 #include "engine/onnx/import.h"
 
 namespace ortx::cli {
@@ -11,6 +12,7 @@ struct CoverageOptions {
   Strings dims;
   std::optional<int> opset;
   std::string baseline;
+  std::optional<Shard> shard;
   ImportOptions import;
   bool no_cudnn = false;
   bool all = false;

@@ -3,9 +3,9 @@
 #include <array>
 #include <map>
 
-#include "cli/flags.h"
 #include "cli/report/terminal.h"
 #include "engine/graph/reference.h"
+#include "engine/support/parse.h"
 
 namespace ortx::cli {
 namespace {
@@ -46,8 +46,10 @@ bool register_device(std::string name, DeviceFactory factory) {
 }
 
 std::shared_ptr<Device> choose_device(const DeviceFlags& flags) {
+  if (flags.device.prefers_libraries && !flags.device.allows_cudnn)
+    throw ModelError("--prefer-cudnn and --no-cudnn contradict each other");
   std::shared_ptr<Device> device = open_named(lowercase(trimmed(flags.name)), flags);
-  if (!device && flags.plan.precision != Precision::model)
+  if (!device && is_lowered(flags.plan.precision))
     print_warning("--precision has no effect: the CPU reference computes in the model's own types");
   return device;
 }
@@ -59,11 +61,11 @@ std::string describe_device(const Device* device) {
 }
 
 Precision precision_on(const Device* device, const PlanOptions& options) {
-  return device != nullptr ? options.precision : Precision::model;
+  return device != nullptr || !is_lowered(options.precision) ? options.precision : Precision::model;
 }
 
 std::string_view name_of(Precision precision) {
-  return std::array{"model", "tf32", "fp16", "bf16"}[static_cast<size_t>(precision)];
+  return std::array{"model", "tf32", "fp16", "bf16", "fp32"}[static_cast<size_t>(precision)];
 }
 
 Session::Session(std::shared_ptr<const Graph> graph, const std::shared_ptr<Device>& device, const PlanOptions& options)
@@ -87,6 +89,11 @@ std::vector<LaunchInfo> Session::profile(const Values& inputs) {
 }
 
 RunStats Session::stats() const { return execution_ ? execution_->stats() : RunStats{}; }
+
+void report_unused_preference(const RunStats& stats, const DeviceFlags& flags) {
+  if (flags.device.prefers_libraries && !stats.libraries.contains("cuDNN"))
+    print_warning("--prefer-cudnn: no node ran on cuDNN; ortx doctor, or -vv, says why");
+}
 
 Strings report_fallbacks(const RunStats& stats) {
   Strings names;

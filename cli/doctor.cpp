@@ -8,28 +8,33 @@
 namespace ortx::cli {
 namespace {
 
-bool can_use_gpu() {
+// Null if it cannot be used. The findings say why.
+std::shared_ptr<Device> try_device(DeviceFlags flags) {
+  flags.plan.cpu_fallback = false;
   try {
-    return cuda::open_device() != nullptr;
+    return choose_device(flags);
   } catch (const MachineError&) {
-    return false;
+    return nullptr;
   }
 }
 
 }  // namespace
 
-ExitCode doctor_command(Format format) {
+ExitCode doctor_command(const DeviceFlags& flags, Format format) {
+  const std::shared_ptr<Device> device = try_device(flags);
+  const bool usable = device_id(device.get()).starts_with("cuda");
   std::vector<cuda::Diagnosis> findings = cuda::diagnose();
   findings.insert(findings.begin(), {"ortx", true, "version " ORTX_VERSION});
-  const bool usable = can_use_gpu();
+  for (const cuda::Diagnosis& library : cuda::diagnose_libraries(device.get(), flags.device))
+    findings.push_back(library);
   if (format == Format::json) {
     Json checks = Json::array();
-    for (const auto& [component, ok, detail] : findings)
-      checks.push(Json::object({{"component", component}, {"ok", ok}, {"detail", detail}}));
+    for (const auto& [component, ok, detail, optional] : findings)
+      checks.push(Json::object({{"component", component}, {"ok", ok}, {"detail", detail}, {"optional", optional}}));
     print_json(Json::object({{"version", ORTX_VERSION}, {"gpu_usable", usable}, {"checks", checks}}));
   } else {
-    for (const auto& [component, ok, detail] : findings)
-      print_line("{:<7} {:<12} {}", ok ? "ok" : "missing", component, detail);
+    for (const auto& [component, ok, detail, optional] : findings)
+      print_line("{:<7} {:<12} {}", ok ? "ok" : optional ? "absent" : "missing", component, detail);
     print_line(usable ? "Models run on the GPU." : "The GPU cannot be used, so models run on the CPU reference.");
   }
   return ExitCode::fine;

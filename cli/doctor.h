@@ -1,9 +1,10 @@
 #pragma once
 
 #include "cli/command.h"
+#include "cli/devices.h"
 
 namespace ortx::cli {
 
-ExitCode doctor_command(Format format);
+ExitCode doctor_command(const DeviceFlags& flags, Format format);
 
 }  // namespace ortx::cli

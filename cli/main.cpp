@@ -6,12 +6,14 @@
 #include "cli/bench.h"
 #include "cli/coverage.h"
 #include "cli/doctor.h"
-#include "cli/flags.h"
+#include "cli/help/manual.h"
+#include "cli/merge.h"
 #include "cli/ops.h"
 #include "cli/report/terminal.h"
 #include "cli/run.h"
 #include "cli/test.h"
 #include "engine/support/limits.h"
+#include "engine/support/parse.h"
 
 namespace ortx::cli {
 namespace {
@@ -45,21 +47,6 @@ void add_switch(CLI::App& app, const std::string& name, const std::string& help,
   app.add_flag_callback(name, [&target, value] { target = value; }, help);
 }
 
-// The position of `text` among `spellings`, in any case.
-size_t parse_choice(const std::string& text, const Strings& spellings) {
-  const auto found = std::ranges::find(spellings, lowercase(trimmed(text)));
-  if (found == spellings.end()) throw ModelError("\"{}\" is not one of {}", text, fmt::join(spellings, ", "));
-  return found - spellings.begin();
-}
-
-Precision parse_precision(const std::string& text) {
-  const std::map<std::string, std::string> aliases{
-      {"float16", "fp16"}, {"f16", "fp16"}, {"half", "fp16"}, {"bfloat16", "bf16"}};
-  const auto alias = aliases.find(lowercase(text));
-  return static_cast<Precision>(
-      parse_choice(alias != aliases.end() ? alias->second : text, {"model", "tf32", "fp16", "bf16"}));
-}
-
 double parse_amount(const std::string& text) {
   const std::optional<double> value = to_number<double>(text);
   if (!value || !std::isfinite(*value) || *value < 0) throw ModelError("\"{}\" is not a number of 0 or more", text);
@@ -73,15 +60,25 @@ int parse_count(const std::string& text) {
   return static_cast<int>(*count);
 }
 
-void add_device_flags(CLI::App& app, DeviceFlags& flags) {
+void add_machine_flags(CLI::App& app, DeviceFlags& flags) {
   app.option_defaults()->group("Device");
   add_text(app, "--device", "auto|cpu|cuda|cuda:N", "auto takes the GPU, or says why not and runs the CPU reference",
            flags.name);
-  add_value(app, "--precision", "model|tf32|fp16|bf16", "Lower float32 arithmetic on the GPU (default: model)",
+  add_switch(app, "--no-cudnn", "Never open cuDNN", flags.device.allows_cudnn, false);
+  add_switch(app, "--no-cublas", "Never open cuBLASLt", flags.device.allows_cublas, false);
+}
+
+void add_device_flags(CLI::App& app, DeviceFlags& flags) {
+  add_machine_flags(app, flags);
+  add_switch(app, "--prefer-cudnn", "Use cuDNN, and cuBLASLt, wherever they apply: a second opinion",
+             flags.device.prefers_libraries);
+  add_value(app, "--precision", "model|tf32|fp16|bf16|fp32",
+            "Lower float32 arithmetic on the GPU, or with fp32 raise that of 16 bits (default: model)",
             [&flags](const std::string& text) { flags.plan.precision = parse_precision(text); });
+  add_list(app, "--keep-fp32", "NODE|OP", "Hold this node, or all of this operator, in float32 under --precision",
+           flags.plan.keep_fp32);
   add_switch(app, "--no-cpu-fallback", "Fail, naming the nodes, rather than run any on the CPU",
              flags.plan.cpu_fallback, false);
-  app.add_flag_callback("--no-cudnn", [] {}, "Never open cuDNN (ortx runs its own kernels in any case)");
   add_value(app, "--memory-limit", "SIZE", "Cap on GPU memory, such as 4GiB",
             [&flags](const std::string& text) { flags.device.memory_limit = parse_bytes(text); });
   add_switch(app, "--tune", "Time the candidate kernels, and remember the best", flags.plan.tune);
@@ -128,6 +125,24 @@ void add_limit_flags(CLI::App& app, ImportOptions& import) {
             [](const std::string& text) { limits().loop_iterations = parse_size(text); });
 }
 
+void add_shard_flag(CLI::App& app, std::optional<Shard>& shard) {
+  add_value(app, "--shard", "I/N", "Do only part I of N, counted from 1; ortx merge joins the JSON reports",
+            [&shard](const std::string& text) { shard = parse_shard(text); });
+}
+
+CommandHelp help_of(const CLI::App& app) {
+  CommandHelp help{app.get_name(), app.get_description(), app.get_footer()};
+  for (const CLI::Option* option : app.get_options()) {
+    FlagHelp& flag = help.flags.emplace_back(Strings{}, option->get_expected_max() > 0 ? option->get_type_name() : "",
+                                             option->get_description());
+    for (const std::string& name : option->get_snames()) flag.names.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) flag.names.push_back("--" + name);
+    if (flag.names.empty()) flag.value = option->get_name();
+  }
+  for (const CLI::App* command : app.get_subcommands({})) help.commands.push_back(help_of(*command));
+  return help;
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -140,8 +155,13 @@ class CommandLine {
     add_test();
     add_bench();
     add_ops();
-    add_command("doctor", "Say what using the GPU needs, and what to do about what is missing",
-                [this] { return doctor_command(format_); });
+    add_merge();
+    add_machine_flags(add_command("doctor", "Say what using the GPU needs, and what to do about what is missing",
+                                  [this] { return doctor_command(doctor_, format_); }),
+                      doctor_);
+    CLI::App& manual = *app_.add_subcommand("manual", "Print the manual page, or a shell's completions");
+    manual.callback([this] { command_ = [this] { return manual_command(help_of(app_), manual_kind_); }; });
+    add_text(manual, "KIND", "", "man, bash, zsh or fish", manual_kind_)->required();
   }
 
   ExitCode run(int argc, char** argv) {
@@ -163,35 +183,43 @@ class CommandLine {
   }
 
  private:
-  void add_common_flags(CLI::App& app, Format last_format = Format::json) {
-    Strings formats{"text", "json", "markdown", "junit", "html"};
-    formats.resize(static_cast<size_t>(last_format) + 1);
+  static Strings all_formats() { return {"text", "json", "markdown", "junit", "html"}; }
+
+  void add_common_flags(CLI::App& app, const Strings& formats = {"text", "json"}) {
     add_value(app, "--format", fmt::to_string(fmt::join(formats, "|")), "The report on stdout",
-              [this, formats](const std::string& text) { format_ = static_cast<Format>(parse_choice(text, formats)); });
+              [this, formats](const std::string& text) {
+                format_ = static_cast<Format>(parse_choice(formats[parse_choice(text, formats)], all_formats()));
+              });
     app.add_flag_function(
         "-v,--verbose", [this](int64_t count) { verbosity_ += static_cast<int>(count); }, "Log more; -vv logs all");
     add_switch(app, "-q,--quiet", "Log only errors", quiet_);
   }
 
   CLI::App& add_command(const std::string& name, const std::string& help, const std::function<ExitCode()>& command,
-                        Format last_format = Format::json) {
+                        const Strings& formats = {"text", "json"}) {
     CLI::App& app = *app_.add_subcommand(name, help);
     app.callback([this, command] { command_ = command; });
-    add_common_flags(app, last_format);
+    add_common_flags(app, formats);
     return app;
   }
 
   void add_run() {
-    CLI::App& app = add_command("run", "Run a model, and compare every output with the CPU reference", [this] {
-      run_.format = format_;
-      return run_command(run_);
-    });
+    CLI::App& app = add_command("run", "Run a model, and compare every output with the CPU reference",
+                                [this] {
+                                  run_.format = format_;
+                                  return run_command(run_);
+                                },
+                                {"text", "json", "html"});
     add_model(app, run_.model);
     add_text(app, "--save", "DIR", "Write each output to DIR/<output>.npy", run_.save);
     add_device_flags(app, run_.device);
     add_input_flags(app, run_.inputs);
     add_tolerance_flags(app, run_.rtol, run_.atol);
     add_switch(app, "--no-compare", "Only run the model", run_.no_compare);
+    add_switch(app, "--per-node", "Check each kernel on its own inputs, to tell a wrong one from rounding",
+               run_.per_node);
+    add_text(app, "--save-failure", "DIR", "Write the first wrong step as a case for ortx test; implies --per-node",
+             run_.save_failure);
     add_limit_flags(app, run_.import);
   }
 
@@ -202,7 +230,7 @@ class CommandLine {
       return coverage_command(coverage_);
     };
     CLI::App& app = add_command("coverage", "Tell which nodes have a CUDA kernel, and why not; needs no GPU", command,
-                                Format::html);
+                                all_formats());
     add_list(app, "MODEL", "", ".onnx files, or folders to search", coverage_.paths)
         ->required()
         ->expected(1, -1)
@@ -215,6 +243,7 @@ class CommandLine {
     add_list(app, "--dim", "NAME=SIZE", "The size of a named dimension, for the bytes of copies", coverage_.dims);
     add_text(app, "--baseline", "FILE", "Fail only on gaps that this earlier JSON report lacks", coverage_.baseline);
     add_switch(app, "--all", "Name every node, not only the first few of each operator", coverage_.all);
+    add_shard_flag(app, coverage_.shard);
     add_limit_flags(app, coverage_.import);
   }
 
@@ -223,8 +252,8 @@ class CommandLine {
       ops_.format = format_;
       return ops_command(ops_);
     };
-    CLI::App& app =
-        add_command("ops", "List the kernel table, or check it against ONNX's schemas", command, Format::markdown);
+    CLI::App& app = add_command("ops", "List the kernel table, or check it against ONNX's schemas", command,
+                                {"text", "json", "markdown"});
     add_list(app, "OPERATOR", "", "Parts of names, or globs", ops_.patterns)->expected(1, -1)->allow_extra_args();
     add_list(app, "--against", "onnxruntime[=VERSION]|FILE", "Another runtime's table", ops_.against);
     add_switch(app, "--validate", "List the table's holes, overlaps and wrong types", ops_.validate);
@@ -238,15 +267,19 @@ class CommandLine {
   }
 
   void add_test() {
-    CLI::App& app = add_command("test", "Run folders in the ONNX test layout, found recursively", [this] {
-      test_.format = format_;
-      test_.verbose = verbosity_ > 0;
-      return test_command(test_);
-    });
+    CLI::App& app = add_command(
+        "test", "Run folders in the ONNX test layout, found recursively",
+        [this] {
+          test_.format = format_;
+          test_.verbose = verbosity_ > 0;
+          return test_command(test_);
+        },
+        all_formats());
     add_list(app, "DIR", "", "Folders to search", test_.folders)->required()->expected(1, -1)->allow_extra_args();
     add_list(app, "--skip", "REGEX", "Skip the cases whose names match", test_.skip);
     add_list(app, "--skip-file", "FILE", "Skip by a list whose lines read: REGEX # reason", test_.skip_files);
     add_text(app, "--only", "REGEX", "Leave out every case whose name does not match", test_.only);
+    add_shard_flag(app, test_.shard);
     add_value(app, "-j,--jobs", "N", "Cases to run at a time (default: one for each core)",
               [this](const std::string& text) { test_.jobs = parse_count(text); });
     add_text(app, "--junit", "FILE", "Also write the results as JUnit XML", test_.junit);
@@ -269,11 +302,30 @@ class CommandLine {
               [this](const std::string& text) { bench_.warmup = parse_size(text); });
     add_value(app, "--then-dim", "NAME=SIZE", "Afterwards, time the first run with this dimension changed",
               [this](const std::string& text) { bench_.later_dims.push_back(text); });
+    add_value(app, "--streams", "N", "Also measure N threads at once, each with its own stream",
+              [this](const std::string& text) {
+                constexpr int kMostStreams = 1024;
+                bench_.streams = parse_count(text);
+                if (bench_.streams > kMostStreams)
+                  throw ModelError("{} is more than the limit of {}", text, kMostStreams);
+              });
     add_switch(app, "--profile", "Time each kernel, with its nodes, TFLOP/s and GB/s", bench_.profile);
     add_text(app, "--trace", "FILE", "Write the profile as a trace for Perfetto", bench_.trace);
     add_device_flags(app, bench_.device);
     add_input_flags(app, bench_.inputs);
     add_limit_flags(app, bench_.import);
+  }
+
+  void add_merge() {
+    const auto command = [this] {
+      merge_.format = format_;
+      merge_.verbose = verbosity_ > 0;
+      return merge_command(merge_);
+    };
+    CLI::App& app = add_command("merge", "Join the JSON reports of test or of coverage, such as those of --shard",
+                                command, all_formats());
+    add_list(app, "REPORT", "", "JSON files", merge_.paths)->required()->expected(1, -1)->allow_extra_args();
+    add_switch(app, "--partial", "Go on without shards that are missing, and exit with at least 1", merge_.partial);
   }
 
   CLI::App app_{"Runs ONNX models on NVIDIA GPUs, and checks them against a CPU reference.", "ortx"};
@@ -286,6 +338,9 @@ class CommandLine {
   OpsOptions ops_;
   TestOptions test_;
   BenchOptions bench_;
+  MergeOptions merge_;
+  DeviceFlags doctor_;
+  std::string manual_kind_;
 };
 
 }  // namespace

@@ -7,9 +7,9 @@
 
 #include "cli/coverage/against.h"
 #include "cli/coverage/report.h"
-#include "cli/flags.h"
 #include "cli/report/json.h"
 #include "cli/report/terminal.h"
+#include "engine/support/parse.h"
 #include "registry/runtimes/validate.h"
 
 namespace ortx::cli {

@@ -1,14 +1,15 @@
 // ortx run: runs a model once, and compares every output with the CPU reference.
 #include "cli/run.h"
 
-#include "cli/flags.h"
 #include "cli/load_model.h"
+#include "cli/per_node/save_failure.h"
 #include "cli/report/run_report.h"
 #include "cli/report/save_outputs.h"
 #include "cli/report/terminal.h"
 #include "cli/stopwatch.h"
 #include "engine/check/shared_draws.h"
 #include "engine/graph/reference.h"
+#include "engine/support/parse.h"
 
 namespace ortx::cli {
 namespace {
@@ -47,7 +48,7 @@ void check_outputs(RunReport& report, const std::vector<Truth>& truths, const To
       const auto& [value, ranking, scores] = truths[i];
       if (value.tensor().size() != expected.tensor().size()) return;
       check.ties = count_ties(output.value.tensor(), expected.tensor(), scores.tensor(), ranking->axis, tolerance);
-      check.excused = report.header.precision != Precision::model && check.ties->near == check.ties->differing;
+      check.excused = is_lowered(report.header.precision) && check.ties->near == check.ties->differing;
     };
     if (!truths.empty()) check_against("reference", truths[i].value);
     if (const std::optional<Value>& expected = report.header.feed.expected[i]) check_against("data", *expected);
@@ -67,9 +68,37 @@ OutputReport inspect_output(const Port& port, const Value& value) {
   return {value, summary};
 }
 
+// `graph` is the one that just ran, and `written` the model as its file has it.
+PerNode check_each_kernel(const RunReport& report, const std::shared_ptr<const Graph>& graph, const Model& written,
+                          const Tolerance& tolerance, const RunOptions& options) {
+  const RunHeader& header = report.header;
+  const auto show = [](int64_t step) { Progress::show(fmt::format("checking step {}", step)); };
+  PerNode result = diagnose_steps(inspect(graph, header.device, options.device.plan, header.feed.inputs,
+                                          {tolerance, options.rtol, options.atol, show}),
+                                  report.outputs_ok());
+  if (options.save_failure.empty()) return result;
+  Progress::show("saving the step");
+  if (result.culprit == Culprit::kernel || result.culprit == Culprit::overflow)
+    result.saved = with_context([] { return "--save-failure"; },
+                                [&] {
+                                  return save_failure(result.steps[*result.blamed], written, header.feed.inputs,
+                                                      header.device, options);
+                                });
+  else
+    print_note("--save-failure: no step is wrong, so nothing was saved");
+  return result;
+}
+
 RunReport run_and_compare(const RunOptions& options) {
+  const bool asks_for_steps = options.per_node || !options.save_failure.empty();
+  if (asks_for_steps && options.no_compare) throw ModelError("--no-compare contradicts --per-node and --save-failure");
+  if (!options.save_failure.empty())
+    with_context([] { return "--save-failure"; }, [&] { check_failure_folder(user_path(options.save_failure)); });
   const Progress progress("reading the model");
-  RunReport report{.header = {options.model, load_model(options.model, options.import), choose_device(options.device)}};
+  const Model written = load_model(options.model, options.import);
+  check_kept_names(*written.graph, options.device.plan.keep_fp32);
+  RunReport report{
+      .header = {options.model, with_precision(written, options.device.plan.precision), choose_device(options.device)}};
   RunHeader& header = report.header;
   const Model& model = header.model;
   header.precision = precision_on(header.device.get(), options.device.plan);
@@ -77,16 +106,18 @@ RunReport run_and_compare(const RunOptions& options) {
   SharedDraws draws = uses_reference ? share_draws(*model.graph) : SharedDraws{};
 
   Progress::show(header.device ? "planning, compiling and running" : "running the reference");
-  Session session(uses_reference ? std::make_shared<Graph>(std::move(draws.drawing)) : model.graph, header.device,
-                  options.device.plan);
+  const std::shared_ptr<const Graph> graph =
+      uses_reference ? std::make_shared<Graph>(std::move(draws.drawing)) : model.graph;
+  Session session(graph, header.device, options.device.plan);
   Values results;
   header.feed = feed_model(model, options.inputs, [&](const Values& inputs) {
     const Stopwatch stopwatch;
     results = session.run(inputs);
     report.run_ms = stopwatch.milliseconds();
   });
-  report.kernels = session.stats().launches;
-  header.cpu_fallback = report_fallbacks(session.stats());
+  header.stats = session.stats();
+  header.cpu_fallback = report_fallbacks(header.stats);
+  report_unused_preference(header.stats, options.device);
   for (size_t i = 0; i < model.outputs.size(); ++i)
     report.outputs.push_back(inspect_output(model.outputs[i], results[i]));
   if (!options.save.empty())
@@ -103,6 +134,10 @@ RunReport run_and_compare(const RunOptions& options) {
   if (uses_reference)
     truths = ask_reference(report, std::move(draws.following), std::span(results).subspan(model.outputs.size()));
   if (!options.no_compare) check_outputs(report, truths, tolerance);
+  if (uses_reference && (asks_for_steps || options.format == Format::html))
+    report.per_node = check_each_kernel(report, graph, written, tolerance, options);
+  else if (asks_for_steps)
+    print_warning("there are no kernels to check: only the reference ran");
   return report;
 }
 
@@ -112,6 +147,8 @@ ExitCode run_command(const RunOptions& options) {
   const RunReport report = run_and_compare(options);
   if (options.format == Format::json)
     print_json(report_json(report));
+  else if (options.format == Format::html)
+    print_html(report);
   else
     print_report(report);
   return report.ok() ? ExitCode::fine : ExitCode::finding;

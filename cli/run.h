@@ -15,6 +15,8 @@ struct RunOptions {
   std::optional<double> rtol;
   std::optional<double> atol;
   std::string save;
+  std::string save_failure;
+  bool per_node = false;
   bool no_compare = false;
   Format format = Format::text;
 };

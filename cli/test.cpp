@@ -1,11 +1,11 @@
 // ortx test: runs folders in the ONNX test layout.
 #include "cli/test.h"
 
-#include "cli/report/json.h"
 #include "cli/report/terminal.h"
 #include "cli/stopwatch.h"
-#include "cli/testing/junit.h"
+#include "cli/testing/report.h"
 #include "cli/testing/worker.h"
+#include "engine/files/atomic_write.h"
 #include "engine/support/parallel.h"
 
 namespace ortx::cli {
@@ -13,19 +13,27 @@ namespace {
 
 class TestRun {
  public:
-  explicit TestRun(const TestOptions& options) : options_(options), cases_(find_cases(options)) {}
+  explicit TestRun(const TestOptions& options) : options_(options), cases_(find_cases(options)) {
+    if (!options.shard) return;
+    Strings names;
+    for (const TestCase& test : cases_) names.push_back(test.name);
+    shard_ = take_shard(*options.shard, names);
+    const std::vector<TestCase> all = std::exchange(cases_, {});
+    for (const int64_t position : shard_->positions) cases_.push_back(all[position]);
+  }
 
   ExitCode run() {
     if (const std::optional<Failure> failure = run_all()) {
       print_error(failure->message);
       return failure->code;
     }
-    if (!options_.junit.empty()) write_junit(options_.junit, cases_, device_id_);
-    if (options_.format == Format::json)
-      print_json(as_json());
+    const TestReport report{device_id_, cases_, shard_};
+    if (!options_.junit.empty()) write_file(options_.junit, {junit_text(report)});
+    if (options_.format == Format::text)
+      print_totals(report, fmt::format("{} in {:.1f} s", device_description_, stopwatch_.milliseconds() / 1000));
     else
-      print_summary();
-    return count_cases(cases_, Status::failed) > 0 ? ExitCode::finding : ExitCode::fine;
+      print_report(report, options_.format, options_.verbose);
+    return report.exit_code();
   }
 
  private:
@@ -66,41 +74,13 @@ class TestRun {
 
   // Lines come in the order of the cases, however the threads finish.
   void print_finished() {
-    for (; printed_ < cases_.size() && cases_[printed_].result; ++printed_) {
-      const TestCase& test = cases_[printed_];
-      const CaseResult& result = test.result.value();
-      const bool notable = result.status != Status::skipped && !result.reason.empty();
-      if (options_.format == Format::text && (notable || options_.verbose))
-        print_line("{:<7} {}{}{}", name_of(result.status), test.name, result.reason.empty() ? "" : ": ", result.reason);
-    }
-  }
-
-  void print_summary() const {
-    print_line("{} cases on {} in {:.1f} s", cases_.size(), device_description_, stopwatch_.milliseconds() / 1000);
-    print_line("{} passed, {} failed, {} skipped", count_cases(cases_, Status::passed),
-               count_cases(cases_, Status::failed), count_cases(cases_, Status::skipped));
-  }
-
-  Json as_json() const {
-    Json report = Json::object({{"device", device_id_}});
-    for (const Status status : {Status::passed, Status::failed, Status::skipped})
-      report.set(name_of(status), count_cases(cases_, status));
-    Json cases = Json::array();
-    for (const TestCase& test : cases_) {
-      const CaseResult& result = test.result.value();
-      cases.push(Json::object({{"name", test.name},
-                               {"path", test.folder.string()},
-                               {"status", name_of(result.status)},
-                               {"reason", result.reason},
-                               {"kernels", result.kernels},
-                               {"time_ms", result.milliseconds}}));
-    }
-    report.set("cases", cases);
-    return report;
+    for (; printed_ < cases_.size() && cases_[printed_].result; ++printed_)
+      if (options_.format == Format::text) print_case(cases_[printed_], options_.verbose);
   }
 
   TestOptions options_;
   std::vector<TestCase> cases_;
+  std::optional<ShardPart> shard_;
   Stopwatch stopwatch_;
   std::string device_id_;
   std::string device_description_;

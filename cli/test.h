@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "cli/devices.h"
+#include "cli/shard.h"
 #include "engine/onnx/import.h"
 
 namespace ortx::cli {
@@ -11,6 +12,7 @@ struct TestOptions {
   Strings skip;
   Strings skip_files;
   std::string only;
+  std::optional<Shard> shard;
   ImportOptions import;
   DeviceFlags device;
   std::optional<double> rtol;

@@ -1,7 +1,7 @@
 #include "cli/coverage/against.h"
 
-#include "cli/flags.h"
 #include "cuda_ops/kernel.h"
+#include "engine/support/parse.h"
 #include "registry/runtimes/own_table.h"
 #include "registry/runtimes/table_files.h"
 

@@ -1,8 +1,8 @@
 #include "cli/coverage/baseline.h"
 
-#include <nlohmann/json.hpp>
+#include <algorithm>
 
-#include "engine/files/mapped_file.h"
+#include "cli/report/json.h"
 
 namespace ortx::cli {
 namespace {
@@ -15,14 +15,14 @@ std::string model_key(const std::string& path) {
   return std::filesystem::absolute(path.empty() ? "." : path).lexically_normal().string();
 }
 
-EarlierResult read_result(const nlohmann::json& json) {
-  EarlierResult result{json.value("runtime", ""), json.contains("refusal")};
-  for (const auto& node : json.at("nodes")) {
-    const std::string status = node.at("status");
+EarlierResult read_result(const Json& json) {
+  EarlierResult result{json.get<std::string>("runtime", ""), json.has("refusal")};
+  for (const Json& node : json.at("nodes").items()) {
+    const auto status = node.get<std::string>("status");
     if ((status == "cpu" || status == "unsupported") &&
-        node.value("cause", "") != format_as(coverage::Cause::function_inlined))
-      result.gaps[gap_key(status, node.at("domain").get<std::string>(), node.at("op").get<std::string>())].insert(
-          node.at("name").get<std::string>());
+        node.get<std::string>("cause", "") != format_as(coverage::Cause::function_inlined))
+      result.gaps[gap_key(status, node.get<std::string>("domain"), node.get<std::string>("op"))].insert(
+          node.get<std::string>("name"));
   }
   return result;
 }
@@ -46,26 +46,21 @@ void mark_old_gaps(EarlierResult earlier, Coverage& result) {
 
 Baseline read_baseline(const std::filesystem::path& path) {
   const auto read = [&] {
-    const MappedFile file(path);
     Baseline baseline;
-    try {
-      const nlohmann::json report = nlohmann::json::parse(file.text());
-      for (const auto& model : report.at("models")) {
-        std::vector<EarlierResult>& results = baseline[model_key(model.at("path"))];
-        results.push_back(read_result(model));
-        if (model.contains("others"))
-          for (const auto& other : model.at("others")) results.push_back(read_result(other));
-      }
-    } catch (const nlohmann::json::exception& error) {
-      throw ModelError("not a report of ortx coverage --format json: {}", error.what());
+    for (const Json& model : Json::read(path).at("models").items()) {
+      std::vector<EarlierResult>& results = baseline[model_key(model.get<std::string>("path"))];
+      results.push_back(read_result(model));
+      if (model.has("others"))
+        std::ranges::transform(model.at("others").items(), std::back_inserter(results), read_result);
     }
     return baseline;
   };
-  return with_context([&] { return fmt::format("--baseline: {}", path.string()); }, read);
+  return with_context(
+      [&] { return fmt::format("--baseline: {}: not a report of ortx coverage --format json", path.string()); }, read);
 }
 
 void apply_baseline(const Baseline& baseline, CoverageReport& report) {
-  const bool one_each = baseline.size() == 1 && report.models.size() == 1;
+  const bool one_each = baseline.size() == 1 && report.models.size() == 1 && !report.shard;
   for (ModelCoverage& model : report.models) {
     const auto earlier = one_each ? baseline.begin() : baseline.find(model_key(model.path));
     for (Coverage& result : model.results) {

@@ -1,15 +1,11 @@
-// One page with no scripts and no outside files. The graph is drawn in running order, a cell for each node, and cut
-// into regions wherever it leaves or rejoins the GPU.
+// The graph is drawn in running order, a cell for each node, and cut into regions
+// wherever it leaves or rejoins the GPU.
 #include <algorithm>
 #include <cmath>
 
 #include "cli/coverage/report.h"
 #include "cli/report/markup.h"
-#include "engine/support/embedded.h"
-
-namespace ortx {
-std::span<const EmbeddedFile> page_styles();
-}
+#include "cli/report/page.h"
 
 namespace ortx::cli {
 namespace {
@@ -111,43 +107,24 @@ void print_result(const ModelCoverage& model, const Coverage& result, bool all_n
   fmt::print("</details>\n");
 }
 
-void print_table(const Table& table) {
-  if (table.empty()) return;
-  fmt::print("<table>");
-  for (const Strings& row : table) {
-    fmt::print("<tr>");
-    for (const std::string& cell : row) {
-      const bool is_status = cell == "cuda" || cell == "host" || cell == "cpu" || cell == "unsupported";
-      fmt::print("<{0}>{1}{2}</{0}>", &row == table.data() ? "th" : "td",
-                 is_status ? fmt::format("<i class=\"{}\"></i> ", cell) : "", markup_text(cell));
-    }
-    fmt::print("</tr>\n");
-  }
-  fmt::print("</table>\n");
-}
-
 }  // namespace
 
 void print_html(const CoverageReport& report) {
-  fmt::print(R"(<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>GPU coverage</title><style>
-{}</style></head><body><h1>GPU coverage</h1>
-<p class="legend">A square is a node, in running order; point at it for its name.<i class="cuda"></i>on the GPU
+  begin_page("GPU coverage");
+  fmt::print(
+      R"(<p class="legend">A square is a node, in running order; point at it for its name.<i class="cuda"></i>on the GPU
 <i class="host"></i>constants and shapes<i class="cpu"></i>falls back to the CPU<i class="unsupported"></i>cannot run</p>
-)",
-             page_styles().front().text);
+)");
   for (const std::string& line : totals_of(report)) fmt::print("<p>{}</p>\n", markup_text(line));
-  print_table(ranking_table(report));
+  print_html_table(ranking_table(report));
   for (const ModelCoverage& model : report.models) {
     if (model.failure)
       fmt::print("<h2>{}</h2>\n<p class=\"verdict unsupported\">{}</p>\n", markup_text(model.path),
                  markup_text(model.failure->message));
     for (const Coverage& result : model.results) print_result(model, result, report.lists_all);
-    print_table(comparison_table(model));
+    print_html_table(comparison_table(model));
   }
-  fmt::print("</body></html>\n");
+  end_page();
 }
 
 }  // namespace ortx::cli

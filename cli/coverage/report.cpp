@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cli/flags.h"
+#include "engine/support/parse.h"
 
 namespace ortx::cli {
 namespace {
@@ -152,6 +152,10 @@ std::string describe(const coverage::Copies& copies) {
   return fmt::format("{} ({}, and {} of unknown size)", count, format_bytes(copies.bytes), copies.unsized);
 }
 
+std::string_view name_of(coverage::Fix::Kind kind) {
+  return std::array{"opset", "release", "type"}.at(static_cast<size_t>(kind));
+}
+
 std::string describe(const coverage::Fix& fix) {
   using Kind = coverage::Fix::Kind;
   const std::string left =
@@ -213,6 +217,16 @@ Strings totals_of(const CoverageReport& report) {
   }
   if (unread > 0) lines.push_back(fmt::format("{} could not be read", counted(unread, "file")));
   return lines;
+}
+
+void print_report(const CoverageReport& report, Format format) {
+  switch (format) {
+    case Format::text: print_text(report); break;
+    case Format::json: print_json(report); break;
+    case Format::markdown: print_markdown(report); break;
+    case Format::junit: print_junit(report); break;
+    case Format::html: print_html(report); break;
+  }
 }
 
 }  // namespace ortx::cli

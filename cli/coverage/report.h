@@ -4,7 +4,8 @@
 #include <set>
 
 #include "cli/command.h"
-#include "cli/coverage/tables.h"
+#include "cli/report/tables.h"
+#include "cli/shard.h"
 #include "registry/coverage/assessment.h"
 
 namespace ortx::cli {
@@ -30,6 +31,7 @@ struct CoverageReport {
   size_t judged = 1;  // The exit code speaks of this many runtimes; a later one is there for comparison.
   bool lists_all = false;
   std::vector<ModelCoverage> models;
+  std::optional<ShardPart> shard;
 
   ExitCode exit_code() const;
 };
@@ -60,6 +62,7 @@ std::string counted(int64_t count, std::string_view noun, std::string_view plura
 std::string operator_label(const Origin& node);                                           // Conv-22
 std::string reason_of(const coverage::Placement& node);  // Empty if there is nothing to explain.
 std::string describe(const coverage::Copies& copies);
+std::string_view name_of(coverage::Fix::Kind kind);
 std::string describe(const coverage::Fix& fix);
 std::string title_of(const ModelCoverage& model, const Coverage& result);
 std::string verdict_of(const Coverage& result);
@@ -67,6 +70,10 @@ std::vector<std::pair<std::string_view, std::string>> remarks_on(const Coverage&
 Strings totals_of(const CoverageReport& report);                                           // Empty for one model.
 std::string some_names(const NodeGroup& group, bool all);
 
+// The inverse of print_json, without the shard.
+CoverageReport read_coverage_report(const Json& json);
+
+void print_report(const CoverageReport& report, Format format);
 void print_text(const CoverageReport& report);
 void print_json(const CoverageReport& report);
 void print_markdown(const CoverageReport& report);

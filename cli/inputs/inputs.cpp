@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "cli/flags.h"
 #include "cli/inputs/guess_shapes.h"
 #include "cli/inputs/guess_values.h"
 #include "cli/inputs/literal.h"
 #include "cli/load_model.h"
 #include "engine/files/npy.h"
 #include "engine/onnx/import.h"
+#include "engine/support/parse.h"
 
 namespace ortx::cli {
 namespace {

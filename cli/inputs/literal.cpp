@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cli/flags.h"
+#include "engine/support/parse.h"
 
 namespace ortx::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "cli/flags.h"
+#include "engine/support/parse.h"
 
 namespace ortx::cli {
 namespace {

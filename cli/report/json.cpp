@@ -43,6 +43,39 @@ void Json::push(const Json& item) { value_->push_back(*item.value_); }
 
 void Json::set(std::string_view key, const Json& value) { (*value_)[std::string(key)] = *value.value_; }
 
+bool Json::has(std::string_view key) const {
+  const auto member = value_->find(std::string(key));
+  return member != value_->end() && !member->is_null();
+}
+
+Json Json::at(std::string_view key) const {
+  if (!has(key)) throw ModelError("\"{}\" is missing", key);
+  Json member;
+  member.value_ = {value_, &value_->at(std::string(key))};
+  return member;
+}
+
+std::vector<Json> Json::items() const {
+  if (!value_->is_array()) throw ModelError("expected a list, but found a JSON {}", value_->type_name());
+  std::vector<Json> items;
+  for (Library& item : *value_) items.emplace_back().value_ = {value_, &item};
+  return items;
+}
+
+template <class T>
+T Json::as() const {
+  try {
+    return value_->get<T>();
+  } catch (const Library::exception& error) {
+    throw ModelError("{}", error.what());
+  }
+}
+template bool Json::as() const;
+template int64_t Json::as() const;
+template double Json::as() const;
+template std::string Json::as() const;
+template std::vector<std::string> Json::as() const;
+
 std::optional<double> Json::find_number(std::string_view key) const {
   if (!value_->is_object()) throw ModelError("expected an object, but found a JSON {}", value_->type_name());
   const auto member = value_->find(std::string(key));

@@ -35,8 +35,24 @@ class Json {
 
   void push(const Json& item);
   void set(std::string_view key, const Json& value);
-  std::optional<double> find_number(std::string_view key) const;  // Throws ModelError if it is something else.
-  std::string text() const;                                       // ASCII only, so it is safe on a terminal.
+
+  // These throw ModelError if the value is of another kind, or lacks the key.
+  bool has(std::string_view key) const;  // With a value other than null.
+  Json at(std::string_view key) const;
+  std::vector<Json> items() const;
+  template <class T>
+  T as() const;  // bool, int64_t, double, std::string or a vector of strings.
+  template <class T>
+  T get(std::string_view key) const {
+    return at(key).as<T>();
+  }
+  template <class T>
+  T get(std::string_view key, const T& fallback) const {
+    return has(key) ? get<T>(key) : fallback;
+  }
+  std::optional<double> find_number(std::string_view key) const;
+
+  std::string text() const;  // ASCII only, so it is safe on a terminal.
 
  private:
   std::shared_ptr<nlohmann::ordered_json> value_;

@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <map>
 
+#include "cli/report/run_header.h"
 #include "cli/report/terminal.h"
 #include "engine/files/atomic_write.h"
 
 namespace ortx::cli {
 namespace {
-
-constexpr size_t kNodesShown = 3;
 
 double per_microsecond(double amount, const LaunchInfo& launch) {
   return launch.microseconds > 0 ? amount / launch.microseconds : 0;
@@ -24,14 +23,6 @@ void accumulate(LaunchInfo& total, const LaunchInfo& launch) {
   total.bytes += launch.bytes;
 }
 
-std::string describe_nodes(const Origins& origins) {
-  Strings nodes;
-  for (const auto& origin : std::span(origins).first(std::min(origins.size(), kNodesShown)))
-    nodes.push_back(fmt::format("{} ({})", origin->name, origin->op));
-  if (origins.size() > kNodesShown) nodes.push_back(fmt::format("{} more", origins.size() - kNodesShown));
-  return fmt::to_string(fmt::join(nodes, ", "));
-}
-
 void print_heading(std::string_view first, std::string_view last) {
   print_line("");
   print_line("{:>6} {:>10} {:>6} {:>8} {:>7} {:>8}  {}", first, "us", "share", "TFLOP/s", "GB/s", "of limit", last);
@@ -44,21 +35,14 @@ void print_row(size_t number, const LaunchInfo& launch, const LaunchInfo& total,
 }
 
 Json launch_json(const LaunchInfo& launch) {
-  Strings nodes;
-  Strings ops;
-  for (const auto& origin : launch.origins) {
-    nodes.push_back(origin->name);
-    ops.push_back(origin->op);
-  }
-  return Json::object({{"kernel", launch.kernel},
-                       {"nodes", nodes},
-                       {"ops", ops},
-                       {"microseconds", launch.microseconds},
-                       {"least_microseconds", launch.least_microseconds},
-                       {"flops", launch.flops},
-                       {"bytes", launch.bytes},
-                       {"tflops", tflops(launch)},
-                       {"gb_per_s", gigabytes_per_second(launch)}});
+  return with_nodes(Json::object({{"kernel", launch.kernel},
+                                  {"microseconds", launch.microseconds},
+                                  {"least_microseconds", launch.least_microseconds},
+                                  {"flops", launch.flops},
+                                  {"bytes", launch.bytes},
+                                  {"tflops", tflops(launch)},
+                                  {"gb_per_s", gigabytes_per_second(launch)}}),
+                    launch.origins);
 }
 
 }  // namespace

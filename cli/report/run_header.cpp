@@ -7,6 +7,27 @@ namespace ortx::cli {
 
 void print_field(std::string_view label, std::string_view text) { print_line("{:<9} {}", label, text); }
 
+std::string describe_nodes(const Origins& origins) {
+  constexpr size_t kNodesShown = 3;
+  Strings nodes;
+  for (const auto& origin : std::span(origins).first(std::min(origins.size(), kNodesShown)))
+    nodes.push_back(fmt::format("{} ({})", origin->name, origin->op));
+  if (origins.size() > kNodesShown) nodes.push_back(fmt::format("{} more", origins.size() - kNodesShown));
+  return fmt::to_string(fmt::join(nodes, ", "));
+}
+
+Json with_nodes(Json json, const Origins& origins) {
+  Strings nodes;
+  Strings ops;
+  for (const auto& origin : origins) {
+    nodes.push_back(origin->name);
+    ops.push_back(origin->op);
+  }
+  json.set("nodes", nodes);
+  json.set("ops", ops);
+  return json;
+}
+
 void print_header(const RunHeader& header) {
   const Model& model = header.model;
   const auto opset = model.opsets.find("");
@@ -17,6 +38,10 @@ void print_header(const RunHeader& header) {
                   (header.precision == Precision::model ? "" : fmt::format(", in {}", name_of(header.precision))));
   if (!header.cpu_fallback.empty())
     print_field("fallback", fmt::format("on the CPU: {}", fmt::join(header.cpu_fallback, ", ")));
+  for (const auto& [library, nodes] : header.stats.libraries) print_field(library, describe_nodes(nodes));
+  if (header.device)
+    print_field("plan", fmt::format("{} kernels in {} segment(s); {} copies between host and device",
+                                    header.stats.launches, header.stats.segments, header.stats.copies));
   for (size_t i = 0; i < model.inputs.size(); ++i)
     print_field("input", fmt::format("{}  {}  {}", model.inputs[i].name, describe(header.feed.inputs[i]),
                                      header.feed.sources[i]));
@@ -29,11 +54,18 @@ Json header_json(const RunHeader& header) {
     input.set("source", header.feed.sources[i]);
     inputs.push(input);
   }
+  Json libraries = Json::object();
+  for (const auto& [library, nodes] : header.stats.libraries)
+    libraries.set(library, with_nodes(Json::object(), nodes).at("nodes"));
   return Json::object({{"model", header.path},
                        {"device", device_id(header.device.get())},
                        {"device_name", header.device ? header.device->name() : "reference"},
                        {"precision", name_of(header.precision)},
                        {"cpu_fallback", header.cpu_fallback},
+                       {"libraries", libraries},
+                       {"kernels", header.stats.launches},
+                       {"segments", header.stats.segments},
+                       {"copies", header.stats.copies},
                        {"inputs", inputs}});
 }
 

@@ -14,10 +14,15 @@ struct RunHeader {
   Precision precision = Precision::model;
   Feed feed;
   Strings cpu_fallback;
+  RunStats stats;
 };
 
 void print_header(const RunHeader& header);
 Json header_json(const RunHeader& header);
+
+// "conv1 (Conv), relu1 (Relu)", for the first few.
+std::string describe_nodes(const Origins& origins);
+Json with_nodes(Json json, const Origins& origins);  // Their names and their operators.
 
 // A labelled line of such a report. An empty label continues the line above.
 void print_field(std::string_view label, std::string_view text);

@@ -36,21 +36,10 @@ std::string describe_errors(const Comparison& comparison) {
 void print_check(const Check& check) {
   const Comparison& comparison = check.comparison;
   const std::string errors = describe_errors(comparison);
-  if (comparison.ok()) return print_field("", fmt::format("matches the {}: {}", check.against, errors));
-  print_field("", fmt::format("{} the {}: {}", check.excused ? "but for near ties, matches" : "DIFFERS from",
-                              check.against, describe(comparison)));
+  print_field("", describe(check));
+  if (comparison.ok()) return;
   if (!errors.empty() && !check.ties) print_field("", errors);
   if (check.ties) print_field("", describe(*check.ties));
-}
-
-std::string verdict_of(const RunReport& report) {
-  if (!report.compared()) return "not compared: " + report.why_not_compared;
-  const auto checked = std::ranges::count_if(report.outputs, [](const auto& output) { return !output.checks.empty(); });
-  const auto failed = std::ranges::count_if(report.outputs, [](const auto& output) { return !output.ok(); });
-  if (failed > 0) return fmt::format("FAIL: {} of {} outputs differ", failed, report.outputs.size());
-  const auto unchecked = std::ssize(report.outputs) - checked;
-  return fmt::format("PASS: {} of {} outputs match{}", checked, report.outputs.size(),
-                     unchecked > 0 ? fmt::format(", and {} had nothing to be compared with", unchecked) : "");
 }
 
 void add_check(Json& json, const Check& check) {
@@ -103,7 +92,26 @@ bool RunReport::compared() const {
   return std::ranges::any_of(outputs, [](const OutputReport& output) { return !output.checks.empty(); });
 }
 
-bool RunReport::ok() const { return std::ranges::all_of(outputs, &OutputReport::ok); }
+bool RunReport::outputs_ok() const { return std::ranges::all_of(outputs, &OutputReport::ok); }
+
+bool RunReport::ok() const { return outputs_ok() && !(per_node && first_with(Finding::wrong, per_node->steps)); }
+
+std::string verdict_of(const RunReport& report) {
+  if (!report.compared() && report.ok()) return "not compared: " + report.why_not_compared;
+  const auto checked = std::ranges::count_if(report.outputs, [](const auto& output) { return !output.checks.empty(); });
+  const auto failed = std::ranges::count_if(report.outputs, [](const auto& output) { return !output.ok(); });
+  if (failed > 0) return fmt::format("FAIL: {} of {} outputs differ", failed, report.outputs.size());
+  if (!report.ok()) return "FAIL: no output differs, but a kernel is wrong";
+  const auto unchecked = std::ssize(report.outputs) - checked;
+  return fmt::format("PASS: {} of {} outputs match{}", checked, report.outputs.size(),
+                     unchecked > 0 ? fmt::format(", and {} had nothing to be compared with", unchecked) : "");
+}
+
+std::string describe(const Check& check) {
+  if (check.comparison.ok()) return fmt::format("matches the {}: {}", check.against, describe_errors(check.comparison));
+  return fmt::format("{} the {}: {}", check.excused ? "but for near ties, matches" : "DIFFERS from", check.against,
+                     describe(check.comparison));
+}
 
 void print_report(const RunReport& report) {
   print_header(report.header);
@@ -114,9 +122,10 @@ void print_report(const RunReport& report) {
     for (const Check& check : output.checks) print_check(check);
   }
   std::string time = fmt::format("{:.1f} ms", report.run_ms);
-  if (report.header.device) time += fmt::format(" for a first run of {} kernels, with planning", report.kernels);
+  if (report.header.device) time += " for a first run, with planning";
   if (report.reference_ms) time += fmt::format("; the reference took {:.1f} ms", *report.reference_ms);
   print_field("time", time);
+  if (report.per_node) print_per_node(*report.per_node);
   print_field("verdict", verdict_of(report));
 }
 
@@ -127,10 +136,10 @@ Json report_json(const RunReport& report) {
     outputs.push(output_json(report.header.model.outputs[i], report.outputs[i]));
   json.set("outputs", outputs);
   json.set("compared", report.compared());
-  if (report.compared()) json.set("ok", report.ok());
-  json.set("kernels", report.kernels);
+  if (report.compared() || report.per_node) json.set("ok", report.ok());
   json.set("run_ms", report.run_ms);
   if (report.reference_ms) json.set("reference_ms", *report.reference_ms);
+  if (report.per_node) json.set("per_node", per_node_json(*report.per_node));
   return json;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/near_ties.h"
+#include "cli/per_node/diagnosis.h"
 #include "cli/report/run_header.h"
 #include "engine/check/compare.h"
 #include "engine/check/summary.h"
@@ -29,14 +30,20 @@ struct RunReport {
   RunHeader header;
   std::vector<OutputReport> outputs;
   std::string why_not_compared;
-  int64_t kernels = 0;
   double run_ms = 0;
   std::optional<double> reference_ms;
+  std::optional<PerNode> per_node;
 
   bool compared() const;
-  bool ok() const;  // No comparison failed.
+  bool outputs_ok() const;
+  bool ok() const;  // No comparison failed, of an output or of a kernel.
 };
 
+std::string verdict_of(const RunReport& report);
+using ortx::describe;
+std::string describe(const Check& check);
+
+void print_html(const RunReport& report);
 void print_report(const RunReport& report);
 Json report_json(const RunReport& report);
 

@@ -16,14 +16,17 @@ namespace fs = std::filesystem;
 
 Tolerance tolerance_for(const TestCase& test, Precision precision, const TestOptions& options) {
   Tolerance tolerance = kOnnxTestTolerance;
-  if (const fs::path path = test.folder / "data.json"; fs::exists(path)) {
-    const auto read = [&] {
-      const Json data = Json::read(path);
-      return overridden(tolerance, data.find_number("rtol"), data.find_number("atol"));
-    };
-    tolerance = with_context([] { return "data.json"; }, read);
-  }
-  return overridden(looser(tolerance, tolerance_of(precision)), options.rtol, options.atol);
+  bool allows_for_precision = false;
+  if (const fs::path path = test.folder / "data.json"; fs::exists(path))
+    with_context([] { return "data.json"; },
+                 [&] {
+                   const Json data = Json::read(path);
+                   tolerance = overridden(tolerance, data.find_number("rtol"), data.find_number("atol"));
+                   tolerance.relative_l2 = data.find_number("relative_l2").value_or(tolerance.relative_l2);
+                   allows_for_precision = data.get<std::string>("precision", "") == name_of(precision);
+                 });
+  return overridden(allows_for_precision ? tolerance : looser(tolerance, tolerance_of(precision)), options.rtol,
+                    options.atol);
 }
 
 Values inputs_of(const DataSet& data, const Model& model) {
@@ -59,7 +62,8 @@ int64_t count_cases(const std::vector<TestCase>& cases, Status status) {
 }
 
 CaseResult run_case(const TestCase& test, const std::shared_ptr<Device>& device, const TestOptions& options) {
-  const Model model = load_model(test.folder / "model.onnx", options.import);
+  const Model model =
+      with_precision(load_model(test.folder / "model.onnx", options.import), options.device.plan.precision);
   const Tolerance tolerance = tolerance_for(test, precision_on(device.get(), options.device.plan), options);
   Session session(model.graph, device, options.device.plan);
   const std::vector<fs::path> data_sets = find_data_sets(test.folder);
@@ -68,7 +72,9 @@ CaseResult run_case(const TestCase& test, const std::shared_ptr<Device>& device,
   for (const fs::path& folder : data_sets) {
     const DataSet data = read_data_set(folder, model);
     const Verdict verdict = check_outputs(session.run(inputs_of(data, model)), data, model, tolerance);
-    const RunStats stats = session.stats();
+    RunStats stats = session.stats();
+    result.cudnn_nodes += std::ssize(stats.libraries["cuDNN"]);
+    result.cublas_nodes += std::ssize(stats.libraries["cuBLASLt"]);
     result.kernels += stats.launches;
     for (const Fallback& fallback : stats.fallbacks) fallbacks.insert(describe(*fallback.node));
     if (!verdict) {

@@ -14,6 +14,8 @@ struct CaseResult {
   std::string reason;  // For a case that passed, the nodes that fell back to the CPU.
   int64_t kernels = 0;
   double milliseconds = 0;
+  int64_t cudnn_nodes = 0;
+  int64_t cublas_nodes = 0;
 };
 
 struct TestCase {

@@ -3,11 +3,11 @@
 #include <set>
 #include <sstream>
 
-#include "cli/flags.h"
 #include "cli/inputs/data_set.h"
 #include "cli/report/terminal.h"
 #include "cli/testing/cases.h"
 #include "engine/files/mapped_file.h"
+#include "engine/support/parse.h"
 
 namespace ortx::cli {
 namespace {
@@ -40,7 +40,9 @@ struct SkipRule {
 
 // Each line is a pattern, then '#' and the reason.
 void read_skip_file(const std::string& path, std::vector<SkipRule>& rules) {
-  std::istringstream lines{std::string(MappedFile(path).text())};
+  std::string text(MappedFile(path).text());
+  std::ranges::replace(text, '\r', '\n');
+  std::istringstream lines(text);
   for (std::string line; std::getline(lines, line);) {
     const size_t mark = line.find('#');
     const std::string pattern(trimmed(std::string_view(line).substr(0, mark)));

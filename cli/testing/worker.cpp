@@ -30,6 +30,8 @@ struct Header {
   size_t index;
   int64_t kernels;
   double milliseconds;
+  int64_t cudnn_nodes;
+  int64_t cublas_nodes;
   size_t text_size;
 };
 
@@ -105,7 +107,15 @@ class Worker {
       if (failure.code == ExitCode::machine || (device_ && !still_works(*device_))) give_up(failure.message);
       result.reason = failure.message;
     }
-    send({Event::finished, result.status, {}, index, result.kernels, stopwatch.milliseconds()}, result.reason);
+    send({Event::finished,
+          result.status,
+          {},
+          index,
+          result.kernels,
+          stopwatch.milliseconds(),
+          result.cudnn_nodes,
+          result.cublas_nodes},
+         result.reason);
   }
 
   [[noreturn]] void give_up(std::string_view cause) {
@@ -148,7 +158,8 @@ WorkerReport listen(std::FILE* pipe, const std::function<void(size_t, CaseResult
       case Event::gave_up: report.cause = text; break;
       case Event::finished:
         std::erase(report.unfinished, header.index);
-        on_result(header.index, {header.status, text, header.kernels, header.milliseconds});
+        on_result(header.index,
+                  {header.status, text, header.kernels, header.milliseconds, header.cudnn_nodes, header.cublas_nodes});
     }
   }
   return report;

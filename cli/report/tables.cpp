@@ -1,4 +1,4 @@
-#include "cli/coverage/tables.h"
+#include "cli/report/tables.h"
 
 #include <fmt/ranges.h>
 
