@@ -1,0 +1,12 @@
+// The plugin's only contact with the driver. The tests link another.
+#pragma once
+
+#include "cuda_ops/cuda_device.h"
+
+namespace ortx::plugin {
+
+// Both throw MachineError.
+int count_gpus();
+std::shared_ptr<cuda::Backend> open_gpu(int index);
+
+}  // namespace ortx::plugin

@@ -1,0 +1,94 @@
+#include "plugin/provider.h"
+
+#include "engine/plan/execution_pool.h"
+#include "plugin/import.h"
+#include "plugin/partition.h"
+#include "registry/rewrites/widen_halves.h"
+
+namespace ortx::plugin {
+namespace {
+
+class FusedNode : public OrtNodeComputeInfo {
+ public:
+  FusedNode(Graph graph, const std::shared_ptr<Device>& device, const PlanOptions& options)
+      : OrtNodeComputeInfo{ORT_API_VERSION},
+        input_count_(graph.inputs.size()),
+        executions_(std::make_shared<Graph>(std::move(graph)), device, options) {
+    CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
+      *state = nullptr;
+      return nullptr;
+    };
+    ReleaseState = [](OrtNodeComputeInfo*, void*) {};
+    Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
+      return guarded([&] { static_cast<FusedNode*>(self)->run(context); });
+    };
+  }
+
+ private:
+  void run(OrtKernelContext* context) {
+    Values inputs;
+    for (size_t i = 0; i < input_count_; ++i) {
+      const OrtValue* value = nullptr;
+      check(api().KernelContext_GetInput(context, i, &value));
+      if (!value) throw ModelError("input {} was not given", i);
+      inputs.emplace_back(borrow(value));
+    }
+    const ExecutionPool::Lease execution = executions_.borrow();
+    try {
+      deliver(*execution, execution->enqueue(inputs), context);
+    } catch (const std::exception&) {
+      execution->synchronize();  // ONNX Runtime is about to free what the queued work uses.
+      throw;
+    }
+    execution->synchronize();
+  }
+
+  static void deliver(Execution& execution, const Values& results, OrtKernelContext* context) {
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Tensor& result = results[i].tensor();
+      OrtValue* value = nullptr;
+      check(api().KernelContext_GetOutput(context, i, result.shape().data(), result.shape().size(), &value));
+      Tensor output = borrow(value);
+      execution.deliver(result, output);
+    }
+  }
+
+  size_t input_count_;
+  ExecutionPool executions_;
+};
+
+void claim_nodes(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
+  const OrtNodeFusionOptions options{.ort_version_supported = ORT_API_VERSION, .drop_constant_initializers = true};
+  for (const NodeGroup& group : partition(graph))
+    check(ep_api().EpGraphSupportInfo_AddNodesToFuse(support, group.data(), group.size(), &options));
+}
+
+}  // namespace
+
+Provider::Provider(std::shared_ptr<cuda::Backend> backend, const ProviderOptions& options)
+    : OrtEp{ORT_API_VERSION}, device_(cuda::make_device(std::move(backend), options.device)), plan_(options.plan) {
+  GetName = [](const OrtEp*) noexcept { return kProviderName; };
+  GetCapability = [](OrtEp*, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
+    return guarded([&] { claim_nodes(graph, support); });
+  };
+  Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused, size_t count, OrtNodeComputeInfo** results,
+               OrtNode**) noexcept {
+    return guarded([&] { static_cast<Provider*>(self)->compile({graphs, count}, fused, results); });
+  };
+  ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** nodes, size_t count) noexcept {
+    for (OrtNodeComputeInfo* node : std::span(nodes, count)) delete static_cast<FusedNode*>(node);
+  };
+}
+
+void Provider::compile(std::span<const OrtGraph* const> graphs, const OrtNode* const* fused,
+                       OrtNodeComputeInfo** results) const {
+  std::vector<std::unique_ptr<FusedNode>> nodes;
+  for (size_t i = 0; i < graphs.size(); ++i) {
+    Graph graph = import_graph(graphs[i], fused[i]);
+    if (plan_.precision == Precision::fp32) graph = widen_halves(graph);
+    nodes.push_back(std::make_unique<FusedNode>(std::move(graph), device_, plan_));
+  }
+  for (size_t i = 0; i < nodes.size(); ++i) results[i] = nodes[i].release();
+}
+
+}  // namespace ortx::plugin
