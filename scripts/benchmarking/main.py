@@ -55,6 +55,7 @@ STAGES: dict[str, Callable[[Ortx], Any]] = {
     "startup": lambda ortx: {export: time_startup(ortx, export) for export in STARTUP_MODELS},
     "default": time_models,
     "tuned": lambda ortx: time_models(ortx, "--tune"),
+    "tuned_errors": check_outputs,
     "operators": time_operators,
     "pytorch": time_pytorch,
     "onnxruntime": time_providers,
@@ -66,7 +67,7 @@ def main() -> None:
     parser.add_argument("--ortx", type=Path, default=ROOT / "build/ortx")
     parser.add_argument("--results", type=Path, default=ROOT / "build/benchmark.json")
     parser.add_argument("--stages", nargs="*", choices=STAGES, default=list(STAGES), help="none only writes the page")
-    parser.add_argument("--work", type=Path, help="keep the filled models (7 GB) and ortx's cache here")
+    parser.add_argument("--work", type=Path, help="keep the filled models (12 GB) and ortx's cache here")
     args = parser.parse_args()
 
     results = json.loads(args.results.read_text()) if args.results.exists() else {}

@@ -12,12 +12,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
-from cases import CASES, SKELETONS, Case
-from fill import fill
+from cases import CASES, GROUPS, SKELETONS, Case
+from fill import fill, make_input, save_tensors
 from onnx import helper
 
-ON_GPU = ("--device", "cuda", "--no-cudnn", "--no-cpu-fallback", "--format", "json")
+ON_GPU = ("--device", "cuda", "--no-cudnn", "--no-cublas", "--no-cpu-fallback", "--format", "json")
 STARTUP_MODELS = ("resnet50.dynamo20", "bert_base.dynamo20")
 
 
@@ -54,15 +55,41 @@ def case_flags(case: Case, export: Path) -> list[str]:
     return [*shapes, "--precision", "model" if case.precision == "fp32" else case.precision]
 
 
+def write_large_case(ortx: Ortx, export: Path, batch: int) -> Path:
+    """A case of three samples in turn, so that the reference need run only those to check every row of the batch."""
+    folder = ortx.work / "batches" / f"{export.stem}.{batch}"
+    data = folder / "test_data_set_0"
+    if (folder / "model.onnx").exists():
+        return folder
+    data.mkdir(parents=True, exist_ok=True)
+    random = np.random.default_rng(0)
+    samples = {name: make_input(name, shape, random) for name, shape in input_shapes(export, 3).items()}
+    np.savez(folder / "samples.npz", allow_pickle=False, **samples)
+    flags = ("--data", str(folder / "samples.npz"), "--save", str(folder), "--device", "cpu")
+    outputs = ortx.report("run", ortx.model(export.stem), *flags)["outputs"]
+    expected = {output["name"]: np.load(folder / f"{output['name']}.npy") for output in outputs}
+    for role, tensors in (("input", samples), ("output", expected)):
+        save_tensors(data, role, {name: rows[np.arange(batch) % 3] for name, rows in tensors.items()})
+    (folder / "data.json").write_text('{"relative_l2": 0}')  # So the precision's own limit applies.
+    (folder / "model.onnx").symlink_to(ortx.model(export.stem).absolute())
+    return folder
+
+
 def check_outputs(ortx: Ortx) -> dict[str, float]:
-    """Relative L2 errors of the batch-1 cases. One that fails its comparison ends the benchmark."""
+    """Relative L2 errors of the batch-1 cases. Any case that fails its comparison ends the benchmark."""
 
     def check(case: Case, export: Path) -> float:
         outputs = ortx.report("run", ortx.model(export.stem), *case_flags(case, export))["outputs"]
         return float(outputs[0]["relative_l2_error"])
 
+    def check_large(case: Case, export: Path) -> None:
+        ortx.report("test", write_large_case(ortx, export, case.batch), "--precision", case.precision)
+
     with ThreadPoolExecutor(8) as pool:
         errors = {str(c): [pool.submit(check, c, export) for export in c.exports] for c in CASES if c.batch == 1}
+        for group in GROUPS.values():  # Two groups may share a case's folder.
+            for future in [pool.submit(check_large, c, export) for c in group if c.batch > 1 for export in c.exports]:
+                future.result()
     return {name: max(future.result() for future in futures) for name, futures in errors.items()}
 
 

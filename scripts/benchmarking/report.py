@@ -38,7 +38,7 @@ def models(results: Any) -> str:
             case.precision,
             str(case.batch),
             *(f"{results[column][str(case)]:.3f}" for column in ("pytorch", "default", "tuned")),
-            f"{speedup(results, case, 'tuned'):.2f}",
+            f"{speedup(results, case, 'default'):.2f}",
             *(f"{times[str(case)]:.3f}" if str(case) in times else "" for times in others.values()),
         ]
         for cases in GROUPS.values()

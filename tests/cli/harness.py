@@ -20,9 +20,15 @@ def model(graph, opset=21, **weights):
     """A node is named after its first output."""
     result = parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> g {graph}')
     result.graph.initializer.extend(numpy_helper.from_array(np.asarray(v), name) for name, v in weights.items())
-    for node in result.graph.node:
-        node.name = node.output[0]
+    name_nodes(result.graph)
     return result
+
+
+def name_nodes(graph):
+    for node in graph.node:
+        node.name = node.output[0]
+        for attribute in node.attribute:
+            name_nodes(attribute.g)
 
 
 def floats(*values):
@@ -43,7 +49,7 @@ class Cli:
 
     def __call__(self, *arguments, code=0, env=None):
         words = [self.save(word) if isinstance(word, onnx.ModelProto) else str(word) for word in arguments]
-        program = EMULATED if {"faulty", "emulated"} & set(words) else ORTX
+        program = EMULATED if any(word.startswith(("faulty", "emulated", "planted-")) for word in words) else ORTX
         result = subprocess.run(
             [program, *words], cwd=self.folder, capture_output=True, text=True, env=env, timeout=300
         )

@@ -37,8 +37,9 @@ def test_the_report(cli, suite):
 
 
 def test_choosing_cases(cli, suite):
-    (cli.folder / "skips").write_text("# Known.\n\n^<bad>$  # wrong sign\nunwanted\n")
-    assert cli.json(*suite, "--skip-file", "skips")["cases"][0]["reason"] == "wrong sign"
+    for newline in ("\n", "\r\n", "\r"):
+        (cli.folder / "skips").write_text("# Known.\n\n^<bad>$  # wrong sign\nunwanted\n", newline=newline)
+        assert cli.json(*suite, "--skip-file", "skips")["cases"][0]["reason"] == "wrong sign"
     assert statuses(cli.json(*suite, "--only", "good")) == {"good": "passed"}
     assert statuses(cli.json("test", "suite/good/")) == {"good": "passed"}
     assert cli.json(*suite, "--skip", ".")["skipped"] == 3

@@ -34,6 +34,10 @@ class ReferenceProgram final : public Program {
   }
   const std::vector<LaunchInfo>& launches() const override { return launches_; }
   std::vector<LaunchInfo> profile(const Tensors&) override { return {}; }
+  const Graph& graph() const override { return segment_; }
+  Tensors run_in_steps(const Tensors&, const std::function<void(const Step&)>&) override {
+    internal_error("no test here inspects steps");
+  }
 
  private:
   Graph segment_;
@@ -49,7 +53,7 @@ class ReferenceStream final : public Stream {
     if (from.size() > 0) std::memcpy(to.bytes(), from.bytes(), from.byte_size());
   }
   void synchronize() override {}
-  std::unique_ptr<Program> compile(Graph segment, const PlanOptions&) override {
+  std::unique_ptr<Program> compile(Graph segment, const Tensors&, const PlanOptions&) override {
     for (const Node& node : segment.nodes)
       for (const auto& origin : node.origins) compiled_.insert(origin.get());
     return std::make_unique<ReferenceProgram>(std::move(segment));

@@ -45,6 +45,17 @@ TEST_CASE("a convolutional region has one launch for each layer, and no transpos
   check_graph(s.graph, s.inputs, {Precision::fp16}, Tolerance{5e-3, 5e-3});
 }
 
+TEST_CASE("small groups, depth multipliers and 3-D depthwise filters reach the tensor cores") {
+  for (const auto& [x, weights] : {std::pair<Shape, Shape>{{1, 128, 14, 14}, {128, 2, 3, 3}},
+                                   {{1, 48, 14, 14}, {96, 1, 3, 3}},
+                                   {{1, 54, 4, 7, 7}, {54, 1, 3, 3, 3}}}) {
+    Sketch s;
+    s.graph.outputs = {s.add("Conv", {s.input(x), s.weights(weights)}, {{"group", x[1] / weights[1]}})};
+    for (const Precision precision : {Precision::model, Precision::fp16})
+      CHECK(launched(s, precision, 90).find("_product") != std::string::npos);
+  }
+}
+
 TEST_CASE("fp16 keeps masks, squares and outputs in float32") {
   Sketch s;
   const ValueId product = s.add("MatMul", {s.input(random(DType::f32, {4, 16}, 100, 200)), s.weights({16, 16}, 1)});

@@ -1,7 +1,11 @@
 // Every tile configuration of the fast products, at every precision.
+#include <set>
+
 #include "engine/graph/reference.h"
 #include "engine/plan/execution.h"
+#include "engine/support/parse.h"
 #include "registry/ops/scaled_attention.h"
+#include "tests/devices/backends.h"
 #include "tests/support/devices.h"
 #include "tests/support/sketch.h"
 
@@ -11,6 +15,22 @@ namespace {
 Tolerance tolerance_of(Precision precision) {
   const double error = precision == Precision::model ? 5e-6 : precision == Precision::bf16 ? 3e-2 : 4e-3;
   return {error, error};
+}
+
+// racecheck takes a second or more for a launch, so with ORTX_TEST_EACH_FORM_ONCE a test case runs only the first
+// variant of each kernel that splits its work among the blocks of a cluster, and the first that does not.
+bool repeats_a_form(const Sketch& sketch, Precision precision, const cuda::DeviceOptions& options) {
+  if (!std::getenv("ORTX_TEST_EACH_FORM_ONCE")) return false;
+  static std::set<std::string> seen;
+  const auto device = cuda::make_device(dry_backend(90, Compile::nothing), options);
+  bool is_new = false;
+  for (const LaunchInfo& launch :
+       Execution(std::make_shared<const Graph>(sketch.graph), device, {precision}).profile(sketch.inputs)) {
+    if (launch.flops == 0) continue;
+    const Strings words = split_list(launch.kernel, "<,");
+    is_new |= seen.insert(fmt::format("{} {}", words[0], words[0].ends_with("_product") && words[3] != "1")).second;
+  }
+  return !is_new;
 }
 
 void check_variants(Sketch& sketch, ValueId output, const Strings& kernels, size_t variants) {
@@ -24,12 +44,16 @@ void check_variants(Sketch& sketch, ValueId output, const Strings& kernels, size
       const Tensor expected = run_reference(*graph, sketch.inputs)[0].tensor();
       const bool common = precision == Precision::fp16 || precision == Precision::model;
       for (size_t variant = 0; variant < (common ? variants : 1); ++variant) {
-        Execution execution(
-            graph, gpu_device({.separate_buffers = true, .preferred_kernel = kernel, .variant = variant}), {precision});
+        const cuda::DeviceOptions options{.separate_buffers = true, .preferred_kernel = kernel, .variant = variant};
+        if (repeats_a_form(sketch, precision, options)) continue;
+        Execution execution(graph, gpu_device(options), {precision});
         const Tensor actual = execution.run(sketch.inputs)[0].tensor();
-        Strings launched;
-        for (const LaunchInfo& launch : execution.profile(sketch.inputs)) launched.push_back(launch.kernel);
-        INFO(fmt::format("precision {}, {}", static_cast<int>(precision), launched));
+        const auto launched = [&] {
+          Strings names;
+          for (const LaunchInfo& launch : execution.profile(sketch.inputs)) names.push_back(launch.kernel);
+          return names;
+        };
+        INFO(fmt::format("precision {}, {}", static_cast<int>(precision), launched()));  // Only on failure.
         check_close(actual, expected, tolerance_of(precision));
         CHECK(identical(execution.run(sketch.inputs)[0].tensor(), actual));
       }
@@ -77,9 +101,10 @@ TEST_CASE("products in batches") {
 }
 
 TEST_CASE("half-precision products store eight columns at a time") {
+  const int64_t rows = gpu_device() ? 5000 : 50;  // Only a GPU has the persistent kernel, which many rows bring in.
   for (const DType type : {DType::f16, DType::bf16})
     check_op("MatMul", {.name = "many tiles",
-                        .inputs = {random(type, {5000, 136}), random(type, {136, 520})},
+                        .inputs = {random(type, {rows, 136}), random(type, {136, 520})},
                         .constant_inputs = {1}});
 }
 
@@ -114,6 +139,10 @@ TEST_CASE("convolutions in one and three dimensions") {
 TEST_CASE("convolutions in groups") {
   check_conv({2, 96, 9, 9}, {72, 32, 3, 3}, {{"pads", Ints{1, 1, 1, 1}}, {"group", 3}});
   check_conv({2, 32, 9, 9}, {32, 4, 3, 3}, {{"pads", Ints{1, 1, 1, 1}}, {"group", 8}});
+  check_conv({2, 128, 9, 9}, {128, 4, 3, 3}, {{"pads", Ints{1, 1, 1, 1}}, {"group", 32}});
+  check_conv({1, 88, 7, 9}, {44, 8, 1, 1}, {{"group", 11}});
+  check_conv({2, 64, 9, 8}, {192, 1, 3, 3}, {{"strides", Ints{2, 2}}, {"group", 64}});
+  check_conv({1, 54, 4, 7, 6}, {54, 1, 3, 3, 3}, {{"pads", Ints(6, 1)}, {"group", 54}});
 }
 TEST_CASE("depthwise convolutions with every share") {
   check_conv({2, 24, 15, 13}, {24, 1, 5, 5}, {{"pads", Ints{2, 1, 2, 2}}, {"strides", Ints{2, 2}}, {"group", 24}}, 10);

@@ -76,7 +76,10 @@ class EmulatedQueue final : public cuda::Queue {
     std::vector<BoundLaunch> launches;
   };
   static void run(std::span<const BoundLaunch> launches) {
-    for (const BoundLaunch& one : launches) reinterpret_cast<void (*)(const void*)>(one.kernel)(one.arguments.data());
+    for (const BoundLaunch& one : launches) {
+      ensure(!one.call, "no library runs as host code");
+      reinterpret_cast<void (*)(const void*)>(one.kernel)(one.arguments.data());
+    }
   }
 
  public:

@@ -32,6 +32,7 @@ TEST_CASE("MaxPool") {
       "MaxPool",
       {{"the first winner", 8, {kernel({2})}, {x}, {line({5, 5, 5, 3}), int64s({1, 1, 4}, {1, 1, 2, 4})}},
        {"padding never wins", 1, {kernel({2}), pads({1, 1})}, {line({-1, -2})}, {line({-1, -1, -2})}},
+       {"infinities", 12, {kernel({2})}, {line({-INFINITY, -INFINITY, 2, NAN})}, {line({-INFINITY, 2, NAN})}},
        {"ceil_mode", 10, {kernel({2}), strides({2}), ceil}, {x}, {line({5, 5, 3})}},
        {"no window starts in the padding", 22, {kernel({2}), strides({3}), pads({1, 1}), ceil}, {x}, {line({1, 5})}},
        {"dilated", 12, {kernel({2}), {"dilations", Ints{3}}}, {x}, {line({1, 5})}},

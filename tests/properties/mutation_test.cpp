@@ -1,6 +1,7 @@
 // Damages ONNX's own test cases, which hold every operator. A mutant may run or be refused, but nothing else.
 // ORTX_TEST_MUTANTS sets how many are made of each case, ORTX_TEST_FIRST_SEED which, and ORTX_TEST_CASES=TEXT keeps
 // the cases whose names contain the text. ORTX_TEST_CASE_FOLDER names a folder of other cases.
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -185,6 +186,7 @@ bool is_refused(const std::function<void()>& body) {
 
 // A mutant that gets past the limits must not take the machine with it.
 void cap_memory() {
+  if (dlsym(RTLD_DEFAULT, "__asan_init")) return;  // The sanitizer needs address space of its own.
   rlim_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages;
   const rlim_t bytes = pages * sysconf(_SC_PAGESIZE) + (rlim_t{3} << 29);

@@ -138,6 +138,15 @@ void check_case(const std::function<OpPtr()>& bind, const OpCase& op_case, const
       }
       compile_everywhere(built.graph, built.inputs, {}, options);
     }
+  const auto second_opinion = gpu_device({.separate_buffers = true, .prefers_libraries = true});
+  if (!second_opinion || !cuda::library_kernel_for(op->kind())) return;
+  for (const CaseGraph& built : layouts) {
+    INFO("preferring a library, channels-last: ", &built != layouts.data());
+    Execution execution(built.graph, second_opinion);
+    check_values(execution.run(built.inputs), expected, op_case.tolerance);
+    for (const auto& [library, nodes] : execution.stats().libraries)
+      ++library_runs()[fmt::format("{} {}", library, op->name())];
+  }
 }
 
 }  // namespace

@@ -28,8 +28,8 @@ struct OpCase {
   std::optional<Tolerance> tolerance;   // By default a few roundings of the output's type; integers are exact.
 };
 
-// The case runs with each candidate kernel, and again with its inputs of rank 3 and up lying channels-last. A case
-// that no kernel covers fails, unless it has strings.
+// The case runs with each candidate kernel, a library's too, and again with its inputs of rank 3 and up lying
+// channels-last. A case that no kernel covers fails, unless it has strings.
 void check_op(std::string_view op, const OpCase& op_case, std::string_view domain = {});
 void check_op(const OpPtr& op, const OpCase& op_case);
 void check_cases(std::string_view op, const std::vector<OpCase>& cases, std::string_view domain = {});

@@ -14,11 +14,12 @@ bool is_selected(std::string_view kind) {
 }
 
 // Devices are kept, since each holds its loaded kernels.
-std::shared_ptr<Device> device_over(const std::shared_ptr<cuda::Backend>& backend, const cuda::DeviceOptions& options) {
+std::shared_ptr<Device> device_over(const std::shared_ptr<cuda::Backend>& backend, cuda::DeviceOptions options) {
+  options.separate_buffers |= std::getenv("ORTX_TEST_SEPARATE_BUFFERS") != nullptr;
   static std::map<std::string, std::shared_ptr<Device>> devices;
   std::shared_ptr<Device>& device =
-      devices[fmt::format("{} {} {} {} {}", backend->id(), options.preferred_kernel, options.separate_buffers,
-                          options.memory_limit, options.variant.value_or(SIZE_MAX))];
+      devices[fmt::format("{} {} {} {} {} {}", backend->id(), options.prefers_libraries, options.preferred_kernel,
+                          options.separate_buffers, options.memory_limit, options.variant.value_or(SIZE_MAX))];
   if (!device) device = cuda::make_device(backend, options);
   return device;
 }
@@ -39,8 +40,13 @@ CaseState& case_state() {
   return state;
 }
 
+std::map<std::string, int>& library_runs() {
+  static std::map<std::string, int> runs;
+  return runs;
+}
+
 std::shared_ptr<Device> gpu_device(const cuda::DeviceOptions& options) {
-  if (!is_selected("gpu")) return nullptr;
+  if (!is_selected("gpu") || (options.prefers_libraries && !is_selected("libraries"))) return nullptr;
   static const std::shared_ptr<cuda::Backend> gpu = find_gpu();
   case_state().skipped_gpu = !gpu;
   return gpu ? device_over(gpu, options) : nullptr;

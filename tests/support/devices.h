@@ -1,5 +1,7 @@
-// The devices that tests run on. ORTX_TEST_DEVICES, such as "emulated,dry,gpu", narrows them down.
+// The devices that tests run on. ORTX_TEST_DEVICES, such as "emulated,dry,gpu,libraries", narrows them down.
 #pragma once
+
+#include <map>
 
 #include "cuda_ops/cuda_device.h"
 
@@ -21,5 +23,6 @@ struct CaseState {
   bool skipped_gpu = false;
 };
 CaseState& case_state();
+std::map<std::string, int>& library_runs();  // How many cases each library ran, for each operator.
 
 }  // namespace ortx::test

@@ -38,6 +38,7 @@ REGISTER_LISTENER("tally", 1, Tally);
 int main(int argc, char** argv) {
   spdlog::set_level(spdlog::level::warn);
   const int status = doctest::Context(argc, argv).run();
+  for (const auto& [what, runs] : ortx::test::library_runs()) std::printf("%s ran %d cases\n", what.c_str(), runs);
   std::printf("%d passed, %d failed, %d skipped\n", passed, failed, skipped);
   return status;
 }

@@ -27,7 +27,7 @@ Tensor seen_from(Place place, const Tensor& tensor) { return {tensor.type(), ten
 
 class FaultyProgram final : public Program {
  public:
-  explicit FaultyProgram(Graph segment) : graph_(std::move(segment)) {
+  explicit FaultyProgram(Graph segment) : segment_(segment), graph_(std::move(segment)) {
     for (const Node& node : graph_.nodes)
       launches_.push_back({.kernel = "reference",
                            .origins = node.origins,
@@ -38,9 +38,16 @@ class FaultyProgram final : public Program {
   }
 
   Tensors run(const Tensors& inputs) override {
+    return run_in_steps(inputs, [](const Step&) {});
+  }
+  const Graph& graph() const override { return segment_; }
+  Tensors run_in_steps(const Tensors& inputs, const std::function<void(const Step&)>& observe) override {
     for (size_t i = 0; i < inputs.size(); ++i)
       graph_.values[graph_.inputs[i]].known = seen_from(Place::host, inputs[i]);
-    for (const Node& node : graph_.nodes) run_node(node);
+    for (const Node& node : graph_.nodes) {
+      run_node(node);
+      observe({{"reference"}, graph_.operands(node.outputs).all(), DType::f32});
+    }
     Tensors outputs;
     for (const ValueId id : graph_.outputs) outputs.push_back(seen_from(Place::device, graph_.tensor(id)));
     return outputs;
@@ -60,7 +67,8 @@ class FaultyProgram final : public Program {
       if (node.outputs[i] != kNoValue) graph_.values[node.outputs[i]].known = results[i];
   }
 
-  Graph graph_;
+  Graph segment_;
+  Graph graph_;  // With the values of the latest run.
   std::vector<LaunchInfo> launches_;
 };
 
@@ -71,7 +79,7 @@ struct FaultyStream final : Stream {
     std::memcpy(to.bytes(), from.bytes(), from.byte_size());
   }
   void synchronize() override { check_health(); }
-  std::unique_ptr<Program> compile(Graph segment, const PlanOptions& /*options*/) override {
+  std::unique_ptr<Program> compile(Graph segment, const Tensors& /*inputs*/, const PlanOptions& /*options*/) override {
     return std::make_unique<FaultyProgram>(std::move(segment));
   }
 };
