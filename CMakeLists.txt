@@ -29,6 +29,7 @@ find_library(PNG_LIBRARY png16 REQUIRED)
 find_library(JPEG_LIBRARY turbojpeg REQUIRED)
 find_path(CUDA_INCLUDE_DIR nvrtc.h PATH_SUFFIXES targets/x86_64-linux/include targets/sbsa-linux/include REQUIRED)
 
+include(cmake/compiler_cache.cmake)
 include(cmake/layers.cmake)
 if(ORTX_SANITIZE)
   include(cmake/sanitize.cmake)

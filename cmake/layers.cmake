@@ -5,7 +5,6 @@ add_compile_options(-ffunction-sections -fdata-sections -fvisibility-inlines-hid
 add_compile_options(-fPIC -fno-semantic-interposition)
 add_link_options(-Wl,--gc-sections -Wl,--as-needed)
 
-# They are named as <header>, so that the precompiled header holds no path, and ccache serves every checkout.
 file(STRINGS ${PROJECT_SOURCE_DIR}/cmake/common_headers.h common_headers REGEX "^#include")
 list(TRANSFORM common_headers REPLACE "#include " "")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cmake/common_headers.h)
