@@ -1,4 +1,5 @@
-# Run by cmake --install: copies the libraries that ortx has from its environment, and points the binaries at them.
+# Run by cmake --install: copies the libraries that ortx has from its environment, with their licences, and points the
+# binaries at them.
 set(root $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX})
 
 function(relocate binary search_path)
@@ -17,7 +18,13 @@ foreach(entry IN LISTS entries)
   if(is_ours)
     file(COPY_FILE ${library} ${root}/lib/ortx/${name})
     relocate(${root}/lib/ortx/${name} [[$ORIGIN]])
+    list(APPEND copied ${library})
   endif()
 endforeach()
 relocate(${root}/bin/ortx "$ORIGIN/../lib/ortx:${nvrtc_folder}")
 relocate(${root}/lib/libortx_ep.so ${nvrtc_folder})
+
+set(compiled_in CLI/CLI.hpp eigen3/Eigen/Core nlohmann/json.hpp onnxruntime/core/session/onnxruntime_c_api.h xxhash.h)
+list(TRANSFORM compiled_in PREPEND ${environment}/include/)
+execute_process(COMMAND ${environment}/bin/python ${CMAKE_CURRENT_LIST_DIR}/copy_licences.py ${environment}
+  ${root}/lib/ortx/licenses ${copied} ${compiled_in} COMMAND_ERROR_IS_FATAL ANY)

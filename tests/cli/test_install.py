@@ -20,6 +20,11 @@ def test_an_installed_ortx_runs_from_any_place_on_its_own_libraries(tmp_path):
         [program, "run", ROOT / "models/classifier.onnx", "--device", "cpu"], check=True, capture_output=True, env=env
     )
     assert (prefix / "lib/libortx_ep.so").is_file()
+    licences = dict(line.split(" ", 1) for line in (prefix / "lib/ortx/licenses/index.txt").read_text().splitlines())
+    assert {"libonnx", "libprotobuf", "libabseil", "libstdcxx", "eigen", "cli11"} <= licences.keys()
+    assert licences["libonnx"].endswith(": Apache-2.0")
+    assert "python" not in licences
+    assert "GCC RUNTIME LIBRARY EXCEPTION" in next(prefix.glob("lib/ortx/licenses/libstdcxx/*")).read_text()
     assert r"\-\-per\-node" in (prefix / "share/man/man1/ortx.1").read_text()
 
     def completions(*words):
