@@ -4,6 +4,7 @@
 #include <map>
 
 #include "cli/report/terminal.h"
+#include "cuda_ops/libraries/libraries.h"
 #include "engine/graph/reference.h"
 #include "engine/support/parse.h"
 
@@ -91,7 +92,7 @@ std::vector<LaunchInfo> Session::profile(const Values& inputs) {
 RunStats Session::stats() const { return execution_ ? execution_->stats() : RunStats{}; }
 
 void report_unused_preference(const RunStats& stats, const DeviceFlags& flags) {
-  if (flags.device.prefers_libraries && !stats.libraries.contains("cuDNN"))
+  if (flags.device.prefers_libraries && !stats.libraries.contains(std::string(cuda::kCudnn)))
     print_warning("--prefer-cudnn: no node ran on cuDNN; ortx doctor, or -vv, says why");
 }
 

@@ -7,6 +7,7 @@
 #include "cli/inputs/data_set.h"
 #include "cli/load_model.h"
 #include "cli/report/json.h"
+#include "cuda_ops/libraries/libraries.h"
 #include "engine/check/compare.h"
 
 namespace ortx::cli {
@@ -73,8 +74,8 @@ CaseResult run_case(const TestCase& test, const std::shared_ptr<Device>& device,
     const DataSet data = read_data_set(folder, model);
     const Verdict verdict = check_outputs(session.run(inputs_of(data, model)), data, model, tolerance);
     RunStats stats = session.stats();
-    result.cudnn_nodes += std::ssize(stats.libraries["cuDNN"]);
-    result.cublas_nodes += std::ssize(stats.libraries["cuBLASLt"]);
+    result.cudnn_nodes += std::ssize(stats.libraries[std::string(cuda::kCudnn)]);
+    result.cublas_nodes += std::ssize(stats.libraries[std::string(cuda::kCublas)]);
     result.kernels += stats.launches;
     for (const Fallback& fallback : stats.fallbacks) fallbacks.insert(describe(*fallback.node));
     if (!verdict) {

@@ -5,6 +5,7 @@
 #include "cli/report/markup.h"
 #include "cli/report/page.h"
 #include "cli/report/terminal.h"
+#include "cuda_ops/libraries/libraries.h"
 
 namespace ortx::cli {
 namespace {
@@ -61,7 +62,7 @@ void print_case(const TestCase& test, bool verbose) {
 void print_totals(const TestReport& report, std::string_view where) {
   print_line("{} cases on {}", report.cases.size(), where);
   for (const auto& [library, nodes] :
-       {std::pair{"cuDNN", &CaseResult::cudnn_nodes}, {"cuBLASLt", &CaseResult::cublas_nodes}})
+       {std::pair{cuda::kCudnn, &CaseResult::cudnn_nodes}, {cuda::kCublas, &CaseResult::cublas_nodes}})
     if (const auto count =
             std::ranges::count_if(report.cases, [&](const TestCase& test) { return (*test.result).*nodes > 0; }))
       print_line("{} ran in {} of them", library, count);

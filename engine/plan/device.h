@@ -28,7 +28,7 @@ struct ArenaUse {
 struct Step {
   Strings kernels;              // None for a view, or for a node that ran once, while planning.
   Tensors outputs;              // On the host and in their declared types, if any kernel ran.
-  DType rounding = DType::f64;  // The coarsest type that it reads, computes in or stores.
+  DType rounding = DType::f64;  // The coarsest type that it computes in or stores.
 };
 
 // A segment compiled for one stream.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "engine/plan/specialize.h"
 #include "registry/op.h"
 #include "registry/ops/cast.h"
 
@@ -43,8 +44,8 @@ class Widener {
   std::optional<Types> widened_outputs(const Node& node) const {
     if (!node.op) return std::nullopt;
     Types types = graph_.types(node.inputs);
-    const bool contains = node.op->traits().is_control && !(node.op->traits().is_view && types.at(0).is_tensor());
-    if (contains || node.op->as<BitCast>() || std::ranges::none_of(types, is_half_tensor)) return std::nullopt;
+    if (runs_as_control(graph_, node) || node.op->as<BitCast>() || std::ranges::none_of(types, is_half_tensor))
+      return std::nullopt;
     std::ranges::replace_if(types, is_half_tensor, Type(DType::f32));
     try {
       return node.op->types(types, {});
