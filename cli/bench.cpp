@@ -46,9 +46,7 @@ std::optional<double> time_new_shape(const BenchOptions& options, const Model& m
 
 Benchmark measure(const BenchOptions& options) {
   const Progress progress("reading the model");
-  RunHeader header{options.model,
-                   with_precision(load_model(options.model, options.import), options.device.plan.precision),
-                   choose_device(options.device)};
+  RunHeader header{options.model, load_model(options.model, options.import), choose_device(options.device)};
   check_kept_names(*header.model.graph, options.device.plan.keep_fp32);
   const Device* device = header.device.get();
   header.precision = precision_on(device, options.device.plan);
@@ -57,7 +55,8 @@ Benchmark measure(const BenchOptions& options) {
   if (options.streams && device == nullptr) print_warning("--streams has no effect: the CPU reference has no streams");
 
   Progress::show(options.device.plan.tune ? "compiling and tuning" : "planning and compiling");
-  Session session(header.model.graph, header.device, options.device.plan);
+  const std::shared_ptr<const Graph> graph = graph_to_run(header.model, options.device.plan.precision);
+  Session session(graph, header.device, options.device.plan);
   double first_run_ms = 0;
   header.feed = feed_model(header.model, options.inputs, [&](const Values& inputs) {
     first_run_ms = Timings([&] { return session.run(inputs); }, 1, 0).min();
@@ -81,7 +80,7 @@ Benchmark measure(const BenchOptions& options) {
     result.end_to_end_ms =
         Timings([&] { return session.run(header.feed.inputs); }, runs, milliseconds * kEndToEndShare).median();
   if (device != nullptr && options.streams)
-    result.concurrent = time_streams(header, options.device.plan, *options.streams,
+    result.concurrent = time_streams(header, graph, options.device.plan, *options.streams,
                                      options.warmup.value_or(kWarmupRuns), runs, milliseconds);
   result.new_shape_ms = time_new_shape(options, header.model, session);
   return result;

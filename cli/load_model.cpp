@@ -27,9 +27,9 @@ Model load_model(const std::filesystem::path& path, const ImportOptions& options
   return model;
 }
 
-Model with_precision(Model model, Precision precision) {
-  if (precision == Precision::fp32) model.graph = std::make_shared<Graph>(widen_halves(*model.graph));
-  return model;
+std::shared_ptr<const Graph> graph_to_run(const Model& model, Precision precision) {
+  if (precision != Precision::fp32) return model.graph;
+  return std::make_shared<Graph>(widen_halves(*model.graph));
 }
 
 void check_kept_names(const Graph& graph, const Strings& names) {

@@ -8,8 +8,8 @@ namespace ortx::cli {
 // Imports a model in order to run it. Throws UnsupportedError, before any work is done, if a node has no operator.
 Model load_model(const std::filesystem::path& path, const ImportOptions& options);
 
-// The model as --precision has it computed: fp32 changes its graph, for the reference too.
-Model with_precision(Model model, Precision precision);
+// The graph that is computed under --precision: fp32 changes it, for the reference too.
+std::shared_ptr<const Graph> graph_to_run(const Model& model, Precision precision);
 
 // Throws ModelError for a name of --keep-fp32 that is neither a node nor an operator of the graph.
 void check_kept_names(const Graph& graph, const Strings& names);

@@ -11,12 +11,13 @@ std::vector<std::optional<Ranking>> find_rankings(const Graph& graph) {
   std::vector<std::optional<Ranking>> of_value(graph.values.size());
   for (const Node& node : graph.nodes) {
     const Origin& origin = *node.origins.front();
-    const bool is_top_k = origin.op == "TopK";
+    const std::string_view op = node.derived ? node.op->name() : origin.op;
+    const bool is_top_k = op == "TopK";
     const size_t indices = is_top_k ? 1 : 0;
     if (!origin.domain.empty() || indices >= node.outputs.size() || node.outputs[indices] == kNoValue) continue;
-    if (is_top_k || origin.op == "ArgMax" || origin.op == "ArgMin")
+    if (is_top_k || op == "ArgMax" || op == "ArgMin")
       of_value[node.outputs[indices]] = Ranking{node.inputs[0], integer_attribute(node, "axis", is_top_k ? -1 : 0)};
-    else if (is_one_of(origin.op, {"Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten"}))
+    else if (is_one_of(op, {"Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten"}))
       of_value[node.outputs[0]] = of_value[node.inputs[0]];
   }
   std::vector<std::optional<Ranking>> rankings;

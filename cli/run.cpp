@@ -25,7 +25,7 @@ struct Truth {
 std::vector<Truth> ask_reference(RunReport& report, Graph graph, std::span<const Value> draws) {
   Values inputs = report.header.feed.inputs;
   inputs.insert(inputs.end(), draws.begin(), draws.end());
-  const std::vector<std::optional<Ranking>> rankings = find_rankings(*report.header.model.graph);
+  const std::vector<std::optional<Ranking>> rankings = find_rankings(graph);
   for (const std::optional<Ranking>& ranking : rankings) graph.outputs.push_back(ranking ? ranking->scores : kNoValue);
 
   const Progress progress("running the reference");
@@ -68,8 +68,8 @@ OutputReport inspect_output(const Port& port, const Value& value) {
   return {value, summary};
 }
 
-// `graph` is the one that just ran, and `written` the model as its file has it.
-PerNode check_each_kernel(const RunReport& report, const std::shared_ptr<const Graph>& graph, const Model& written,
+// `graph` is the one that just ran.
+PerNode check_each_kernel(const RunReport& report, const std::shared_ptr<const Graph>& graph,
                           const Tolerance& tolerance, const RunOptions& options) {
   const RunHeader& header = report.header;
   const auto show = [](int64_t step) { Progress::show(fmt::format("checking step {}", step)); };
@@ -81,7 +81,7 @@ PerNode check_each_kernel(const RunReport& report, const std::shared_ptr<const G
   if (result.culprit == Culprit::kernel || result.culprit == Culprit::overflow)
     result.saved = with_context([] { return "--save-failure"; },
                                 [&] {
-                                  return save_failure(result.steps[*result.blamed], written, header.feed.inputs,
+                                  return save_failure(result.steps[*result.blamed], header.model, header.feed.inputs,
                                                       header.device, options);
                                 });
   else
@@ -95,19 +95,19 @@ RunReport run_and_compare(const RunOptions& options) {
   if (!options.save_failure.empty())
     with_context([] { return "--save-failure"; }, [&] { check_failure_folder(user_path(options.save_failure)); });
   const Progress progress("reading the model");
-  const Model written = load_model(options.model, options.import);
-  check_kept_names(*written.graph, options.device.plan.keep_fp32);
-  RunReport report{
-      .header = {options.model, with_precision(written, options.device.plan.precision), choose_device(options.device)}};
+  RunReport report{.header = {options.model, load_model(options.model, options.import)}};
   RunHeader& header = report.header;
   const Model& model = header.model;
+  check_kept_names(*model.graph, options.device.plan.keep_fp32);
+  header.device = choose_device(options.device);
   header.precision = precision_on(header.device.get(), options.device.plan);
   const bool uses_reference = header.device && !options.no_compare;
-  SharedDraws draws = uses_reference ? share_draws(*model.graph) : SharedDraws{};
+  const std::shared_ptr<const Graph> computed = graph_to_run(model, options.device.plan.precision);
+  SharedDraws draws = uses_reference ? share_draws(*computed) : SharedDraws{};
 
   Progress::show(header.device ? "planning, compiling and running" : "running the reference");
   const std::shared_ptr<const Graph> graph =
-      uses_reference ? std::make_shared<Graph>(std::move(draws.drawing)) : model.graph;
+      uses_reference ? std::make_shared<Graph>(std::move(draws.drawing)) : computed;
   Session session(graph, header.device, options.device.plan);
   Values results;
   header.feed = feed_model(model, options.inputs, [&](const Values& inputs) {
@@ -127,7 +127,7 @@ RunReport run_and_compare(const RunOptions& options) {
   report.why_not_compared = options.no_compare ? "--no-compare"
                             : header.device    ? "the model has no outputs"
                                                : "only the reference ran, and no --data gave expected outputs";
-  const Tolerance tolerance = overridden(default_tolerance(*model.graph, header.precision), options.rtol, options.atol);
+  const Tolerance tolerance = overridden(default_tolerance(*computed, header.precision), options.rtol, options.atol);
   for (const auto& node : draws.nodes)
     print_note(fmt::format("{} is random: the reference takes its result from the device", describe(*node)));
   std::vector<Truth> truths;
@@ -135,7 +135,7 @@ RunReport run_and_compare(const RunOptions& options) {
     truths = ask_reference(report, std::move(draws.following), std::span(results).subspan(model.outputs.size()));
   if (!options.no_compare) check_outputs(report, truths, tolerance);
   if (uses_reference && (asks_for_steps || options.format == Format::html))
-    report.per_node = check_each_kernel(report, graph, written, tolerance, options);
+    report.per_node = check_each_kernel(report, graph, tolerance, options);
   else if (asks_for_steps)
     print_warning("there are no kernels to check: only the reference ran");
   return report;

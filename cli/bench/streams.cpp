@@ -6,8 +6,8 @@
 
 namespace ortx::cli {
 
-ConcurrentRuns time_streams(const RunHeader& header, const PlanOptions& plan, int streams, int64_t warmup, int64_t runs,
-                            double milliseconds) {
+ConcurrentRuns time_streams(const RunHeader& header, const std::shared_ptr<const Graph>& graph, const PlanOptions& plan,
+                            int streams, int64_t warmup, int64_t runs, double milliseconds) {
   struct Lane {
     ExecutionPool::Lease execution;
     Values inputs;
@@ -18,7 +18,7 @@ ConcurrentRuns time_streams(const RunHeader& header, const PlanOptions& plan, in
       return results;
     }
   };
-  ExecutionPool pool(header.model.graph, header.device, plan);
+  ExecutionPool pool(graph, header.device, plan);
   std::vector<Lane> lanes;
   for (int i = 0; i < streams; ++i) {
     Lane& lane = lanes.emplace_back(pool.borrow());

@@ -9,7 +9,7 @@ namespace ortx::cli {
 
 struct RunHeader {
   std::string path;
-  Model model;
+  Model model;  // As its file has it.
   std::shared_ptr<Device> device;
   Precision precision = Precision::model;
   Feed feed;

@@ -63,10 +63,9 @@ int64_t count_cases(const std::vector<TestCase>& cases, Status status) {
 }
 
 CaseResult run_case(const TestCase& test, const std::shared_ptr<Device>& device, const TestOptions& options) {
-  const Model model =
-      with_precision(load_model(test.folder / "model.onnx", options.import), options.device.plan.precision);
+  const Model model = load_model(test.folder / "model.onnx", options.import);
   const Tolerance tolerance = tolerance_for(test, precision_on(device.get(), options.device.plan), options);
-  Session session(model.graph, device, options.device.plan);
+  Session session(graph_to_run(model, options.device.plan.precision), device, options.device.plan);
   const std::vector<fs::path> data_sets = find_data_sets(test.folder);
   CaseResult result;
   std::set<std::string> fallbacks;

@@ -102,6 +102,19 @@ def test_indices_stay_within_the_smallest_table(cli):
     assert set(cli.inputs(lookup)["i"]) == set(range(7))
 
 
+def test_precision_changes_neither_the_inputs_nor_the_count_of_nodes(cli):
+    graph = """(int64[50] i, float16[1,width] x, float16[3] d) => (float16[] a, float16[] b, float16[] c) {
+        a = Gather(table, i) b = MatMul(x, weight) c = Div(table_row, d) }"""
+    halves = model(
+        graph, table=np.ones(9, np.float16), weight=np.ones((5, 2), np.float16), table_row=np.ones(3, np.float16)
+    )
+    for command in ("run", "bench"):
+        own, widened = (cli(command, halves, "--device", "cpu", "--precision", p).stdout for p in ("model", "fp32"))
+        for line in ("(3 nodes", "indices, 0 to 8", "float16[1,5]", "positive, 1 to 2"):
+            assert line in own
+            assert line in widened
+
+
 def test_a_decoder_gets_inputs_that_agree(cli):
     decoder = takes(
         "int64[batch,seq_len] position_ids",

@@ -125,6 +125,14 @@ def test_a_lowered_precision_excuses_only_near_ties(cli, last, code):
     assert report["outputs"][0]["out_of_tolerance"] == 1
 
 
+def test_scores_are_not_taken_for_the_indices_that_rank_them(cli):
+    graph = "(float16[2,3] x) => (int64[] i, float16[] y) { i = ArgMax(x) y = Flatten(x) }"
+    np.savez(cli.folder / "data.npz", x=np.ones((2, 3), np.float16), y=np.zeros((2, 3), np.float16))
+    report = cli.json("run", model(graph), "--device", "emulated", "--precision", "fp32", "--data", "data.npz", code=1)
+    assert report["outputs"][1]["out_of_tolerance"] == 6
+    assert "near_ties" not in report["outputs"][1]
+
+
 def test_the_reference_takes_the_devices_draws(cli):
     noisy = model("(float[64] x) => (float[64] y) { noise = RandomNormalLike(x) y = Add(x, noise) }")
     result = cli("run", noisy, "--device", "emulated")
