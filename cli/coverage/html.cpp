@@ -111,10 +111,10 @@ void print_result(const ModelCoverage& model, const Coverage& result, bool all_n
 
 void print_html(const CoverageReport& report) {
   begin_page("GPU coverage");
-  fmt::print(
-      R"(<p class="legend">A square is a node, in running order; point at it for its name.<i class="cuda"></i>on the GPU
-<i class="host"></i>constants and shapes<i class="cpu"></i>falls back to the CPU<i class="unsupported"></i>cannot run</p>
-)");
+  print_legend("A square is a node, in running order; point at it for its name.", {{"cuda", "on the GPU"},
+                                                                                   {"host", "constants and shapes"},
+                                                                                   {"cpu", "falls back to the CPU"},
+                                                                                   {"unsupported", "cannot run"}});
   for (const std::string& line : totals_of(report)) fmt::print("<p>{}</p>\n", markup_text(line));
   print_html_table(ranking_table(report));
   for (const ModelCoverage& model : report.models) {

@@ -87,10 +87,11 @@ void print_steps(const PerNode& report) {
   fmt::print("<h2>Along the graph</h2>\n");
   for (const std::string& line : lines) fmt::print("<p>{}</p>\n", markup_text(line));
   if (report.steps.empty()) return;
-  fmt::print(
-      R"(<p class="legend">Relative L2 error of each step:<i class="right"></i>on its own inputs<i class="wrong"></i>wrong
-<i class="overflow"></i>overflows, or magnifies rounding<i class="drift"></i>built up from the model's inputs<i class="limit"></i>what a step may have</p>
-)");
+  print_legend("Relative L2 error of each step:", {{"right", "on its own inputs"},
+                                                   {"wrong", "wrong"},
+                                                   {"overflow", "overflows, or magnifies rounding"},
+                                                   {"drift", "built up from the model's inputs"},
+                                                   {"limit", "what a step may have"}});
   Plot(report.steps).print();
   Table table{{"Step", "Finding", "Own error", "Drift", "Nodes", "Kernels"}};
   for (const InspectedStep& step : report.steps)

@@ -26,7 +26,15 @@ void begin_page(std::string_view title) {
 
 void end_page() { fmt::print("</body></html>\n"); }
 
+void print_legend(std::string_view introduction, std::initializer_list<LegendEntry> entries) {
+  fmt::print("<p class=\"legend\">{}", markup_text(introduction));
+  for (const auto& [style, meaning] : entries)
+    fmt::print(" <span><i class=\"{}\"></i> {}</span>", style, markup_text(meaning));
+  fmt::print("</p>\n");
+}
+
 void print_html_table(const Table& table) {
+  constexpr size_t kShortCell = 28;  // Numbers and shapes, which must not break across lines.
   constexpr std::array kStatuses{"cuda",    "host",  "cpu",       "unsupported", "passed",   "failed",
                                  "skipped", "right", "sensitive", "unchecked",   "overflow", "wrong"};
   if (table.empty()) return;
@@ -35,7 +43,8 @@ void print_html_table(const Table& table) {
     fmt::print("<tr>");
     for (const std::string& cell : row) {
       const bool is_status = std::ranges::count(kStatuses, cell) > 0;
-      fmt::print("<{0}>{1}{2}</{0}>", &row == table.data() ? "th" : "td",
+      fmt::print("<{0}{1}>{2}{3}</{0}>", &row == table.data() ? "th" : "td",
+                 cell.size() <= kShortCell ? R"( class="short")" : "",
                  is_status ? fmt::format("<i class=\"{}\"></i> ", cell) : "", markup_text(cell));
     }
     fmt::print("</tr>\n");
