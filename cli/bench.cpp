@@ -62,8 +62,7 @@ Benchmark measure(const BenchOptions& options) {
     first_run_ms = Timings([&] { return session.run(inputs); }, 1, 0).min();
   });
   header.stats = session.stats();
-  header.cpu_fallback = report_fallbacks(header.stats);
-  report_unused_preference(header.stats, options.device);
+  warn_of_placement(header.stats, options.device);
 
   Progress::show("measuring");
   const Values uploaded = session.upload(header.feed.inputs);

@@ -1,6 +1,5 @@
 #include "cli/devices.h"
 
-#include <array>
 #include <map>
 
 #include "cli/report/terminal.h"
@@ -65,9 +64,7 @@ Precision precision_on(const Device* device, const PlanOptions& options) {
   return device != nullptr || !is_lowered(options.precision) ? options.precision : Precision::model;
 }
 
-std::string_view name_of(Precision precision) {
-  return std::array{"model", "tf32", "fp16", "bf16", "fp32"}[static_cast<size_t>(precision)];
-}
+std::string_view name_of(Precision precision) { return kPrecisionNames[static_cast<size_t>(precision)]; }
 
 Session::Session(std::shared_ptr<const Graph> graph, const std::shared_ptr<Device>& device, const PlanOptions& options)
     : graph_(std::move(graph)), execution_(device ? std::make_shared<Execution>(graph_, device, options) : nullptr) {}
@@ -91,18 +88,11 @@ std::vector<LaunchInfo> Session::profile(const Values& inputs) {
 
 RunStats Session::stats() const { return execution_ ? execution_->stats() : RunStats{}; }
 
-void report_unused_preference(const RunStats& stats, const DeviceFlags& flags) {
+void warn_of_placement(const RunStats& stats, const DeviceFlags& flags) {
+  for (const Fallback& fallback : stats.fallbacks)
+    print_warning(fmt::format("{} ran on the CPU: {}", describe(*fallback.node), fallback.reason));
   if (flags.device.prefers_libraries && !stats.libraries.contains(std::string(cuda::kCudnn)))
     print_warning("--prefer-cudnn: no node ran on cuDNN; ortx doctor, or -vv, says why");
-}
-
-Strings report_fallbacks(const RunStats& stats) {
-  Strings names;
-  for (const Fallback& fallback : stats.fallbacks) {
-    print_warning(fmt::format("{} ran on the CPU: {}", describe(*fallback.node), fallback.reason));
-    names.push_back(fallback.node->name);
-  }
-  return names;
 }
 
 }  // namespace ortx::cli

@@ -44,10 +44,7 @@ class Session {
   std::shared_ptr<Execution> execution_;
 };
 
-// Warns if --prefer-cudnn had no effect.
-void report_unused_preference(const RunStats& stats, const DeviceFlags& flags);
-
-// Warns of each node that ran on the CPU, and returns their names.
-Strings report_fallbacks(const RunStats& stats);
+// Warns of each node that ran on the CPU, and if --prefer-cudnn had no effect.
+void warn_of_placement(const RunStats& stats, const DeviceFlags& flags);
 
 }  // namespace ortx::cli

@@ -72,7 +72,7 @@ void add_device_flags(CLI::App& app, DeviceFlags& flags) {
   add_machine_flags(app, flags);
   add_switch(app, "--prefer-cudnn", "Use cuDNN, and cuBLASLt, wherever they apply: a second opinion",
              flags.device.prefers_libraries);
-  add_value(app, "--precision", "model|tf32|fp16|bf16|fp32",
+  add_value(app, "--precision", fmt::to_string(fmt::join(kPrecisionNames, "|")),
             "Lower float32 arithmetic on the GPU, or with fp32 raise that of 16 bits (default: model)",
             [&flags](const std::string& text) { flags.plan.precision = parse_precision(text); });
   add_list(app, "--keep-fp32", "NODE|OP", "Hold this node, or all of this operator, in float32 under --precision",

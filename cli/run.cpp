@@ -116,8 +116,7 @@ RunReport run_and_compare(const RunOptions& options) {
     report.run_ms = stopwatch.milliseconds();
   });
   header.stats = session.stats();
-  header.cpu_fallback = report_fallbacks(header.stats);
-  report_unused_preference(header.stats, options.device);
+  warn_of_placement(header.stats, options.device);
   for (size_t i = 0; i < model.outputs.size(); ++i)
     report.outputs.push_back(inspect_output(model.outputs[i], results[i]));
   if (!options.save.empty())

@@ -23,8 +23,8 @@ class Timings {
   }
 
   void add(const Timings& other) {
-    sorted_.insert(sorted_.end(), other.sorted_.begin(), other.sorted_.end());
-    std::ranges::sort(sorted_);
+    const auto added = sorted_.insert(sorted_.end(), other.sorted_.begin(), other.sorted_.end());
+    std::ranges::inplace_merge(sorted_, added);
   }
 
   int64_t count() const { return std::ssize(sorted_); }

@@ -112,8 +112,8 @@ void print_html(const RunReport& report) {
              : report.compared() ? "passed"
                                  : "skipped",
              markup_text(verdict_of(report)));
-  if (!header.cpu_fallback.empty())
-    fmt::print("<p>On the CPU: {}</p>\n", markup_text(fmt::to_string(fmt::join(header.cpu_fallback, ", "))));
+  if (!header.stats.fallbacks.empty())
+    fmt::print("<p>On the CPU: {}</p>\n", markup_text(fmt::to_string(fmt::join(header.cpu_fallback(), ", "))));
   Table outputs{{"Output", "Type", "Result"}};
   for (size_t i = 0; i < report.outputs.size(); ++i) {
     Strings results;

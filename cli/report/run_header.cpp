@@ -4,6 +4,21 @@
 #include "engine/check/compare.h"
 
 namespace ortx::cli {
+namespace {
+
+Strings each(const Origins& origins, std::string Origin::* text) {
+  Strings texts;
+  for (const auto& origin : origins) texts.push_back((*origin).*text);
+  return texts;
+}
+
+}  // namespace
+
+Strings RunHeader::cpu_fallback() const {
+  Strings names;
+  for (const Fallback& fallback : stats.fallbacks) names.push_back(fallback.node->name);
+  return names;
+}
 
 void print_field(std::string_view label, std::string_view text) { print_line("{:<9} {}", label, text); }
 
@@ -17,14 +32,8 @@ std::string describe_nodes(const Origins& origins) {
 }
 
 Json with_nodes(Json json, const Origins& origins) {
-  Strings nodes;
-  Strings ops;
-  for (const auto& origin : origins) {
-    nodes.push_back(origin->name);
-    ops.push_back(origin->op);
-  }
-  json.set("nodes", nodes);
-  json.set("ops", ops);
+  json.set("nodes", each(origins, &Origin::name));
+  json.set("ops", each(origins, &Origin::op));
   return json;
 }
 
@@ -36,8 +45,8 @@ void print_header(const RunHeader& header) {
   print_field("device",
               describe_device(header.device.get()) +
                   (header.precision == Precision::model ? "" : fmt::format(", in {}", name_of(header.precision))));
-  if (!header.cpu_fallback.empty())
-    print_field("fallback", fmt::format("on the CPU: {}", fmt::join(header.cpu_fallback, ", ")));
+  if (!header.stats.fallbacks.empty())
+    print_field("fallback", fmt::format("on the CPU: {}", fmt::join(header.cpu_fallback(), ", ")));
   for (const auto& [library, nodes] : header.stats.libraries) print_field(library, describe_nodes(nodes));
   if (header.device)
     print_field("plan", fmt::format("{} kernels in {} segment(s); {} copies between host and device",
@@ -55,13 +64,12 @@ Json header_json(const RunHeader& header) {
     inputs.push(input);
   }
   Json libraries = Json::object();
-  for (const auto& [library, nodes] : header.stats.libraries)
-    libraries.set(library, with_nodes(Json::object(), nodes).at("nodes"));
+  for (const auto& [library, nodes] : header.stats.libraries) libraries.set(library, each(nodes, &Origin::name));
   return Json::object({{"model", header.path},
                        {"device", device_id(header.device.get())},
                        {"device_name", header.device ? header.device->name() : "reference"},
                        {"precision", name_of(header.precision)},
-                       {"cpu_fallback", header.cpu_fallback},
+                       {"cpu_fallback", header.cpu_fallback()},
                        {"libraries", libraries},
                        {"kernels", header.stats.launches},
                        {"segments", header.stats.segments},

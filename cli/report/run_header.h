@@ -13,8 +13,9 @@ struct RunHeader {
   std::shared_ptr<Device> device;
   Precision precision = Precision::model;
   Feed feed;
-  Strings cpu_fallback;
   RunStats stats;
+
+  Strings cpu_fallback() const;  // The names of those nodes.
 };
 
 void print_header(const RunHeader& header);

@@ -113,8 +113,8 @@ Precision parse_precision(std::string_view text) {
   const std::map<std::string, std::string_view> aliases{{"float16", "fp16"},  {"f16", "fp16"},     {"half", "fp16"},
                                                         {"bfloat16", "bf16"}, {"float32", "fp32"}, {"f32", "fp32"}};
   const auto alias = aliases.find(lowercase(trimmed(text)));
-  return static_cast<Precision>(
-      parse_choice(alias != aliases.end() ? alias->second : text, {"model", "tf32", "fp16", "bf16", "fp32"}));
+  return static_cast<Precision>(parse_choice(alias != aliases.end() ? alias->second : text,
+                                             Strings(kPrecisionNames.begin(), kPrecisionNames.end())));
 }
 
 std::string format_bytes(double bytes) {

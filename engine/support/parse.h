@@ -1,12 +1,16 @@
 // The values of flags and options, as people type them. The parsers throw ModelError.
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <optional>
 
 #include "engine/plan/options.h"
 
 namespace ortx {
+
+// In the order of Precision.
+inline constexpr std::array<std::string_view, 5> kPrecisionNames{"model", "tf32", "fp16", "bf16", "fp32"};
 
 std::string lowercase(std::string_view text);
 std::string_view trimmed(std::string_view text);
