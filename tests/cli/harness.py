@@ -49,7 +49,9 @@ class Cli:
 
     def __call__(self, *arguments, code=0, env=None):
         words = [self.save(word) if isinstance(word, onnx.ModelProto) else str(word) for word in arguments]
-        program = EMULATED if any(word.startswith(("faulty", "emulated", "planted-")) for word in words) else ORTX
+        program = (
+            EMULATED if any(word.startswith(("faulty", "emulated", "planted-", "dry")) for word in words) else ORTX
+        )
         result = subprocess.run(
             [program, *words], cwd=self.folder, capture_output=True, text=True, env=env, timeout=300
         )

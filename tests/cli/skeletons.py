@@ -1,0 +1,26 @@
+"""The zoo's graphs as models that can be planned. Their weights are a sparse file, so they take no time or disk."""
+
+import json
+import math
+
+import onnx
+from harness import ROOT
+
+ZOO = sorted((ROOT / "models/zoo").glob("*.skeleton"))
+
+
+def save_hollow(skeleton, folder):
+    model = onnx.load_from_string(skeleton.read_bytes())
+    notes = {entry.key: json.loads(entry.value) for entry in model.metadata_props}
+    end = 0
+    for tensor in model.graph.initializer:
+        if tensor.name in notes["weights"]:
+            length = math.prod(tensor.dims) * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            for key, value in dict(location="weights.data", offset=end, length=length).items():
+                tensor.external_data.add(key=key, value=str(value))
+            end += length + -length % 4096
+    with (folder / "weights.data").open("wb") as weights:
+        weights.truncate(end)
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+    return notes.get("inputs", {})
