@@ -24,7 +24,7 @@ struct Target {
 
 // A function template in an embedded .cuh file, in namespace ortx::device.
 struct Function {
-  std::string header;       // From cuda_ops/: "ops/gather.cuh".
+  std::string header;       // From cuda_ops/: "ops/indexing/gather.cuh".
   std::string name;         // With the template arguments that cannot be deduced: "softmax_rows<8, true>".
   std::string definitions;  // Generated source that the arguments' types need. Never text from a model.
 };

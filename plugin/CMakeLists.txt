@@ -14,7 +14,7 @@ function(ortx_plugin target)
   add_library(${target} MODULE ${ARGN} $<TARGET_OBJECTS:ortx_plugin> $<TARGET_OBJECTS:ortx_plugin_fmt>
     $<TARGET_OBJECTS:ortx_cuda_ops>
     "$<FILTER:$<TARGET_OBJECTS:ortx_engine>,EXCLUDE,/(npy|log)\\.cpp>"
-    "$<FILTER:$<TARGET_OBJECTS:ortx_registry>,EXCLUDE,/registry/(coverage/|runtimes/|ops/strings)>")
+    "$<FILTER:$<TARGET_OBJECTS:ortx_registry>,EXCLUDE,/registry/(coverage/|runtimes/|ops/onnx/strings)>")
   target_include_directories(${target} PRIVATE $<TARGET_PROPERTY:ortx_plugin,INCLUDE_DIRECTORIES>)
   target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
   target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc

@@ -4,7 +4,7 @@
 #include "cuda_ops/matrix/operands.h"
 #include "cuda_ops/matrix/product.h"
 #include "cuda_ops/matrix/wgmma.h"
-#include "registry/ops/scaled_attention.h"
+#include "registry/ops/internal/scaled_attention.h"
 
 namespace ortx::cuda {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda_ops/fusion/approximate.cuh"
-#include "cuda_ops/ops/pointwise.cuh"
+#include "cuda_ops/ops/math/pointwise.cuh"
 
 namespace ortx::device {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "cuda_ops/kernel.h"
-#include "registry/ops/pointwise.h"
+#include "registry/ops/onnx/pointwise.h"
 #include "registry/rewrites/fused.h"
 
 namespace ortx::cuda {

@@ -3,7 +3,7 @@
 #include "cuda_ops/libraries/cublas.h"
 #include "cuda_ops/matrix/operands.h"
 #include "cuda_ops/matrix/product.h"
-#include "registry/ops/matmul.h"
+#include "registry/ops/onnx/matmul.h"
 
 namespace ortx::cuda {
 namespace {

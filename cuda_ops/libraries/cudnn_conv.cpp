@@ -3,7 +3,7 @@
 #include "cuda_ops/libraries/calls.h"
 #include "cuda_ops/libraries/cudnn_graph.h"
 #include "cuda_ops/matrix/operands.h"
-#include "registry/ops/conv.h"
+#include "registry/ops/onnx/conv.h"
 
 namespace ortx::cuda {
 namespace {

@@ -1,7 +1,7 @@
 // The norms through cuDNN.
 #include "cuda_ops/libraries/cudnn_graph.h"
 #include "cuda_ops/libraries/cudnn_ops.h"
-#include "registry/ops/norm.h"
+#include "registry/ops/onnx/norm.h"
 
 namespace ortx::cuda {
 namespace {

@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "cuda_ops/libraries/cudnn_ops.h"
-#include "cuda_ops/ops/reduce.h"
-#include "registry/ops/pool.h"
-#include "registry/ops/softmax.h"
+#include "cuda_ops/ops/reduce/reduce.h"
+#include "registry/ops/onnx/pool.h"
+#include "registry/ops/onnx/softmax.h"
 
 namespace ortx::cuda {
 namespace {

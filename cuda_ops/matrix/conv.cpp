@@ -1,5 +1,5 @@
 // Conv on the tensor cores, as an implicit product over channels-last pixels.
-#include "registry/ops/conv.h"
+#include "registry/ops/onnx/conv.h"
 
 #include <algorithm>
 #include <bit>

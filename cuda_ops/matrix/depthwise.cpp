@@ -3,7 +3,7 @@
 
 #include "cuda_ops/kernel.h"
 #include "cuda_ops/matrix/operands.h"
-#include "registry/ops/conv.h"
+#include "registry/ops/onnx/conv.h"
 
 namespace ortx::cuda {
 namespace {

@@ -1,7 +1,7 @@
 #include "cuda_ops/kernel.h"
 #include "cuda_ops/matrix/operands.h"
-#include "registry/ops/conv.h"
-#include "registry/ops/matmul.h"
+#include "registry/ops/onnx/conv.h"
+#include "registry/ops/onnx/matmul.h"
 
 namespace ortx::cuda {
 namespace {

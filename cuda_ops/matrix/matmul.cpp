@@ -1,5 +1,5 @@
 // MatMul on the tensor cores.
-#include "registry/ops/matmul.h"
+#include "registry/ops/onnx/matmul.h"
 
 #include "cuda_ops/kernel.h"
 #include "cuda_ops/matrix/operands.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda_ops/fusion/expression.h"
-#include "registry/ops/window.h"
+#include "registry/ops/helpers/window.h"
 
 namespace ortx::cuda {
 

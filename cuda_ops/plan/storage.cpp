@@ -4,12 +4,12 @@
 #include <cmath>
 
 #include "engine/values/small_float.h"
-#include "registry/ops/conv.h"
-#include "registry/ops/matmul.h"
-#include "registry/ops/pointwise.h"
-#include "registry/ops/reduce.h"
-#include "registry/ops/scaled_attention.h"
-#include "registry/ops/softmax.h"
+#include "registry/ops/internal/scaled_attention.h"
+#include "registry/ops/onnx/conv.h"
+#include "registry/ops/onnx/matmul.h"
+#include "registry/ops/onnx/pointwise.h"
+#include "registry/ops/onnx/reduce.h"
+#include "registry/ops/onnx/softmax.h"
 #include "registry/rewrites/editor.h"
 #include "registry/rewrites/fused.h"
 

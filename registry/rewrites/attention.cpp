@@ -1,10 +1,10 @@
 // Attention as exporters spell it, to ScaledAttention.
 #include <cmath>
 
-#include "registry/ops/matmul.h"
-#include "registry/ops/scaled_attention.h"
-#include "registry/ops/softmax.h"
-#include "registry/ops/views.h"
+#include "registry/ops/internal/scaled_attention.h"
+#include "registry/ops/onnx/matmul.h"
+#include "registry/ops/onnx/softmax.h"
+#include "registry/ops/onnx/views.h"
 #include "registry/rewrites/passes.h"
 
 namespace ortx {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "registry/ops/pointwise.h"
-#include "registry/ops/views.h"
+#include "registry/ops/onnx/pointwise.h"
+#include "registry/ops/onnx/views.h"
 
 namespace ortx {
 

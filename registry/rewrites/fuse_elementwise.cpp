@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "registry/ops/conv.h"
-#include "registry/ops/matmul.h"
-#include "registry/ops/pointwise.h"
+#include "registry/ops/onnx/conv.h"
+#include "registry/ops/onnx/matmul.h"
+#include "registry/ops/onnx/pointwise.h"
 #include "registry/rewrites/fused.h"
 #include "registry/rewrites/passes.h"
 

@@ -1,7 +1,7 @@
 #include "registry/rewrites/fused.h"
 
 #include "engine/graph/reference.h"
-#include "registry/ops/pointwise.h"
+#include "registry/ops/onnx/pointwise.h"
 
 namespace ortx {
 

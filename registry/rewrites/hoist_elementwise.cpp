@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "registry/ops/conv.h"
-#include "registry/ops/matmul.h"
-#include "registry/ops/pointwise.h"
-#include "registry/ops/views.h"
+#include "registry/ops/onnx/conv.h"
+#include "registry/ops/onnx/matmul.h"
+#include "registry/ops/onnx/pointwise.h"
+#include "registry/ops/onnx/views.h"
 #include "registry/rewrites/passes.h"
 
 namespace ortx {

@@ -1,7 +1,7 @@
 // Layer and RMS normalization written out in arithmetic, to Normalize.
-#include "registry/ops/norm.h"
-#include "registry/ops/pointwise.h"
-#include "registry/ops/reduce.h"
+#include "registry/ops/onnx/norm.h"
+#include "registry/ops/onnx/pointwise.h"
+#include "registry/ops/onnx/reduce.h"
 #include "registry/rewrites/passes.h"
 
 namespace ortx {

@@ -1,8 +1,8 @@
 // x * cos + concat(-second half of x, first half of x) * sin, without the Concat: split the last axis in two, and the
 // swapped halves are a view of x with a negative stride. The whole embedding is then one element-wise kernel.
-#include "registry/ops/movement.h"
-#include "registry/ops/pointwise.h"
-#include "registry/ops/views.h"
+#include "registry/ops/onnx/movement.h"
+#include "registry/ops/onnx/pointwise.h"
+#include "registry/ops/onnx/views.h"
 #include "registry/rewrites/passes.h"
 
 namespace ortx {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "registry/ops/matmul.h"
-#include "registry/ops/pointwise.h"
-#include "registry/ops/rotary.h"
+#include "registry/ops/onnx/matmul.h"
+#include "registry/ops/onnx/pointwise.h"
+#include "registry/ops/onnx/rotary.h"
 #include "registry/rewrites/passes.h"
 
 namespace ortx {

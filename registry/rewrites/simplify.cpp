@@ -1,10 +1,10 @@
 // Canonical forms, so that the other rewrites meet one spelling.
 #include <algorithm>
 
-#include "registry/ops/gather.h"
-#include "registry/ops/matmul.h"
-#include "registry/ops/pointwise.h"
-#include "registry/ops/views.h"
+#include "registry/ops/onnx/gather.h"
+#include "registry/ops/onnx/matmul.h"
+#include "registry/ops/onnx/pointwise.h"
+#include "registry/ops/onnx/views.h"
 #include "registry/rewrites/editor.h"
 
 namespace ortx {

@@ -5,7 +5,7 @@
 
 #include "engine/plan/specialize.h"
 #include "registry/op.h"
-#include "registry/ops/cast.h"
+#include "registry/ops/onnx/cast.h"
 
 namespace ortx {
 namespace {

@@ -4,7 +4,7 @@
 #include "engine/graph/reference.h"
 #include "engine/plan/execution.h"
 #include "engine/support/parse.h"
-#include "registry/ops/scaled_attention.h"
+#include "registry/ops/internal/scaled_attention.h"
 #include "tests/devices/backends.h"
 #include "tests/support/devices.h"
 #include "tests/support/sketch.h"

@@ -1,4 +1,4 @@
-#include "registry/ops/random.h"
+#include "registry/ops/onnx/random.h"
 
 #include <algorithm>
 #include <cmath>

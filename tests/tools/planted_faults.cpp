@@ -3,12 +3,12 @@
 #include "cuda_ops/fusion/expression.h"
 #include "cuda_ops/kernel.h"
 #include "cuda_ops/plan/recorder.h"
-#include "registry/ops/conv.h"
-#include "registry/ops/matmul.h"
-#include "registry/ops/norm.h"
-#include "registry/ops/pool.h"
-#include "registry/ops/reduce.h"
-#include "registry/ops/softmax.h"
+#include "registry/ops/onnx/conv.h"
+#include "registry/ops/onnx/matmul.h"
+#include "registry/ops/onnx/norm.h"
+#include "registry/ops/onnx/pool.h"
+#include "registry/ops/onnx/reduce.h"
+#include "registry/ops/onnx/softmax.h"
 #include "tests/devices/backends.h"
 
 namespace ortx::test {

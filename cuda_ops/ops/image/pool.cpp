@@ -1,0 +1,127 @@
+#include "registry/ops/onnx/pool.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "cuda_ops/ops/reduce/reduce.h"
+
+namespace ortx::cuda {
+namespace {
+
+// The operands as pool.cuh wants them.
+struct PoolOperands {
+  Array x;
+  Array y;
+  Array indices;
+  int64_t channels;
+  int64_t width;
+
+  explicit PoolOperands(Launcher& gpu) {
+    const Array stored = gpu.stored_input(0);
+    const bool channels_last = stored.layout.strides[1] == 1 && stored.shape()[1] > 1;
+    const Ints order = channels_last ? channels_last_order(stored.rank()) : iota(stored.rank());
+    x = gpu.convert(stored, stored.type, order);
+    y = gpu.stored_output(0, order);
+    indices = gpu.stored_output(1, order);
+    channels = channels_last ? x.shape()[1] : 1;
+    width = indices ? 1 : std::gcd(channels, 16 / x.element_bytes());
+  }
+  int64_t vectors() const { return (y ? y : indices).size() / width; }
+};
+
+Argument window_argument(const Pool& op, const Window& window, int64_t channels) {
+  Ints counted_begin(window.rank());
+  Ints counted_end = window.input;
+  for (int64_t axis = 0; axis < window.rank() && op.count_include_pad; ++axis) {
+    counted_begin[axis] -= window.pads_begin[axis];
+    counted_end[axis] += window.pads_end[axis];
+  }
+  Argument argument;
+  argument.type = fmt::format("PoolWindow<{}>", window.rank());
+  for (const Ints& values : {window.input, window.output, window.kernel, window.strides, window.dilations,
+                             window.pads_begin, counted_begin, counted_end, op.index_layout(window).strides})
+    argument.append(dims(values));
+  argument.append(channels);
+  argument.append(op.p);
+  return argument;
+}
+
+std::string_view device_pooling(const Pool& op) {
+  return op.pooling == Pooling::max       ? "Pooling::max"
+         : op.pooling == Pooling::average ? "Pooling::average"
+                                          : "Pooling::lp";
+}
+
+struct GeneralPool {
+  static constexpr DTypeSet kTypes = kFloatTypes | DTypeSet{DType::i8, DType::u8};
+
+  static void launch(const Pool& op, Launcher& gpu) {
+    const PoolOperands on(gpu);
+    gpu.for_each(on.vectors(), {"ops/image/pool.cuh", fmt::format("pool<{}, {}>", device_pooling(op), on.width)}, on.x,
+                 on.y, on.indices, window_argument(op, op.window.resolve(on.x.shape()), on.channels));
+  }
+};
+
+struct UnrolledPool {
+  static constexpr DTypeSet kTypes = GeneralPool::kTypes;
+  static constexpr bool kPortable = true;
+  static constexpr int64_t kMostTaps = 25;
+
+  static Verdict suits(const Pool& op, const Problem& problem) {
+    const Window window = op.window.resolve(problem.inputs().shape(0));
+    if (problem.outputs().has(1)) return no("it gives no indices");
+    if (problem.inputs()[0].size() == 0) return no("the input is empty");
+    if (window.rank() > 2 || window.taps() > kMostTaps) return no("the window is too large to unroll");
+    Ints sizes{problem.inputs()[0].size(), problem.outputs()[0].size()};
+    for (const Ints* values : {&window.input, &window.pads_begin, &window.pads_end, &window.strides, &window.dilations})
+      sizes.insert(sizes.end(), values->begin(), values->end());
+    return std::ranges::max(sizes) < (1 << 29) ? yes() : no("its indices have 32 bits");
+  }
+
+  static void launch(const Pool& op, Launcher& gpu) {
+    const PoolOperands on(gpu);
+    Window window = op.window.resolve(on.x.shape());
+    if (window.rank() == 1) {
+      for (Ints* values : {&window.input, &window.output, &window.kernel, &window.strides, &window.dilations})
+        values->insert(values->begin(), 1);
+      for (Ints* values : {&window.pads_begin, &window.pads_end}) values->insert(values->begin(), 0);
+    }
+    const std::string name =
+        fmt::format("pool_unrolled<{}, {}, {}>", device_pooling(op), on.width, fmt::join(window.kernel, ", "));
+    gpu.for_each(on.vectors(), {"ops/image/pool.cuh", name}, on.x, on.y, window_argument(op, window, on.channels),
+                 divisor(on.channels), divisor(window.output[1]), divisor(window.output[0]));
+  }
+};
+
+// A window that is the whole image is a global pool.
+struct WholeImagePool {
+  static constexpr DTypeSet kTypes = GeneralPool::kTypes;
+  static constexpr int kPriority = 1;
+
+  static Verdict suits(const Pool& op, const Problem& problem) {
+    const Window window = op.window.resolve(problem.inputs().shape(0));
+    const Ints zeros(window.rank());
+    if (problem.outputs().has(1)) return no("it gives no indices");
+    if (window.kernel != window.input || window.pads_begin != zeros || window.pads_end != zeros ||
+        window.dilations != Ints(window.rank(), 1))
+      return no("the window is not the whole image");
+    return needs_gpu(problem);
+  }
+
+  static void launch(const Pool& op, Launcher& gpu) {
+    const Array x = gpu.stored_input(0);
+    const Reduction reduction = op.pooling == Pooling::max       ? Reduction::max
+                                : op.pooling == Pooling::average ? Reduction::mean
+                                                                 : Reduction::lp;
+    reduce(gpu, x, axes_from(2, x.rank()), reducer_for({.reduction = reduction, .p = op.p}, x),
+           gpu.stored_output(0, x.layout.order()), Passes::cooperative);
+  }
+};
+
+}  // namespace
+
+ORTX_CUDA_KERNEL(Pool, GeneralPool);
+ORTX_CUDA_KERNEL(Pool, UnrolledPool);
+ORTX_CUDA_KERNEL(Pool, WholeImagePool);
+
+}  // namespace ortx::cuda

@@ -1,0 +1,68 @@
+#include "registry/ops/onnx/gather.h"
+
+#include "cuda_ops/ops/indexing/moving.h"
+
+namespace ortx::cuda {
+namespace {
+
+constexpr std::string_view kBadIndex = "an index is out of range";
+
+// The data as [outer, length, inner], and the output, both in the widest words that their rows allow.
+std::pair<Array, Array> rows_as_words(Launcher& gpu, const Rows& rows) {
+  const Array data = movable_input(gpu, 0, {rows.outer, rows.length, rows.inner});
+  const Array y = row_major_output(gpu);
+  const int width = data.vector_width(2);
+  return {as_words(data, width), as_words(y.reshaped({y.size()}), width)};
+}
+
+struct GeneralGather {
+  static constexpr DTypeSet kTypes = kFixedSizeTypes;
+
+  static void launch(const Gather& op, Launcher& gpu) {
+    const Rows rows = rows_along(gpu.inputs().shape(0), op.axis);
+    const Tensor& indices = gpu.inputs()[1];
+    if (indices.on_host() && indices.size() == 1) {
+      const Array data = gpu.stored_input(0);
+      const int64_t index = normalize_index(indices.item<int64_t>(), rows.length);
+      return gpu.set_output(
+          0, data.sliced(normalize_axis(op.axis, data.rank()), index, 1).reshaped(gpu.outputs().shape(0)));
+    }
+    const auto [data, y] = rows_as_words(gpu, rows);
+    gpu.for_each(y.size(), {"ops/indexing/gather.cuh", "gather"}, strided(data), gpu.input(1), indices.size(), y,
+                 gpu.fault(kBadIndex));
+  }
+};
+
+struct GeneralGatherElements {
+  static constexpr DTypeSet kTypes = kFixedSizeTypes;
+
+  static void launch(const GatherElements& op, Launcher& gpu) {
+    const Array y = row_major_output(gpu).as_bits();
+    gpu.for_each(y.size(), {"ops/indexing/gather.cuh", "gather_elements"}, strided(movable_input(gpu, 0)),
+                 strided(gpu.stored_input(1)), static_cast<int>(normalize_axis(op.axis, y.rank())), y,
+                 gpu.fault(kBadIndex));
+  }
+};
+
+struct GeneralGatherND {
+  static constexpr DTypeSet kTypes = kFixedSizeTypes;
+
+  static void launch(const GatherND& op, Launcher& gpu) {
+    const Shape& shape = gpu.inputs().shape(0);
+    const Array indices = gpu.input(1);
+    const int64_t end = op.batch_axes + indices.shape().back();
+    const Shape sizes(shape.begin() + op.batch_axes, shape.begin() + end);
+    const auto [data, y] = rows_as_words(
+        gpu, {element_count(shape, 0, op.batch_axes), element_count(sizes), element_count(shape, end, rank_of(shape))});
+    gpu.for_each(y.size(), {"ops/indexing/gather.cuh", "gather_slices"}, strided(data), indices, dims(sizes),
+                 element_count(indices.shape(), op.batch_axes, indices.rank() - 1), y, gpu.fault(kBadIndex));
+  }
+};
+
+}  // namespace
+
+ORTX_CUDA_KERNEL(Gather, GeneralGather);
+ORTX_CUDA_KERNEL(GatherElements, GeneralGatherElements);
+ORTX_CUDA_KERNEL(GatherND, GeneralGatherND);
+
+}  // namespace ortx::cuda

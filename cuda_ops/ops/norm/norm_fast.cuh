@@ -1,0 +1,60 @@
+#pragma once
+
+#include "cuda_ops/ops/helpers/row_tile.cuh"
+
+namespace ortx::device {
+
+// `rows` holds the first element of each row, and y is dense. With kEarly, scale and bias are constants, and are
+// fetched while the kernel before this one still runs.
+template <class Tile, bool kCentres, bool kEarly, class X, int kRank, class Scale, class Bias, class Y>
+void normalize_in_registers(Strided<X, kRank> rows, const Scale* scale, const Bias* bias, Y* y, int length,
+                            typename Tile::Real epsilon) {
+  using Real = typename Tile::Real;
+  const bool in_range = Tile::row() < rows.shape.product();
+  const X* x = &rows.flat(in_range ? Tile::row() : 0);
+  const Real share = 1 / static_cast<Real>(length);
+  Tile scales;
+  Tile biases;
+  const auto load_parameters = [&] {
+    if constexpr (present<Scale>) scales.load(scale, length, 0);
+    if constexpr (present<Bias>) biases.load(bias, length, 0);
+  };
+  if constexpr (kEarly) {
+    load_parameters();
+    wait_for_producers();
+  }
+  Tile values;
+  values.load(x, length, 0);
+
+  if constexpr (kCentres) {
+    Real sum = 0;
+#pragma unroll
+    for (int i = 0; i < Tile::kSize; ++i) sum += values[i];
+    const Real mean = group_sum<Tile::kLanes>(sum) * share;
+#pragma unroll
+    for (int i = 0; i < Tile::kSize; ++i) values[i] -= Tile::holds(i, length) ? mean : 0;
+  }
+
+  // A large mean is rounded coarsely, so what is left of it is summed again beside the squares.
+  struct Sums {
+    Real values;
+    Real squares;
+  } sums{};
+#pragma unroll
+  for (int i = 0; i < Tile::kSize; ++i) sums = {sums.values + values[i], sums.squares + values[i] * values[i]};
+  sums =
+      group_reduce<Tile::kLanes>(sums, [](Sums a, Sums b) { return Sums{a.values + b.values, a.squares + b.squares}; });
+  const Real residue = kCentres ? sums.values * share : 0;
+  const Real factor = rsqrt(larger<Real>(sums.squares * share - residue * residue, 0) + epsilon);
+
+  if constexpr (!kEarly) load_parameters();
+#pragma unroll
+  for (int i = 0; i < Tile::kSize; ++i) {
+    values[i] = (values[i] - residue) * factor;
+    if constexpr (present<Scale>) values[i] *= scales[i];
+    if constexpr (present<Bias>) values[i] += biases[i];
+  }
+  if (in_range) values.store(y + Tile::row() * length, length);
+}
+
+}  // namespace ortx::device

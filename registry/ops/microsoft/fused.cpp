@@ -1,0 +1,184 @@
+// What ONNX Runtime's optimiser fuses, taken apart again. The planner does its own fusing.
+#include <algorithm>
+
+#include "registry/ops/helpers/operands.h"
+#include "registry/ops/onnx/norm.h"
+
+namespace ortx {
+namespace {
+
+constexpr double kDefaultEpsilon = 1e-12;
+
+// Gelu, BiasGelu and FastGelu.
+struct BiasedGelu {
+  std::string_view name;
+
+  static BiasedGelu bind(std::string_view name, Attributes&, int) { return {name}; }
+  Types types(const Types& inputs) const {
+    const DTypeSet real = leading_float(inputs);
+    name == "Gelu" ? check_types(inputs, {real}) : check_types(inputs, {real, real});
+    return {inputs[0]};
+  }
+  ValueIds compose(Composer& graph) const {
+    const Tensor& x = graph.inputs()[0];
+    if (name == "BiasGelu" || graph.inputs().has(1))
+      require_shape(graph.inputs(), 1, "bias", {x.rank() > 0 ? x.shape().back() : 1});
+    const ValueId sum = with_optional(graph, "Add", widened(graph, graph.input(0)), graph.input(1));
+    return {graph.cast(graph.add("Gelu", {sum}, {{"approximate", name == "FastGelu" ? "tanh" : "none"}}), x.type())};
+  }
+};
+
+struct QuickGelu {
+  static constexpr std::string_view kName = "QuickGelu";
+  double alpha;
+
+  static QuickGelu bind(Attributes& attributes, int) { return {attributes.get<double>("alpha", 1.702)}; }
+  Types types(const Types& inputs) const {
+    check_types(inputs, {leading_float(inputs)});
+    return {inputs[0]};
+  }
+  ValueIds compose(Composer& graph) const {
+    const ValueId x = widened(graph, graph.input(0));
+    const ValueId gate = graph.add("Sigmoid", {with_scalar(graph, "Mul", x, alpha)});
+    return {graph.cast(graph.add("Mul", {x, gate}), graph.type(graph.input(0)))};
+  }
+};
+
+struct FusedMatMul {
+  static constexpr std::string_view kName = "FusedMatMul";
+
+  struct Operand {
+    bool transposed;
+    bool rows_first;  // The rows come before the batch axes.
+
+    ValueId arranged(Composer& graph, ValueId x) const {
+      Ints order = iota(rank_of(graph.shape(x)));
+      if (order.size() < 2) return x;
+      if (rows_first) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+      if (transposed) std::swap(order.back(), order[order.size() - 2]);
+      return graph.transpose(x, order);
+    }
+  };
+  Operand a;
+  Operand b;
+  double alpha;
+
+  static FusedMatMul bind(Attributes& attributes, int) {
+    return {{attributes.flag("transA"), attributes.flag("transBatchA")},
+            {attributes.flag("transB"), attributes.flag("transBatchB")},
+            attributes.get<double>("alpha", 1)};
+  }
+  Types types(const Types& inputs) const {
+    const DTypeSet real = leading_float(inputs);
+    check_types(inputs, {real, real});
+    return {type_of(inputs, 1)};
+  }
+  ValueIds compose(Composer& graph) const {
+    const ValueId left = a.arranged(graph, graph.input(0));
+    const ValueId right = b.arranged(graph, graph.input(1));
+    if (alpha == 1) return {graph.add("MatMul", {left, right})};
+    // The sums may overflow a half before they are scaled.
+    const ValueId sums = graph.add("MatMul", {widened(graph, left), widened(graph, right)});
+    return {graph.cast(with_scalar(graph, "Mul", sums, alpha), graph.type(left))};
+  }
+};
+
+// SkipLayerNormalization, and SkipSimplifiedLayerNormalization, which has no mean and no beta.
+struct SkipNormalization {
+  std::string_view name;
+  Normalize normalize;
+
+  static SkipNormalization bind(std::string_view name, Attributes& attributes, int) {
+    return {
+        name,
+        {.epsilon = attributes.get<double>("epsilon", kDefaultEpsilon), .centres = name == "SkipLayerNormalization"}};
+  }
+  Types types(const Types& inputs) const {
+    const DTypeSet real = leading_float(inputs);
+    normalize.centres ? check_types(inputs, {real, real, real, real, real})
+                      : check_types(inputs, {real, real, real, real});
+    return {inputs[0], DType::f32, DType::f32, inputs[0]};
+  }
+  ValueIds compose(Composer& graph) const {
+    const Inputs& inputs = graph.inputs();
+    const Shape& shape = inputs.shape(0);
+    require_at_least(2, rank_of(shape), "the input's rank");
+    if (!broadcasts_to(inputs.shape(1), shape))
+      throw ModelError("skip has shape {}, which does not broadcast to {}", describe(inputs.shape(1)), describe(shape));
+    require_shape(inputs, 2, "gamma", {shape.back()});
+    for (const size_t i : {3, 4}) check_optional_shape(inputs, i, "beta or bias", {shape.back()});
+
+    const ValueId skipped = with_optional(graph, "Add", widened(graph, graph.input(0)), graph.input(1));
+    const ValueId sum = with_optional(graph, "Add", skipped, graph.input(normalize.centres ? 4 : 3));
+    const ValueId beta = normalize.centres ? widened(graph, graph.input(3)) : kNoValue;
+    const size_t deviation = normalize.inverse_deviation_output();
+    const bool statistics = graph.wants_output(1) || graph.wants_output(2);
+    const ValueIds y =
+        graph.add(make_op(normalize), {sum, widened(graph, graph.input(2)), beta}, statistics ? deviation + 1 : 1);
+    ValueIds outputs{graph.cast(y[0], inputs[0].type()), kNoValue, kNoValue, graph.cast(sum, inputs[0].type())};
+    if (statistics) {
+      outputs[1] = normalize.centres ? y[1] : zeros(graph, DType::f32, graph.shape(y[1]));
+      outputs[2] = y[deviation];
+    }
+    return outputs;
+  }
+};
+
+struct EmbedLayerNormalization {
+  static constexpr std::string_view kName = "EmbedLayerNormalization";
+  enum Input : uint8_t { kWordIds, kSegmentIds, kWords, kPositions, kSegments, kGamma, kBeta, kMask, kPositionIds };
+  Normalize normalize;
+
+  static EmbedLayerNormalization bind(Attributes& attributes, int) {
+    attributes.ignore("mask_index_type");  // Only for shape inference.
+    return {{.epsilon = attributes.get<double>("epsilon", kDefaultEpsilon)}};
+  }
+  Types types(const Types& inputs) const {
+    const DTypeSet ids{DType::i32};
+    const DTypeSet real = kFloatTypes & DTypeSet{type_of(inputs, kWords).element};
+    check_types(inputs, {ids, ids, kFloatTypes, real, real, real, real, ids, ids});
+    return {inputs[kWords], DType::i32, inputs[kWords]};
+  }
+  ValueIds compose(Composer& graph) const {
+    const Inputs& inputs = graph.inputs();
+    const Shape tokens = require_shape(inputs, kWordIds, "input_ids", {kAnySize, kAnySize});
+    const int64_t width = require_shape(inputs, kGamma, "gamma", {kAnySize})[0];
+    require_shape(inputs, kBeta, "beta", {width});
+    check_optional_shape(inputs, kMask, "mask", tokens);
+    const bool shared_positions = inputs.has(kPositionIds) && inputs[kPositionIds].size() == tokens[1];
+    check_optional_shape(inputs, kPositionIds, "position_ids", {shared_positions ? 1 : tokens[0], tokens[1]});
+    const auto look_up = [&](Input table, std::string_view name, ValueId ids) {
+      require_shape(inputs, table, name, {kAnySize, width});
+      return widened(graph, graph.add("Gather", {graph.input(table), ids}));
+    };
+
+    const ValueId positions = inputs.has(kPositionIds) ? graph.input(kPositionIds) : counting(graph, {tokens[1]});
+    ValueId sum = graph.add("Add", {look_up(kWords, "word_embedding", graph.input(kWordIds)),
+                                    look_up(kPositions, "position_embedding", positions)});
+    if (inputs.has(kSegmentIds) || inputs.has(kSegments)) {
+      require_shape(inputs, kSegmentIds, "segment_ids", tokens);
+      sum = graph.add("Add", {sum, look_up(kSegments, "segment_embedding", graph.input(kSegmentIds))});
+    }
+    const ValueId y =
+        graph.add(make_op(normalize), {sum, widened(graph, graph.input(kGamma)), widened(graph, graph.input(kBeta))});
+    ValueId lengths = zeros(graph, DType::i32, {tokens[0]});
+    if (inputs.has(kMask)) {
+      const ValueId ones = graph.cast(with_scalar(graph, "Equal", graph.input(kMask), 1), DType::i32);
+      lengths = graph.add("ReduceSum", {ones, graph.ints({1})}, {{"keepdims", 0}});
+    }
+    return {graph.cast(y, inputs[kWords].type()), lengths, graph.cast(sum, inputs[kWords].type())};
+  }
+};
+
+}  // namespace
+
+ORTX_OP(BiasedGelu, "BiasGelu", {1}, kMicrosoftDomain);
+ORTX_OP(BiasedGelu, "FastGelu", {1}, kMicrosoftDomain);
+ORTX_OP(BiasedGelu, "Gelu", {1}, kMicrosoftDomain);
+ORTX_OP(QuickGelu, "QuickGelu", {1}, kMicrosoftDomain);
+ORTX_OP(FusedMatMul, "FusedMatMul", {1}, kMicrosoftDomain);
+ORTX_OP(SkipNormalization, "SkipLayerNormalization", {1}, kMicrosoftDomain);
+ORTX_OP(SkipNormalization, "SkipSimplifiedLayerNormalization", {1}, kMicrosoftDomain);
+ORTX_OP(EmbedLayerNormalization, "EmbedLayerNormalization", {1}, kMicrosoftDomain);
+
+}  // namespace ortx

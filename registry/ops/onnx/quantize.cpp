@@ -1,0 +1,268 @@
+#include "registry/ops/onnx/quantize.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "registry/ops/helpers/operands.h"
+#include "registry/ops/onnx/conv.h"
+#include "registry/ops/onnx/matmul.h"
+
+namespace ortx {
+namespace {
+
+constexpr DTypeSet kScaleTypes{DType::f32, DType::f16, DType::bf16};
+constexpr DTypeSet kQuantizedTypes =
+    (kNarrowTypes - DTypeSet{DType::f8e8m0}) | DTypeSet{DType::i8, DType::u8, DType::i16, DType::u16};
+
+Granularity bind_granularity(Attributes& attributes, int version) {
+  Granularity granularity;
+  if (version >= 13) granularity.axis = attributes.get<int64_t>("axis", 1);
+  if (version >= 21)
+    granularity.block_size = require_at_least(0, attributes.get<int64_t>("block_size", 0), "block_size");
+  return granularity;
+}
+
+bool is_single(const Composer& graph, ValueId x) { return element_count(graph.shape(x)) == 1; }
+
+ValueId single(Composer& graph, ValueId x, std::string_view name) {
+  if (x == kNoValue) return x;
+  if (!is_single(graph, x)) throw ModelError("{} has shape {}, but must be one value", name, describe(graph.shape(x)));
+  return graph.reshape(x, {});
+}
+
+// Rounds a float32 or float64, adds the zero point, and saturates.
+ValueId requantize(Composer& graph, ValueId x, ValueId zero_point, DType type, bool saturate = true) {
+  if (is_float(type))
+    return graph.add("Cast", {with_optional(graph, "Add", x, zero_point)},
+                     {{"to", static_cast<int64_t>(type)}, {"saturate", saturate ? 1 : 0}});
+  const double codes = std::ldexp(1, bits_of(type));
+  const double lowest = is_signed_integer(type) ? -codes / 2 : 0;
+  const ValueId shifted = with_optional(graph, "Add", graph.add("Round", {x}), zero_point);
+  const DType real = graph.type(x);
+  return graph.cast(graph.add("Clip", {shifted, graph.scalar(real, lowest), graph.scalar(real, lowest + codes - 1)}),
+                    type);
+}
+
+// x less its zero point, in a type that holds sums of products: int32, or float32 for the 8-bit floats.
+ValueId centred(Composer& graph, ValueId x, ValueId zero_point) {
+  return with_optional(graph, "Sub", graph.cast(x, is_float(graph.type(x)) ? DType::f32 : DType::i32), zero_point);
+}
+
+enum class Side : uint8_t { left, right };
+
+// A scale or zero point of a product's operand, made to broadcast to the operand and to the product.
+ValueId spread_over_matrix(Composer& graph, ValueId parameter, ValueId matrix, Side side) {
+  if (parameter == kNoValue) return parameter;
+  if (is_single(graph, parameter)) return graph.reshape(parameter, {});
+  const Shape given = graph.shape(parameter);
+  const Shape shape = side == Side::left && given.size() == 1 ? Shape{given[0], 1} : given;
+  Shape limit = graph.shape(matrix);
+  if (limit.size() >= 2) limit[limit.size() - (side == Side::left ? 1 : 2)] = 1;
+  if (limit.size() < 2 || !broadcasts_to(shape, limit))
+    throw ModelError("a scale or zero point of shape {} is not one value, nor one for each {} of {}", describe(given),
+                     side == Side::left ? "row" : "column", describe(graph.shape(matrix)));
+  return graph.reshape(parameter, shape);
+}
+
+ValueId centred_matrix(Composer& graph, const QuantizedMatrix& matrix, Side side) {
+  return centred(graph, matrix.values, spread_over_matrix(graph, matrix.zero_point, matrix.values, side));
+}
+
+// MatMul of centred operands. Their sums are exact in double, where the reference multiplies many times faster.
+struct CentredProduct {
+  static constexpr std::string_view kName = "CentredProduct";
+
+  Types types(const Types& inputs) const { return {inputs[0]}; }
+  Shapes shapes(const Inputs& inputs) const { return MatMul{}.shapes(inputs); }
+  void reference(const Inputs& inputs, Outputs& outputs) const {
+    const auto real = [&](size_t i) { return Tensor::of(DType::f64, inputs.shape(i), inputs[i].to<double>()); };
+    outputs[0].assign(make_op(MatMul{})->evaluate(Tensors{real(0), real(1)}, {DType::f64})[0].to<double>());
+  }
+  ValueIds compose(Composer& graph) const { return {graph.add("MatMul", {graph.input(0), graph.input(1)})}; }
+};
+
+struct QuantizeLinear {
+  static constexpr std::string_view kName = "QuantizeLinear";
+  Granularity granularity;
+  bool saturate = true;
+  DType output_type = DType::undefined;
+  DType precision = DType::undefined;
+
+  static QuantizeLinear bind(Attributes& attributes, int version) {
+    QuantizeLinear op{bind_granularity(attributes, version)};
+    if (version >= 19) op.saturate = attributes.flag("saturate", true);
+    if (version >= 21) op.output_type = type_attribute(attributes, "output_dtype", kQuantizedTypes);
+    if (version >= 23) op.precision = type_attribute(attributes, "precision", kFloatTypes);
+    return op;
+  }
+  DType result_type(DType zero_point) const {
+    if (zero_point == DType::undefined) return output_type == DType::undefined ? DType::u8 : output_type;
+    if (output_type != DType::undefined && output_type != zero_point)
+      throw ModelError("output_dtype is {}, but the zero point is {}", output_type, zero_point);
+    return zero_point;
+  }
+  // A scale of a type that has no division gets one that holds all its values.
+  DType division_type(DType scale) const {
+    if (precision != DType::undefined) return precision;
+    return kScaleTypes.contains(scale) ? scale : scale == DType::i32 ? DType::f64 : DType::f32;
+  }
+  Types types(const Types& inputs) const {
+    return {result_type(inputs.size() > 2 ? inputs[2].element : DType::undefined)};
+  }
+  ValueIds compose(Composer& graph) const {
+    const Shape shape = graph.shape(graph.input(0));
+    const DType real = division_type(graph.type(graph.input(1)));
+    const ValueId scale = granularity.spread(graph, graph.cast(graph.input(1), real), shape);
+    const ValueId quotient = widened(graph, graph.add("Div", {graph.cast(graph.input(0), real), scale}));
+    const ValueId zero_point = granularity.spread(graph, graph.input(2), shape);
+    return {requantize(graph, quotient, zero_point, result_type(graph.type(graph.input(2))), saturate)};
+  }
+};
+
+struct DequantizeLinear {
+  static constexpr std::string_view kName = "DequantizeLinear";
+  Granularity granularity;
+  DType output_type = DType::undefined;
+
+  static DequantizeLinear bind(Attributes& attributes, int version) {
+    return {bind_granularity(attributes, version),
+            version >= 23 ? type_attribute(attributes, "output_dtype", kScaleTypes) : DType::undefined};
+  }
+  DType result_type(DType scale) const {
+    if (output_type != DType::undefined) return output_type;
+    if (!kScaleTypes.contains(scale)) throw ModelError("the scale is {}, so output_dtype must be given", scale);
+    return scale;
+  }
+  Types types(const Types& inputs) const { return {result_type(type_of(inputs, 1).element)}; }
+  ValueIds compose(Composer& graph) const {
+    const auto spread = [&](size_t i) { return granularity.spread(graph, graph.input(i), graph.inputs().shape(0)); };
+    const ValueId scale = spread(1);
+    return {graph.cast(dequantize(graph, graph.input(0), scale, spread(2)), result_type(graph.type(scale)))};
+  }
+};
+
+struct DynamicQuantizeLinear {
+  static constexpr std::string_view kName = "DynamicQuantizeLinear";
+
+  static DynamicQuantizeLinear bind(Attributes&, int) { return {}; }
+  Types types(const Types&) const { return {DType::u8, DType::f32, DType::u8}; }
+  ValueIds compose(Composer& graph) const {
+    const ValueId x = graph.input(0);
+    const ValueId low = with_scalar(graph, "Min", graph.add("ReduceMin", {x}, {{"keepdims", 0}}), 0);
+    const ValueId high = with_scalar(graph, "Max", graph.add("ReduceMax", {x}, {{"keepdims", 0}}), 0);
+    // The specification would divide 0 by 0 for a tensor of zeros; any scale represents that exactly.
+    const ValueId step = with_scalar(graph, "Div", graph.add("Sub", {high, low}), 255);
+    const ValueId scale = graph.add("Where", {graph.add("Equal", {low, high}), graph.scalar(DType::f32, 1), step});
+    const ValueId zero_point =
+        requantize(graph, graph.add("Div", {graph.add("Neg", {low}), scale}), kNoValue, DType::u8);
+    return {requantize(graph, graph.add("Div", {x, scale}), zero_point, DType::u8), scale, zero_point};
+  }
+};
+
+struct MatMulInteger {
+  static constexpr std::string_view kName = "MatMulInteger";
+
+  static MatMulInteger bind(Attributes&, int) { return {}; }
+  Types types(const Types&) const { return {DType::i32}; }
+  ValueIds compose(Composer& graph) const {
+    return {
+        graph.add(make_op(CentredProduct{}), {centred_matrix(graph, {graph.input(0), graph.input(2)}, Side::left),
+                                              centred_matrix(graph, {graph.input(1), graph.input(3)}, Side::right)})};
+  }
+};
+
+struct QLinearMatMul {
+  static constexpr std::string_view kName = "QLinearMatMul";
+
+  static QLinearMatMul bind(Attributes&, int) { return {}; }
+  Types types(const Types& inputs) const { return {type_of(inputs, 7)}; }
+  ValueIds compose(Composer& graph) const {
+    const ValueId product =
+        quantized_product(graph, {graph.input(0), graph.input(2), graph.input(1)},
+                          {graph.input(3), graph.input(5), graph.input(4)}, single(graph, graph.input(6), "y_scale"));
+    const ValueId zero_point = single(graph, graph.input(7), "y_zero_point");
+    return {requantize(graph, product, zero_point, graph.type(zero_point))};
+  }
+};
+
+// ConvInteger, and QLinearConv, which rescales its sums.
+struct QuantizedConv {
+  std::string_view name;
+  Conv conv;
+
+  static QuantizedConv bind(std::string_view name, Attributes& attributes, int) {
+    return {name, Conv::bind(attributes, 11)};
+  }
+  bool rescales() const { return name == "QLinearConv"; }
+  Types types(const Types& inputs) const { return {rescales() ? type_of(inputs, 7) : DType::i32}; }
+
+  // The input is centred before it is padded, so that padding stands for a real zero.
+  ValueId sums(Composer& graph, ValueId x, ValueId x_zero, ValueId w, ValueId w_zero, ValueId bias) const {
+    const ValueId filters = centred(graph, w, Granularity{.axis = 0}.spread(graph, w_zero, graph.shape(w)));
+    ValueIds operands{centred(graph, x, single(graph, x_zero, "x_zero_point")), filters};
+    if (bias != kNoValue) operands.push_back(bias);
+    return graph.add(make_op(conv), operands);
+  }
+  ValueIds compose(Composer& graph) const {
+    const auto input = [&](size_t i) { return graph.input(i); };
+    if (!rescales()) return {sums(graph, input(0), input(2), input(1), input(3), kNoValue)};
+    const ValueId sum = graph.cast(sums(graph, input(0), input(2), input(3), input(5), input(8)), DType::f32);
+    const ValueId w_scale = Granularity{.axis = 1}.spread(graph, input(4), graph.shape(sum));
+    const ValueId scale = graph.add("Mul", {single(graph, input(1), "x_scale"), w_scale});
+    const ValueId y = graph.add("Mul", {sum, graph.add("Div", {scale, single(graph, input(6), "y_scale")})});
+    return {requantize(graph, y, single(graph, input(7), "y_zero_point"), graph.type(input(7)))};
+  }
+};
+
+}  // namespace
+
+ValueId Granularity::spread(Composer& graph, ValueId parameter, const Shape& shape) const {
+  if (parameter == kNoValue) return parameter;
+  if (is_single(graph, parameter)) return graph.reshape(parameter, {});
+  const int64_t along = normalize_axis(axis, rank_of(shape));
+  const int64_t length = shape[along];
+  Shape expected = block_size == 0 ? Shape{length} : shape;
+  if (block_size > 0) expected[along] = length / block_size + (length % block_size != 0 ? 1 : 0);
+  if (graph.shape(parameter) != expected)
+    throw ModelError("a scale or zero point for axis {} of {} has shape {}, but must be one value or {}", along,
+                     describe(shape), describe(graph.shape(parameter)), describe(expected));
+  if (block_size == 0) {
+    expected.resize(shape.size() - along, 1);
+    return graph.reshape(parameter, expected);
+  }
+  const ValueId blocks = graph.add("Div", {counting(graph, {length}), graph.ints({block_size})});
+  return graph.add("Gather", {parameter, blocks}, {{"axis", along}});
+}
+
+ValueId dequantize(Composer& graph, ValueId x, ValueId scale, ValueId zero_point) {
+  return with_optional(graph, "Mul", with_optional(graph, "Sub", graph.cast(x, DType::f32), zero_point), scale);
+}
+
+ValueId quantized_product(Composer& graph, const QuantizedMatrix& a, const QuantizedMatrix& b, ValueId divisor) {
+  const Shape a_shape = graph.shape(a.values);
+  const Shape b_shape = graph.shape(b.values);
+  ValueId left = centred_matrix(graph, a, Side::left);
+  ValueId right = centred_matrix(graph, b, Side::right);
+  if (graph.type(left) != graph.type(right)) {
+    left = graph.cast(left, DType::f32);
+    right = graph.cast(right, DType::f32);
+  }
+  const ValueId sums = graph.cast(graph.add(make_op(CentredProduct{}), {left, right}), DType::f32);
+  const ValueId a_scale = graph.cast(spread_over_matrix(graph, a.scale, a.values, Side::left), DType::f32);
+  ValueId scale = with_optional(graph, "Mul", a_scale, spread_over_matrix(graph, b.scale, b.values, Side::right));
+  // A product with a vector lacks that vector's axis, so the scales must lose it too.
+  const Shape scale_shape = graph.shape(scale);
+  if (b_shape.size() == 1 && !scale_shape.empty()) scale = graph.add("Squeeze", {scale, graph.ints({-1})});
+  if (a_shape.size() == 1 && scale_shape.size() >= 2) scale = graph.add("Squeeze", {scale, graph.ints({-2})});
+  return graph.add("Mul", {sums, with_optional(graph, "Div", scale, divisor)});
+}
+
+ORTX_OP(QuantizeLinear, "QuantizeLinear", {10, 13, 19, 21, 23, 24, 25});
+ORTX_OP(DequantizeLinear, "DequantizeLinear", {10, 13, 19, 21, 23, 24, 25});
+ORTX_OP(DynamicQuantizeLinear, "DynamicQuantizeLinear", {11});
+ORTX_OP(MatMulInteger, "MatMulInteger", {10});
+ORTX_OP(QLinearMatMul, "QLinearMatMul", {10, 21});
+ORTX_OP(QuantizedConv, "ConvInteger", {10});
+ORTX_OP(QuantizedConv, "QLinearConv", {10});
+
+}  // namespace ortx

@@ -1,0 +1,56 @@
+#include "registry/ops/onnx/softmax.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "registry/ops/helpers/map_rows.h"
+
+namespace ortx {
+namespace {
+
+// 1 at the first maximum of each row, and 0 elsewhere.
+struct Hardmax {
+  static constexpr std::string_view kName = "Hardmax";
+  Softmax same_rows;
+
+  static Hardmax bind(Attributes& attributes, int version) { return {Softmax::bind(kName, attributes, version)}; }
+  Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
+  Shapes shapes(const Inputs& inputs) const { return same_rows.shapes(inputs); }
+  ValueIds compose(Composer& graph) const {
+    const Tensor& x = graph.inputs()[0];
+    if (x.size() == 0) return {graph.input(0)};
+    const Rows rows = same_rows.rows(x.shape());
+    const ValueId winners =
+        graph.add("ArgMax", {graph.reshape(graph.input(0), {rows.outer, rows.length, rows.inner})}, {{"axis", 1}});
+    const ValueId places = graph.constant(Tensor::of(DType::i64, {rows.length, 1}, iota(rows.length)));
+    return {graph.reshape(graph.cast(graph.add("Equal", {winners, places}), x.type()), x.shape())};
+  }
+};
+
+}  // namespace
+
+Softmax Softmax::bind(std::string_view name, Attributes& attributes, int version) {
+  const bool flattens = version < 13;
+  return {attributes.get<int64_t>("axis", flattens ? 1 : -1), flattens, name == "LogSoftmax"};
+}
+
+Shapes Softmax::shapes(const Inputs& inputs) const {
+  normalize_axis(axis, inputs[0].rank());
+  return {inputs.shape(0)};
+}
+
+void Softmax::reference(const Inputs& inputs, Outputs& outputs) const {
+  map_rows(inputs[0], rows(inputs.shape(0)), outputs[0], [&](int64_t, auto in, auto out) {
+    const double peak = std::ranges::max(in);  // Subtracted so that exp cannot overflow.
+    double sum = 0;
+    for (size_t i = 0; i < in.size(); ++i) sum += out[i] = std::exp(in[i] - peak);
+    const double log_sum = std::log(sum);
+    for (size_t i = 0; i < in.size(); ++i) out[i] = logarithm ? in[i] - peak - log_sum : out[i] / sum;
+  });
+}
+
+ORTX_OP(Softmax, "Softmax", {1, 11, 13});
+ORTX_OP(Softmax, "LogSoftmax", {1, 11, 13});
+ORTX_OP(Hardmax, "Hardmax", {1, 11, 13});
+
+}  // namespace ortx
