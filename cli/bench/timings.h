@@ -4,7 +4,7 @@
 #include <functional>
 #include <numeric>
 
-#include "cli/stopwatch.h"
+#include "cli/common/stopwatch.h"
 #include "engine/values/value.h"
 
 namespace ortx::cli {

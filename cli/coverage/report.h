@@ -3,9 +3,9 @@
 
 #include <set>
 
-#include "cli/command.h"
+#include "cli/common/command.h"
+#include "cli/common/shard.h"
 #include "cli/report/tables.h"
-#include "cli/shard.h"
 #include "registry/coverage/assessment.h"
 
 namespace ortx::cli {

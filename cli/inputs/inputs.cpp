@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "cli/common/load_model.h"
 #include "cli/inputs/guess_shapes.h"
 #include "cli/inputs/guess_values.h"
 #include "cli/inputs/literal.h"
-#include "cli/load_model.h"
 #include "engine/files/npy.h"
 #include "engine/onnx/import.h"
 #include "engine/support/parse.h"

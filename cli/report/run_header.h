@@ -1,7 +1,7 @@
 // The opening of the reports of `run` and `bench`: what ran, where, and on which inputs.
 #pragma once
 
-#include "cli/devices.h"
+#include "cli/common/devices.h"
 #include "cli/inputs/inputs.h"
 #include "cli/report/json.h"
 

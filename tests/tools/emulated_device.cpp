@@ -1,5 +1,5 @@
 // Linked into ortx-emulated, the command line with one more choice of --device.
-#include "cli/devices.h"
+#include "cli/common/devices.h"
 #include "registry/op.h"
 #include "tests/devices/backends.h"
 

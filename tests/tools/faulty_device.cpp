@@ -8,7 +8,7 @@
 #include <csignal>
 #include <cstring>
 
-#include "cli/devices.h"
+#include "cli/common/devices.h"
 #include "engine/graph/reference.h"
 #include "registry/op.h"
 

@@ -1,5 +1,5 @@
 // --device planted-<fault>: the emulated device, with one subtly wrong kernel ahead of the right ones.
-#include "cli/devices.h"
+#include "cli/common/devices.h"
 #include "cuda_ops/fusion/expression.h"
 #include "cuda_ops/kernel.h"
 #include "cuda_ops/plan/recorder.h"
