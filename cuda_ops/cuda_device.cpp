@@ -54,7 +54,7 @@ class CudaDevice final : public Device, public std::enable_shared_from_this<Cuda
     if (!node.derived) return kernel_table().covers(graph, node);
     const DType type = leading_type(graph, node);
     const Traits& traits = node.op->traits();
-    if (type != DType::string && (traits.is_view || traits.is_composed)) return yes();
+    if (type != DType::string && (traits.is_view || traits.has_decomposition)) return yes();
     for (const Kernel& kernel : kernels_for(node.op->kind()))
       if (kernel.is_general() && kernel.takes(*node.op, type, graph.types(node.inputs))) return yes();
     return no("it needs {} in {}, which has no CUDA kernel", node.op->name(), type);

@@ -21,7 +21,7 @@ std::vector<KernelEntry> list_entries() {
   std::vector<KernelEntry> entries;
   for (const OpDefinition& op : operator_table().all()) {
     KernelEntry entry{std::string(op.domain), std::string(op.name), op.versions.front(), op.versions.back()};
-    if (op.rules.is_control || op.rules.is_view || op.rules.is_composed) {
+    if (op.rules.is_control || op.rules.is_view || op.rules.has_decomposition) {
       entry.types = op.rules.is_control ? kAllTypes : kFixedSizeTypes;
       entries.push_back(entry);
       continue;

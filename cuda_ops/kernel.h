@@ -8,9 +8,9 @@
 //   void launch(const Op&, Launcher&)
 //
 // An operator needs one general kernel: one without `suits`, which takes any shape and uses only for_each.
-// Views, compositions and control operators need no kernel.
+// Views, decompositions and control operators need no kernel.
 //
-// An operator, composed or not, may also have one kernel that calls cuDNN or cuBLASLt, and names it in `kLibrary`. It
+// An operator, decomposed or not, may also have one kernel that calls cuDNN or cuBLASLt, and names it in `kLibrary`. It
 // plays no part in coverage, and its `launch` may throw MachineError to leave the node to ortx's own kernels.
 #pragma once
 

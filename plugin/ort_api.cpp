@@ -77,7 +77,7 @@ Tensor borrow(const OrtValue* value) {
 
 // The engine logs to ONNX Runtime's default logger.
 void ortx::write_log(LogLevel level, fmt::string_view format, fmt::format_args args) {
-  const OrtLoggingLevel severity = level == LogLevel::step ? ORT_LOGGING_LEVEL_INFO : ORT_LOGGING_LEVEL_VERBOSE;
+  const OrtLoggingLevel severity = level == LogLevel::info ? ORT_LOGGING_LEVEL_INFO : ORT_LOGGING_LEVEL_VERBOSE;
   if (severity >= plugin::get(plugin::api().Logger_GetLoggingSeverityLevel, plugin::connection.logger))
     plugin::log(severity, fmt::vformat(format, args));
 }

@@ -31,7 +31,7 @@ class Partition {
     for (const OrtNode* node : list(api().Graph_GetNumNodes, api().Graph_GetNodes, graph)) {
       const char* owner = get(api().Node_GetEpName, node);
       const Verdict verdict = owner && *owner != '\0' ? no("{} has it", owner) : covers(node);
-      if (!verdict) log_step("ortx leaves node \"{}\": {}", get(api().Node_GetName, node), verdict.reason);
+      if (!verdict) log_info("ortx leaves node \"{}\": {}", get(api().Node_GetName, node), verdict.reason);
       for (const OrtValueInfo* output : outputs_of(node))
         if (output) producers_[name_of(output)] = members_.size();
       members_.push_back({node, verdict.ok});
@@ -75,7 +75,7 @@ class Partition {
     bool released = false;
     const auto release = [&](Member* member) {
       if (!member || !std::exchange(member->taken, false)) return;
-      log_step("ortx leaves node \"{}\": it shares a sequence or an optional with ONNX Runtime",
+      log_info("ortx leaves node \"{}\": it shares a sequence or an optional with ONNX Runtime",
                get(api().Node_GetName, member->node));
       released = true;
     };

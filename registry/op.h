@@ -11,13 +11,13 @@
 //   shapes(const Inputs&) with reference(const Inputs&, Outputs&)   the usual pair; outputs arrive as zeros
 //   shapes(const Inputs&) with view(const Inputs&, const Layout& source, size_t output)   moves no data on the GPU
 //   Tensors evaluate(const Inputs&)              a reference that sizes its own outputs
-//   ValueIds compose(Composer&)                  simpler operators; the GPU runs these, and so does the reference
+//   ValueIds decompose(Decomposer&)                  simpler operators; the GPU runs these, and so does the reference
 //                                                if there is none above
 //   Values run(const Values&, Runner&)           control flow and containers; see Operator for the subgraph rules
 #pragma once
 
 #include "engine/graph/operator.h"
-#include "registry/composer.h"
+#include "registry/decomposer.h"
 
 namespace ortx {
 
@@ -49,7 +49,7 @@ class Bound final : public Operator {
     traits.has_shapes = requires { &Op::shapes; };
     traits.is_view = kIsView;
     traits.has_reference = kHasLoops || kEvaluates || kIsView;
-    traits.is_composed = requires { &Op::compose; };
+    traits.has_decomposition = requires { &Op::decompose; };
     traits.is_control = requires { &Op::run; };
     return traits;
   }
@@ -104,12 +104,12 @@ class Bound final : public Operator {
       return evaluate_view(*this, inputs, output_types.size());
     }
   }
-  Graph compose(const Inputs& inputs, const Types& output_types) const override {
-    if constexpr (requires { &Op::compose; }) {
-      Composer composer(inputs, output_types);
-      return composer.finish(op_.compose(composer));
+  Graph decompose(const Inputs& inputs, const Types& output_types) const override {
+    if constexpr (requires { &Op::decompose; }) {
+      Decomposer decomposer(inputs, output_types);
+      return decomposer.finish(op_.decompose(decomposer));
     } else {
-      return Operator::compose(inputs, output_types);
+      return Operator::decompose(inputs, output_types);
     }
   }
 

@@ -45,7 +45,7 @@ CudnnApi open_cudnn() {
   for (const char* check : {"cudnnGraphVersionCheck", "cudnnOpsVersionCheck", "cudnnCnnVersionCheck"})
     if (library.function<int()>(check)() != 0)
       throw MachineError("the parts of cuDNN {} differ in version; {}", found, kAdvice);
-  log_step("opened cuDNN {}", found);
+  log_info("opened cuDNN {}", found);
   return {std::move(library), found};
 }
 

@@ -9,7 +9,7 @@ namespace ortx::cuda {
 // Equivalent ways to do some work. The first variant is the default.
 struct Choice {
   // Tuning settles them in this order, so each kind is timed against the best of those before it.
-  enum class Kind : uint8_t { tiles, library_for_kernel, library_for_composition };
+  enum class Kind : uint8_t { tiles, library_for_kernel, library_for_decomposition };
 
   Kind kind = Kind::tiles;
   std::string problem;  // Everything that the choice depends on.

@@ -18,7 +18,8 @@ bool chooses_library(const Kernel& kernel, const Operator& op, const Inputs& inp
   for (const Operands* operands : {&inputs, &outputs})
     for (const Tensor& tensor : operands->all())
       if (tensor.type() != DType::undefined) problem += ' ' + describe(tensor);
-  const auto kind = op.traits().is_composed ? Choice::Kind::library_for_composition : Choice::Kind::library_for_kernel;
+  const auto kind =
+      op.traits().has_decomposition ? Choice::Kind::library_for_decomposition : Choice::Kind::library_for_kernel;
   return chooser({kind, problem, {"own", std::string(kernel.library)}, origins}) == 1;
 }
 

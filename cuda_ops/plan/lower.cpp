@@ -128,7 +128,7 @@ class Lowering {
       take_views(op);
     } else if (call_library(op)) {
       return;
-    } else if (op.traits().is_composed) {
+    } else if (op.traits().has_decomposition) {
       declined_.insert(&op);
       for (size_t i = 0; i < outputs.size(); ++i) gpu_.output(i);
     } else {
@@ -142,8 +142,8 @@ class Lowering {
         step.constant || !step.inputs.has(0) ? nullptr : library_candidate(op, step.inputs[0].type(), device_options_);
     if (!kernel) return false;
     Verdict verdict = kernel->suits(op, gpu_);
-    // For a composition, the choice was made when it was kept whole.
-    if (verdict && !op.traits().is_composed) {
+    // For a decomposition, the choice was made when it was kept whole.
+    if (verdict && !op.traits().has_decomposition) {
       const std::string form = fmt::format("precision={} order={} code={}", static_cast<int>(step.precision),
                                            describe(step.arrays[0].layout.order()), step.epilogue.statements.size());
       if (!chooses_library(*kernel, op, step.inputs, step.outputs, step.origins, form, device_options_, chooser_))
@@ -154,7 +154,7 @@ class Lowering {
       return false;
     }
     verdict = gpu_.attempt([&] { kernel->launch(op, gpu_); });
-    if (!verdict) log_step("no {} for a {}: {}", kernel->library, op.name(), verdict.reason);
+    if (!verdict) log_info("no {} for a {}: {}", kernel->library, op.name(), verdict.reason);
     return verdict.ok;
   }
 

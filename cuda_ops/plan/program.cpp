@@ -39,7 +39,7 @@ RecordedProgram::RecordedProgram(Recording recording, std::shared_ptr<StreamReso
     if (buffer.role == Buffer::Role::arena && stream_->device->options.separate_buffers)
       blocks_[id] = stream_->pool->allocate_apart(buffer.bytes);
   }
-  log_step("planned {} launches with an arena of {} bytes", infos_.size(), arena_.bytes);
+  log_info("planned {} launches with an arena of {} bytes", infos_.size(), arena_.bytes);
 }
 
 void RecordedProgram::plan_arena() {
@@ -54,7 +54,7 @@ void RecordedProgram::plan_arena() {
         block_of[pointer.buffer] = std::ssize(lifetimes);
         lifetimes.push_back({buffer.bytes, step});
       }
-      lifetimes[block_of[pointer.buffer]].last_step = step;
+      lifetimes[block_of[pointer.buffer]].last_launch = step;
     }
   const MemoryPlan plan = plan_memory(lifetimes, kBufferAlignment);
   arena_ = {plan.bytes, peak_live_bytes(lifetimes)};

@@ -21,7 +21,7 @@ void DeviceResources::load_kernels(const std::vector<const KernelSource*>& sourc
     for (const KernelSource* source : sources)
       if (!kernels_.contains(source->text) && seen.insert(source->text).second) missing.push_back(source);
   }
-  if (!missing.empty()) log_step("loading {} kernels", missing.size());
+  if (!missing.empty()) log_info("loading {} kernels", missing.size());
   parallel_for(std::ssize(missing), 1, [&](int64_t i, int64_t /*end*/) { kernel(*missing[i]); });
 }
 

@@ -16,7 +16,7 @@ SegmentRecorder::SegmentRecorder(Graph segment, const PlanOptions& options, cons
       device_(device),
       stream_(stream),
       has_compositions_(
-          std::ranges::any_of(segment_.nodes, [](const Node& node) { return node.op->traits().is_composed; })) {
+          std::ranges::any_of(segment_.nodes, [](const Node& node) { return node.op->traits().has_decomposition; })) {
   if (!has_compositions_) rewrite(segment_);
 }
 

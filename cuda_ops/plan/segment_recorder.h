@@ -5,7 +5,7 @@
 
 namespace ortx::cuda {
 
-// Rewrites and lowers a segment, as often as tuning asks. A composition that a library might take arrives whole, and
+// Rewrites and lowers a segment, as often as tuning asks. A decomposition that a library might take arrives whole, and
 // is opened here if it is to run on ortx's own kernels.
 class SegmentRecorder {
  public:

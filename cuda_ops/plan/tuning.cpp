@@ -128,7 +128,7 @@ class Tuner {
     Strings results;
     for (size_t i = 0; i < contest.microseconds.size(); ++i)
       results.push_back(fmt::format("{}={:.2f}", choice.variants[i], contest.microseconds[i]));
-    log_step("tuned {}: {}", choice.problem, fmt::join(results, " "));
+    log_info("tuned {}: {}", choice.problem, fmt::join(results, " "));
   }
 
   const Lowerer& lower_;

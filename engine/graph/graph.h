@@ -25,7 +25,7 @@ struct Node {
   ValueIds inputs;
   ValueIds outputs;
   Origins origins;
-  bool derived = false;  // Made by a composition or a rewrite, so its operator is not that of its origin.
+  bool derived = false;  // Made by a decomposition or a rewrite, so its operator is not that of its origin.
   // In the order of Operator::subgraph_names. The last `captures` inputs of the node are the outer values that its
   // subgraphs use, and are also the last inputs of every subgraph.
   std::vector<std::shared_ptr<const Graph>> subgraphs;

@@ -24,7 +24,7 @@ std::optional<Layout> Operator::view(const Inputs&, const Layout&, size_t) const
 
 Tensors Operator::evaluate(const Inputs&, const Types&) const { internal_error("the operator has no reference"); }
 
-Graph Operator::compose(const Inputs&, const Types&) const { internal_error("the operator is not a composition"); }
+Graph Operator::decompose(const Inputs&, const Types&) const { internal_error("the operator is not a decomposition"); }
 
 Types Operator::subgraph_input_types(size_t, const Types&) const { return {}; }
 

@@ -51,12 +51,12 @@ struct Traits {
   std::vector<size_t> shape_inputs;  // The inputs whose values, not only shapes, the planner must know.
   bool reads_only_shapes = false;    // No input's elements are read.
   bool random = false;
-  bool sized_by_data = false;  // Its composition counts its results on the device, and the count must be read back.
+  bool sized_by_data = false;  // Its decomposition counts its results on the device, and the count must be read back.
   // Which of the rules below the operator has.
   bool has_shapes = false;
   bool is_view = false;
   bool has_reference = false;
-  bool is_composed = false;
+  bool has_decomposition = false;
   bool is_control = false;
 };
 
@@ -82,7 +82,7 @@ class Operator {
   // The reference, on host tensors. An output whose type is undefined is not wanted.
   virtual Tensors evaluate(const Inputs& inputs, const Types& output_types) const;
   // The same computation as a graph of simpler operators, with one graph input for each of `inputs`.
-  virtual Graph compose(const Inputs& inputs, const Types& output_types) const;
+  virtual Graph decompose(const Inputs& inputs, const Types& output_types) const;
 
   // Control flow and containers, which run on any device through a Runner.
   virtual Strings subgraph_names() const { return {}; }

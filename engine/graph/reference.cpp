@@ -63,7 +63,7 @@ Tensor stack_on_host(const Tensors& parts) {
 Tensors run_reference(const Operator& op, const Inputs& inputs, const Types& output_types) {
   Tensors outputs = op.traits().has_reference
                         ? op.evaluate(inputs, output_types)
-                        : tensors_of(run_reference(op.compose(inputs, output_types),
+                        : tensors_of(run_reference(op.decompose(inputs, output_types),
                                                    Values(inputs.all().begin(), inputs.all().end())));
   outputs.resize(output_types.size());
   return outputs;

@@ -67,7 +67,7 @@ class Device {
   virtual std::string id() const = 0;    // cuda:0
   virtual std::string name() const = 0;  // NVIDIA H100 80GB HBM3
   virtual Verdict covers(const Graph& graph, const Node& node) const = 0;
-  // Whether a composed operator should reach Stream::compile unopened, because a kernel might take all of it.
+  // Whether a decomposed operator should reach Stream::compile unopened, because a kernel might take all of it.
   virtual bool keeps_whole(const Graph& /*graph*/, const Node& /*node*/) const { return false; }
   virtual std::unique_ptr<Stream> open_stream() = 0;
   virtual int64_t bytes_in_use() const = 0;  // Weights, arenas and tensors, over all streams.

@@ -13,11 +13,11 @@ constexpr size_t kMostPackedTogether = 128;
 // For each block, those that are alive with it. One that is born into a crowd is left out, and listed in `apart`.
 std::vector<std::vector<int32_t>> find_neighbours(std::span<const Lifetime> blocks, Ints& apart) {
   Ints by_birth = iota(std::ssize(blocks));
-  std::ranges::stable_sort(by_birth, {}, [&](int64_t i) { return blocks[i].first_step; });
+  std::ranges::stable_sort(by_birth, {}, [&](int64_t i) { return blocks[i].first_launch; });
   std::vector<std::vector<int32_t>> neighbours(blocks.size());
   std::vector<int32_t> alive;
   for (const int64_t block : by_birth) {
-    std::erase_if(alive, [&](int32_t other) { return blocks[other].last_step < blocks[block].first_step; });
+    std::erase_if(alive, [&](int32_t other) { return blocks[other].last_launch < blocks[block].first_launch; });
     if (alive.size() == kMostPackedTogether) {
       apart.push_back(block);
       continue;
@@ -57,11 +57,11 @@ MemoryPlan plan_memory(std::span<const Lifetime> blocks, int64_t alignment) {
   for (const int64_t block : apart) {
     const int64_t bytes = checked_add(blocks[block].bytes, alignment - 1) / alignment * alignment;
     const auto room = rooms.lower_bound({bytes, 0});
-    if (room != rooms.end() && room->first.first == bytes && room->first.second < blocks[block].first_step)
+    if (room != rooms.end() && room->first.first == bytes && room->first.second < blocks[block].first_launch)
       plan.offsets[block] = rooms.extract(room).mapped();
     else
       plan.offsets[block] = std::exchange(plan.bytes, checked_add(plan.bytes, bytes));
-    rooms.emplace(std::pair(bytes, blocks[block].last_step), plan.offsets[block]);
+    rooms.emplace(std::pair(bytes, blocks[block].last_launch), plan.offsets[block]);
   }
   return plan;
 }
@@ -69,8 +69,8 @@ MemoryPlan plan_memory(std::span<const Lifetime> blocks, int64_t alignment) {
 int64_t peak_live_bytes(std::span<const Lifetime> blocks) {
   std::map<size_t, int64_t> changes;
   for (const Lifetime& block : blocks) {
-    changes[block.first_step] += block.bytes;
-    changes[block.last_step + 1] -= block.bytes;
+    changes[block.first_launch] += block.bytes;
+    changes[block.last_launch + 1] -= block.bytes;
   }
   int64_t live = 0;
   int64_t peak = 0;

@@ -7,8 +7,8 @@ namespace ortx {
 // A block that is needed from one step to another, both included.
 struct Lifetime {
   int64_t bytes = 0;
-  size_t first_step = 0;
-  size_t last_step = 0;
+  size_t first_launch = 0;
+  size_t last_launch = 0;
 };
 
 struct MemoryPlan {

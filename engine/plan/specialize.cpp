@@ -30,7 +30,7 @@ class Specializer {
 
   Graph reopen(const Graph& segment) {
     work_.outputs = place_all(segment);
-    ensure(eager_.empty() && rest_.empty(), "a composition that was kept whole does not fit in its segment");
+    ensure(eager_.empty() && rest_.empty(), "a decomposition that was kept whole does not fit in its segment");
     work_.nodes = with_derivations(std::move(segment_), work_.outputs);
     remove_dead_nodes(work_);
     return std::move(work_);
@@ -118,8 +118,8 @@ class Specializer {
       return fold(node);
     }
     if (!covered) return append(std::move(node), Phase::eager);
-    if (traits.is_composed && (constant || !keeps_whole_(work_, node)))
-      return place_graph(node.op->compose(inputs, work_.types(node.outputs)), node.inputs, node.origins);
+    if (traits.has_decomposition && (constant || !keeps_whole_(work_, node)))
+      return place_graph(node.op->decompose(inputs, work_.types(node.outputs)), node.inputs, node.origins);
     return append(std::move(node), constant ? Phase::derived_constant : Phase::segment, shapes);
   }
 
@@ -148,7 +148,7 @@ class Specializer {
   bool is_cheap_to_fold(const Node& node, const Shapes& shapes) const {
     const Traits& traits = node.op->traits();
     if (node.inputs.empty()) return true;
-    if (!traits.has_shapes) return !traits.is_composed;
+    if (!traits.has_shapes) return !traits.has_decomposition;
     const auto is_derived = [&](ValueId id) { return id != kNoValue && !work_.is_constant(id); };
     if (std::ranges::any_of(node.inputs, is_derived)) return false;
     return std::ranges::all_of(shapes, [](const Shape& shape) { return element_count(shape) <= kLargestFoldedTensor; });

@@ -31,7 +31,7 @@ Specialization specialize(const Graph& graph, const Values& inputs, const Device
 
 using KeepsWhole = std::function<bool(const Graph&, const Node&)>;
 
-// Opens the compositions that the device had kept whole in a segment, but for those that `keeps_whole` picks.
+// Opens the decompositions that the device had kept whole in a segment, but for those that `keeps_whole` picks.
 Graph open_compositions(const Graph& segment, const Device& device, const KeepsWhole& keeps_whole);
 
 // Whether the node runs through a Runner. An operator that is both a view and a control operator is a view of tensors.

@@ -5,13 +5,13 @@
 
 namespace ortx {
 
-enum class LogLevel : uint8_t { step, detail };  // Shown with -v and with -vv.
+enum class LogLevel : uint8_t { info, detail };  // Shown with -v and with -vv.
 
 void write_log(LogLevel level, fmt::string_view format, fmt::format_args args);
 
 template <class... Args>
-void log_step(fmt::format_string<Args...> format, Args&&... args) {
-  write_log(LogLevel::step, format, fmt::make_format_args(args...));
+void log_info(fmt::format_string<Args...> format, Args&&... args) {
+  write_log(LogLevel::info, format, fmt::make_format_args(args...));
 }
 
 template <class... Args>

@@ -18,9 +18,9 @@ Tensors results_of(const Node& node, const Graph& shaped) {
   const Types types = shaped.types(node.outputs);
   Tensors results(types.size());
   if (!traits.has_shapes) {
-    if (!traits.is_composed) return results;
-    const Graph composition = op.compose(inputs, types);
-    return composition.operands(composition.outputs).all();
+    if (!traits.has_decomposition) return results;
+    const Graph decomposition = op.decompose(inputs, types);
+    return decomposition.operands(decomposition.outputs).all();
   }
   const Shapes shapes = op.shapes(inputs);
   for (size_t i = 0; i < types.size(); ++i)

@@ -21,7 +21,8 @@ TEST_CASE("blocks that are alive together never overlap") {
   for (size_t a = 0; a < blocks.size(); ++a) {
     faults += plan.offsets[a] % 64 != 0 || plan.offsets[a] + blocks[a].bytes > plan.bytes ? 1 : 0;
     for (size_t b = 0; b < a; ++b) {
-      const bool together = blocks[a].first_step <= blocks[b].last_step && blocks[b].first_step <= blocks[a].last_step;
+      const bool together =
+          blocks[a].first_launch <= blocks[b].last_launch && blocks[b].first_launch <= blocks[a].last_launch;
       const bool overlap = std::max(plan.offsets[a], plan.offsets[b]) <
                            std::min(plan.offsets[a] + blocks[a].bytes, plan.offsets[b] + blocks[b].bytes);
       faults += together && overlap ? 1 : 0;

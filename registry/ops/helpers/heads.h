@@ -6,16 +6,16 @@
 namespace ortx {
 
 // From and to [batch, tokens, heads * width].
-ValueId split_heads(Composer& graph, ValueId x, int64_t heads);
-ValueId merge_heads(Composer& graph, ValueId x);
+ValueId split_heads(Decomposer& graph, ValueId x, int64_t heads);
+ValueId merge_heads(Decomposer& graph, ValueId x);
 
 // `attribute`, or the usual scale if that is 0.
-double attention_scale(const Composer& graph, double attribute, ValueId query);
+double attention_scale(const Decomposer& graph, double attribute, ValueId query);
 
 // What `attention` takes the softmax of, in float32, for the operators that give it as an output.
-ValueId attention_scores(Composer& graph, const ScaledAttention& attention, ValueId query, ValueId key, ValueId bias);
+ValueId attention_scores(Decomposer& graph, const ScaledAttention& attention, ValueId query, ValueId key, ValueId bias);
 
 // Input i in float32, checked to broadcast to `scores`; or nothing if it is omitted.
-ValueId attention_bias(Composer& graph, size_t i, const Shape& scores);
+ValueId attention_bias(Decomposer& graph, size_t i, const Shape& scores);
 
 }  // namespace ortx

@@ -59,27 +59,27 @@ DType type_attribute(Attributes& attributes, std::string_view name, DTypeSet all
   throw ModelError("attribute \"{}\" is {}, but must be {}", name, type, spell(allowed));
 }
 
-ValueId required_input(const Composer& graph, size_t i) {
+ValueId required_input(const Decomposer& graph, size_t i) {
   if (!graph.inputs().has(i)) throw ModelError("required input {} is missing", i);
   return graph.input(i);
 }
 
-ValueId widened(Composer& graph, ValueId x) { return is_half(graph.type(x)) ? graph.cast(x, DType::f32) : x; }
+ValueId widened(Decomposer& graph, ValueId x) { return is_half(graph.type(x)) ? graph.cast(x, DType::f32) : x; }
 
-ValueId with_scalar(Composer& graph, std::string_view op, ValueId x, double value) {
+ValueId with_scalar(Decomposer& graph, std::string_view op, ValueId x, double value) {
   return graph.add(op, {x, graph.scalar(graph.type(x), value)});
 }
 
-ValueId with_optional(Composer& graph, std::string_view op, ValueId x, ValueId y) {
+ValueId with_optional(Decomposer& graph, std::string_view op, ValueId x, ValueId y) {
   return y == kNoValue ? x : graph.add(op, {x, graph.cast(y, graph.type(x))});
 }
 
-ValueId counting(Composer& graph, const Shape& shape, int64_t step) {
+ValueId counting(Decomposer& graph, const Shape& shape, int64_t step) {
   Tensor values(DType::i64, shape);
   for (int64_t i = 0; i < values.size(); ++i) values.set(i, i * step);
   return graph.constant(values);
 }
 
-ValueId zeros(Composer& graph, DType type, const Shape& shape) { return graph.constant(Tensor(type, shape)); }
+ValueId zeros(Decomposer& graph, DType type, const Shape& shape) { return graph.constant(Tensor(type, shape)); }
 
 }  // namespace ortx

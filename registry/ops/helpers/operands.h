@@ -1,4 +1,4 @@
-// Checks of operands, and small steps that many compositions take.
+// Checks of operands, and small steps that many decompositions take.
 #pragma once
 
 #include "registry/op.h"
@@ -21,16 +21,16 @@ int64_t divide_evenly(int64_t value, int64_t parts, std::string_view name);  // 
 // An attribute that names an element type, which must be among `allowed`. Undefined if it is absent or 0.
 DType type_attribute(Attributes& attributes, std::string_view name, DTypeSet allowed);
 
-// Input i of the composition, which may not be omitted.
-ValueId required_input(const Composer& graph, size_t i);
+// Input i of the decomposition, which may not be omitted.
+ValueId required_input(const Decomposer& graph, size_t i);
 // float16 and bfloat16 as float32, and anything else, an omitted value included, as it is.
-ValueId widened(Composer& graph, ValueId x);
+ValueId widened(Decomposer& graph, ValueId x);
 // op(x, value), with the value in x's type.
-ValueId with_scalar(Composer& graph, std::string_view op, ValueId x, double value);
+ValueId with_scalar(Decomposer& graph, std::string_view op, ValueId x, double value);
 // op(x, y) in x's type, or x if y is omitted.
-ValueId with_optional(Composer& graph, std::string_view op, ValueId x, ValueId y);
+ValueId with_optional(Decomposer& graph, std::string_view op, ValueId x, ValueId y);
 // 0, step, 2 * step and so on, as an int64 constant of the given shape.
-ValueId counting(Composer& graph, const Shape& shape, int64_t step = 1);
-ValueId zeros(Composer& graph, DType type, const Shape& shape);
+ValueId counting(Decomposer& graph, const Shape& shape, int64_t step = 1);
+ValueId zeros(Decomposer& graph, DType type, const Shape& shape);
 
 }  // namespace ortx

@@ -11,7 +11,7 @@ namespace {
 using Heads = std::array<ValueId, 3>;  // Query, key and value.
 
 // Which keys count, as booleans that broadcast to `scores`. Nothing if all do.
-ValueId kept_keys(Composer& graph, ValueId mask, const Shape& scores) {
+ValueId kept_keys(Decomposer& graph, ValueId mask, const Shape& scores) {
   if (mask == kNoValue) return mask;
   const Shape shape = graph.shape(mask);
   const int64_t batch = scores[0];
@@ -43,7 +43,7 @@ struct Cache {
   ValueId buffer = kNoValue;
   int64_t used = 0;
 
-  static Cache of(Composer& graph, ValueId buffer, ValueId fresh, std::optional<int64_t> shared_length) {
+  static Cache of(Decomposer& graph, ValueId buffer, ValueId fresh, std::optional<int64_t> shared_length) {
     if (buffer == kNoValue) return {};
     const Shape shape = graph.shape(buffer);
     const Shape added = graph.shape(fresh);
@@ -54,7 +54,7 @@ struct Cache {
     return {buffer, shared_length.value_or(shape[2])};
   }
   // Extends `heads` back to the first token, and returns the present state.
-  ValueId extend(Composer& graph, ValueId& heads) const {
+  ValueId extend(Decomposer& graph, ValueId& heads) const {
     if (buffer == kNoValue) return heads;
     heads = graph.add("Concat", {graph.slice(buffer, 2, 0, used), heads}, {{"axis", 2}});
     const int64_t end = graph.shape(heads)[2];
@@ -82,7 +82,7 @@ struct AttentionCore {
             attributes.get<double>("mask_filter_value", -10000)};
   }
 
-  Attended attend(Composer& graph, Heads fresh, ValueId past_key, ValueId past_value,
+  Attended attend(Decomposer& graph, Heads fresh, ValueId past_key, ValueId past_value,
                   std::optional<int64_t> shared_length, ValueId mask, size_t bias_input, bool wants_scores) const {
     auto& [query, key, value] = fresh;
     const Cache keys = Cache::of(graph, past_key, key, shared_length);
@@ -132,7 +132,7 @@ struct ProjectedAttention {
     return {inputs[0], inputs[0]};
   }
 
-  Heads project(Composer& graph) const {
+  Heads project(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     const Shape x = require_shape(inputs, kInput, "input", Shape(3, kAnySize));
     const int64_t total = require_shape(inputs, kWeights, "weights", {x[2], kAnySize})[1];
@@ -149,7 +149,7 @@ struct ProjectedAttention {
     };
     return {part(0), part(1), part(2)};
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     check_optional_shape(inputs, kPast, "past", {2, kAnySize, kAnySize, kAnySize, kAnySize});
     const auto past = [&](int64_t i) {
@@ -182,17 +182,17 @@ struct MultiHeadAttention {
   }
 
   // One of the `count` parts of a packed input, [batch, tokens, heads, count, width].
-  ValueId unpacked(Composer& graph, Input input, int64_t part, int64_t count) const {
+  ValueId unpacked(Decomposer& graph, Input input, int64_t part, int64_t count) const {
     const Shape shape =
         require_shape(graph.inputs(), input, "a packed input", {kAnySize, kAnySize, core.heads, count, kAnySize});
     return graph.transpose(graph.add("Squeeze", {graph.slice(graph.input(input), 3, part, part + 1), graph.ints({3})}),
                            {0, 2, 1, 3});
   }
-  ValueId separate(Composer& graph, Input input, std::string_view name) const {
+  ValueId separate(Decomposer& graph, Input input, std::string_view name) const {
     require_shape(graph.inputs(), input, name, Shape(3, kAnySize));
     return split_heads(graph, graph.input(input), core.heads);
   }
-  Heads unbiased_heads(Composer& graph) const {
+  Heads unbiased_heads(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     if (!inputs.has(kKey))
       return {unpacked(graph, kQuery, 0, 3), unpacked(graph, kQuery, 1, 3), unpacked(graph, kQuery, 2, 3)};
@@ -203,7 +203,7 @@ struct MultiHeadAttention {
       require_shape(inputs, input, "the key or value", {kAnySize, core.heads, kAnySize, kAnySize});
     return {query, graph.input(kKey), graph.input(kValue)};
   }
-  Heads biased_heads(Composer& graph) const {
+  Heads biased_heads(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     Heads heads = unbiased_heads(graph);
     if (!inputs.has(kBias)) return heads;
@@ -219,7 +219,7 @@ struct MultiHeadAttention {
     }
     return heads;
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     const auto length = inputs.has(kPastLength) ? std::optional(inputs[kPastLength].item<int64_t>()) : std::nullopt;
     const Attended y = core.attend(graph, biased_heads(graph), graph.input(kPastKey), graph.input(kPastValue), length,

@@ -11,7 +11,7 @@ namespace ortx {
 namespace {
 
 // The positions of `count` tokens from each of `first`, which is [batch or 1, 1].
-ValueId positions_from(Composer& graph, ValueId first, int64_t count) {
+ValueId positions_from(Decomposer& graph, ValueId first, int64_t count) {
   return graph.add("Add", {first, counting(graph, {1, count})});
 }
 
@@ -29,7 +29,7 @@ struct ContribRotaryEmbedding {
     check_types(inputs, {real, {DType::i64}, real, real});
     return {inputs[0]};
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     const Shape& x = inputs.shape(0);
     const Shape table = require_shape(inputs, 2, "cos_cache", {kAnySize, kAnySize});
@@ -132,7 +132,7 @@ struct GroupQueryAttention {
     return Types(scores == Scores::none ? 3 : 4, inputs[0]);
   }
 
-  std::array<ValueId, 3> fresh_heads(Composer& graph) const {
+  std::array<ValueId, 3> fresh_heads(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     const Shape x = require_shape(inputs, kQuery, "query", Shape(3, kAnySize));
     if (!inputs.has(kKey) && !inputs.has(kValue)) {
@@ -149,7 +149,7 @@ struct GroupQueryAttention {
   }
 
   // One number for each sequence, as int64 [batch, 1].
-  static ValueId per_sequence(Composer& graph, Input input, std::string_view name) {
+  static ValueId per_sequence(Decomposer& graph, Input input, std::string_view name) {
     const int64_t batch = graph.inputs().shape(kQuery)[0];
     if (graph.inputs()[input].size() != batch)
       throw ModelError("{} is {}, but must have {} values", name, describe(graph.inputs()[input]), batch);
@@ -157,7 +157,7 @@ struct GroupQueryAttention {
   }
 
   // Normalizes and rotates the queries or the keys, as far as the node asks for either.
-  ValueId prepared(Composer& graph, ValueId x, Input norm, ValueId positions) const {
+  ValueId prepared(Decomposer& graph, ValueId x, Input norm, ValueId positions) const {
     const Inputs& inputs = graph.inputs();
     check_optional_shape(inputs, norm, "a norm's weight", {graph.shape(x)[3]});
     if (inputs.has(norm))
@@ -170,7 +170,7 @@ struct GroupQueryAttention {
   }
 
   // The past up to `cached`, then the new tokens, then zeros.
-  static ValueId present(Composer& graph, Input past, ValueId fresh, ValueId cached, int64_t total) {
+  static ValueId present(Decomposer& graph, Input past, ValueId fresh, ValueId cached, int64_t total) {
     const Inputs& inputs = graph.inputs();
     Shape shape = graph.shape(fresh);
     check_optional_shape(inputs, past, "the past state", {shape[0], shape[1], kAnySize, shape[3]});
@@ -187,7 +187,7 @@ struct GroupQueryAttention {
   }
 
   // Which of `total` keys each query sees: [batch, 1, queries or 1, total].
-  ValueId visible(Composer& graph, ValueId positions, ValueId lengths, int64_t total) const {
+  ValueId visible(Decomposer& graph, ValueId positions, ValueId lengths, int64_t total) const {
     const auto column = [&](ValueId x) { return graph.add("Unsqueeze", {x, graph.ints({1, 3})}); };
     const ValueId keys = counting(graph, {total});
     if (!causal) return graph.add("Less", {keys, column(lengths)});
@@ -197,7 +197,7 @@ struct GroupQueryAttention {
   }
 
   // The sink is one more key and value, both zero, whose score is all bias.
-  void append_sink(Composer& graph, ValueId& key, ValueId& value, ValueId& bias, Shape shape) const {
+  void append_sink(Decomposer& graph, ValueId& key, ValueId& value, ValueId& bias, Shape shape) const {
     check_optional_shape(graph.inputs(), kSinks, "head_sink", {heads});
     for (ValueId* x : {&key, &value}) *x = graph.add("Pad", {*x, graph.ints({0, 1}), kNoValue, graph.ints({2})});
     const ValueId sinks = graph.inputs().has(kSinks)
@@ -209,7 +209,7 @@ struct GroupQueryAttention {
   }
 
   // The output, and the scores if the node wants them.
-  ValueIds attend(Composer& graph, ValueId query, ValueId key, ValueId value, ValueId seen) const {
+  ValueIds attend(Decomposer& graph, ValueId query, ValueId key, ValueId value, ValueId seen) const {
     Shape shape = graph.shape(query);
     const int64_t total = shape[3] = graph.shape(key)[2];
     const ScaledAttention attention{
@@ -230,7 +230,7 @@ struct GroupQueryAttention {
     return {y, graph.cast(shown, graph.type(query))};
   }
 
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     const auto [query, key, value] = fresh_heads(graph);
     const int64_t count = inputs.shape(kQuery)[1];

@@ -19,7 +19,7 @@ struct BiasedGelu {
     name == "Gelu" ? check_types(inputs, {real}) : check_types(inputs, {real, real});
     return {inputs[0]};
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Tensor& x = graph.inputs()[0];
     if (name == "BiasGelu" || graph.inputs().has(1))
       require_shape(graph.inputs(), 1, "bias", {x.rank() > 0 ? x.shape().back() : 1});
@@ -37,7 +37,7 @@ struct QuickGelu {
     check_types(inputs, {leading_float(inputs)});
     return {inputs[0]};
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const ValueId x = widened(graph, graph.input(0));
     const ValueId gate = graph.add("Sigmoid", {with_scalar(graph, "Mul", x, alpha)});
     return {graph.cast(graph.add("Mul", {x, gate}), graph.type(graph.input(0)))};
@@ -51,7 +51,7 @@ struct FusedMatMul {
     bool transposed;
     bool rows_first;  // The rows come before the batch axes.
 
-    ValueId arranged(Composer& graph, ValueId x) const {
+    ValueId arranged(Decomposer& graph, ValueId x) const {
       Ints order = iota(rank_of(graph.shape(x)));
       if (order.size() < 2) return x;
       if (rows_first) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
@@ -73,7 +73,7 @@ struct FusedMatMul {
     check_types(inputs, {real, real});
     return {type_of(inputs, 1)};
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const ValueId left = a.arranged(graph, graph.input(0));
     const ValueId right = b.arranged(graph, graph.input(1));
     if (alpha == 1) return {graph.add("MatMul", {left, right})};
@@ -99,7 +99,7 @@ struct SkipNormalization {
                       : check_types(inputs, {real, real, real, real});
     return {inputs[0], DType::f32, DType::f32, inputs[0]};
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     const Shape& shape = inputs.shape(0);
     require_at_least(2, rank_of(shape), "the input's rank");
@@ -139,7 +139,7 @@ struct EmbedLayerNormalization {
     check_types(inputs, {ids, ids, kFloatTypes, real, real, real, real, ids, ids});
     return {inputs[kWords], DType::i32, inputs[kWords]};
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     const Shape tokens = require_shape(inputs, kWordIds, "input_ids", {kAnySize, kAnySize});
     const int64_t width = require_shape(inputs, kGamma, "gamma", {kAnySize})[0];

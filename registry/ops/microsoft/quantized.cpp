@@ -30,7 +30,7 @@ Doubles unpack(const Tensor& bytes, int64_t bits) {
 }
 
 // Adds input i, if it is given, to each row of y.
-ValueId with_bias(Composer& graph, ValueId y, size_t i) {
+ValueId with_bias(Decomposer& graph, ValueId y, size_t i) {
   const Shape shape = graph.shape(y);
   check_optional_shape(graph.inputs(), i, "bias", {shape.empty() ? 1 : shape.back()});
   return with_optional(graph, "Add", y, graph.input(i));
@@ -58,13 +58,13 @@ struct MatMulNBits {
     return {inputs[0]};
   }
   // Files hold these flat, or with an axis for the blocks.
-  ValueId as_rows(Composer& graph, size_t i, std::string_view name, int64_t width) const {
+  ValueId as_rows(Decomposer& graph, size_t i, std::string_view name, int64_t width) const {
     const Tensor& given = graph.inputs()[i];
     if (given.size() != checked_multiply(columns, width))
       throw ModelError("{} is {}, but must have {} by {} elements", name, describe(given), columns, width);
     return graph.reshape(graph.input(i), {columns, width});
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     Shape shape = inputs.shape(0);
     if (shape.empty() || shape.back() != expand.length)
@@ -105,7 +105,7 @@ struct GatherBlockQuantized {
   }
 
   // The first `length` codes along the last axis.
-  ValueId unpacked(Composer& graph, ValueId bytes, int64_t length) const {
+  ValueId unpacked(Decomposer& graph, ValueId bytes, int64_t length) const {
     Shape shape = graph.shape(bytes);
     shape.back() *= 8 / bits;
     const ValueId shifts = graph.cast(counting(graph, {8 / bits}, bits), DType::u8);
@@ -113,7 +113,7 @@ struct GatherBlockQuantized {
         graph.add("BitShift", {graph.add("Unsqueeze", {bytes, graph.ints({-1})}), shifts}, {{"direction", "RIGHT"}});
     return graph.slice(graph.reshape(with_scalar(graph, "BitwiseAnd", shifted, (1 << bits) - 1), shape), -1, 0, length);
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     Shape table = inputs.shape(0);
     const int64_t rank = rank_of(table);
@@ -172,7 +172,7 @@ struct DynamicQuantizeMatMul {
     check_types(inputs, {real, kByteTypes, real, {type_of(inputs, 1).element}, real});
     return {type_of(inputs, 0)};
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const ValueIds a = graph.add("DynamicQuantizeLinear", {graph.input(0)}, {}, 3);
     const QuantizedMatrix b{graph.input(1), graph.input(3), required_input(graph, 2)};
     return {with_bias(graph, quantized_product(graph, {a[0], a[2], a[1]}, b), 4)};
@@ -190,7 +190,7 @@ struct MatMulIntegerToFloat {
         {kByteTypes, kByteTypes, kFloatTypes, real, {type_of(inputs, 0).element}, {type_of(inputs, 1).element}, real});
     return {type_of(inputs, 3)};
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const ValueId y = quantized_product(graph, {graph.input(0), graph.input(4), graph.input(2)},
                                         {graph.input(1), graph.input(5), graph.input(3)});
     return {graph.cast(with_bias(graph, y, 6), graph.type(graph.input(2)))};
@@ -223,7 +223,7 @@ struct DynamicQuantizeLstm {
                          {type_of(inputs, 2).element}});
     return Types(3, type_of(inputs, 0));
   }
-  static ValueId weights(Composer& graph, size_t i) {
+  static ValueId weights(Decomposer& graph, size_t i) {
     const Shape shape = require_shape(graph.inputs(), i, "W or R", Shape(3, kAnySize));
     const auto parameter = [&](size_t k) {
       const bool per_gate = graph.inputs()[k].rank() == 2;
@@ -233,7 +233,7 @@ struct DynamicQuantizeLstm {
     const size_t scale = kLstmInputs + 2 * (i - 1);
     return graph.transpose(dequantize(graph, graph.input(i), parameter(scale), parameter(scale + 1)), {0, 2, 1});
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const ValueIds x = graph.add("DynamicQuantizeLinear", {graph.input(0)}, {}, 3);
     ValueIds operands{dequantize(graph, x[0], x[1], x[2]), weights(graph, 1), weights(graph, 2)};
     while (operands.size() < kLstmInputs) operands.push_back(graph.input(operands.size()));

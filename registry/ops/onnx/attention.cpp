@@ -202,15 +202,15 @@ struct Attention {
   }
 
   // `mask` with the keys where `visible` is false masked out too.
-  static ValueId restrict_mask(Composer& graph, ValueId mask, ValueId visible) {
+  static ValueId restrict_mask(Decomposer& graph, ValueId mask, ValueId visible) {
     if (mask == kNoValue) return visible;
     if (graph.type(mask) == DType::boolean) return graph.add("And", {mask, visible});
     return graph.add("Where", {visible, mask, graph.scalar(graph.type(mask), kMasked)});
   }
-  static ValueId key_numbers(Composer& graph, const Sizes& size) { return graph.ints(iota(size.keys)); }
+  static ValueId key_numbers(Decomposer& graph, const Sizes& size) { return graph.ints(iota(size.keys)); }
 
   // Every mask but the causal one, as one that is boolean or has the type of Q.
-  static ValueId combined_mask(Composer& graph, const Sizes& size) {
+  static ValueId combined_mask(Decomposer& graph, const Sizes& size) {
     ValueId mask = graph.input(kMask);
     if (mask != kNoValue) {
       const bool boolean = graph.type(mask) == DType::boolean;
@@ -225,7 +225,7 @@ struct Attention {
   }
 
   // The scores at the exported stage. The fused kernel never writes them out, so they are computed beside it.
-  ValueId compose_scores(Composer& graph, const Sizes& size, ValueId q, ValueId k, ValueId mask) const {
+  ValueId decompose_scores(Decomposer& graph, const Sizes& size, ValueId q, ValueId k, ValueId mask) const {
     const DType type = is_half(graph.type(q)) ? DType::f32 : graph.type(q);
     const auto with = [&](std::string_view op, ValueId x, double y) {
       return graph.add(op, {x, graph.scalar(type, y)});
@@ -251,7 +251,7 @@ struct Attention {
     return graph.add("Where", {none_left, graph.scalar(type, 0), graph.add("Softmax", {scores})});
   }
 
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Sizes size = sizes(graph.inputs());
     const auto split_heads = [&](size_t i) {
       const Shape shape = by_head(graph.inputs().shape(i), i == kQuery).shape;
@@ -278,7 +278,7 @@ struct Attention {
     if (graph.inputs()[kQuery].rank() == 3)
       y = graph.reshape(graph.transpose(y, {0, 2, 1, 3}), shapes(graph.inputs())[0]);
     return {y, k, v,
-            graph.wants_output(kScoresOutput) ? graph.cast(compose_scores(graph, size, q, k, mask), type) : kNoValue};
+            graph.wants_output(kScoresOutput) ? graph.cast(decompose_scores(graph, size, q, k, mask), type) : kNoValue};
   }
 };
 

@@ -38,7 +38,7 @@ struct CastLike {
   static CastLike bind(Attributes& attributes, int version) { return {CastRules::bind(attributes, version)}; }
   static Types types(const Types& inputs) { return {type_of(inputs, 1)}; }
   static Shapes shapes(const Inputs& inputs) { return {inputs.shape(0)}; }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     return {graph.add(make_op(rules.cast_to(graph.inputs()[1].type())), {graph.input(0)})};
   }
 };

@@ -35,7 +35,7 @@ struct Constant {
   Types types(const Types&) const { return {value.type()}; }
   Shapes shapes(const Inputs&) const { return {value.shape()}; }
   Tensors evaluate(const Inputs&) const { return {value}; }
-  ValueIds compose(Composer& graph) const { return {graph.constant(value)}; }
+  ValueIds decompose(Decomposer& graph) const { return {graph.constant(value)}; }
 };
 
 struct ShapeOf {
@@ -57,7 +57,7 @@ struct ShapeOf {
     return {Tensor::ints(Ints(place(start), std::max(place(start), place(end))))};
   }
   Shapes shapes(const Inputs& inputs) const { return {evaluate(inputs)[0].shape()}; }
-  ValueIds compose(Composer& graph) const { return {graph.constant(evaluate(graph.inputs())[0])}; }
+  ValueIds decompose(Decomposer& graph) const { return {graph.constant(evaluate(graph.inputs())[0])}; }
   bool operator==(const ShapeOf&) const = default;
 };
 
@@ -69,7 +69,7 @@ struct Size {
   static Types types(const Types&) { return {DType::i64}; }
   static Shapes shapes(const Inputs&) { return {Shape{}}; }
   static Tensors evaluate(const Inputs& inputs) { return {Tensor::of(DType::i64, {}, Ints{inputs[0].size()})}; }
-  static ValueIds compose(Composer& graph) { return {graph.constant(evaluate(graph.inputs())[0])}; }
+  static ValueIds decompose(Decomposer& graph) { return {graph.constant(evaluate(graph.inputs())[0])}; }
   bool operator==(const Size&) const = default;
 };
 
@@ -85,7 +85,7 @@ struct ConstantOfShape {
   static Traits traits() { return {.shape_inputs = {0}}; }
   Types types(const Types&) const { return {value.type()}; }
   static Shapes shapes(const Inputs& inputs) { return {int_list(inputs, 0)}; }
-  ValueIds compose(Composer& graph) const { return {graph.add("Expand", {graph.constant(value), graph.input(0)})}; }
+  ValueIds decompose(Decomposer& graph) const { return {graph.add("Expand", {graph.constant(value), graph.input(0)})}; }
 };
 
 struct EyeLike {
@@ -104,7 +104,7 @@ struct EyeLike {
     if (inputs[0].rank() != 2) throw ModelError("expected a matrix, but found {}", describe(inputs[0]));
     return {inputs.shape(0)};
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Shape shape = shapes(graph.inputs())[0];
     if (element_count(shape) == 0) return {graph.constant(Tensor(type.value_or(graph.inputs()[0].type()), shape))};
     const ValueId rows = graph.constant(Tensor::of(DType::i64, {shape[0], 1}, iota(shape[0])));

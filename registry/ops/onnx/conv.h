@@ -32,7 +32,7 @@ struct ConvTranspose {
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
-  ValueIds compose(Composer& graph) const;
+  ValueIds decompose(Decomposer& graph) const;
 };
 
 // What the two share. The bias is the third input.

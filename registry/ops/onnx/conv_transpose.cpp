@@ -51,7 +51,7 @@ Ints sequence(int64_t first, int64_t count, int64_t step) {
 }
 
 // The filters of the ordinary convolution, ordered by group, then phase, then original filter.
-ValueId phase_filters(Composer& graph, const std::vector<Polyphase>& axes, int64_t phases, int64_t group) {
+ValueId phase_filters(Decomposer& graph, const std::vector<Polyphase>& axes, int64_t phases, int64_t group) {
   const Shape& original = graph.inputs().shape(1);
   const int64_t rank = std::ssize(axes);
   const Ints one_zero_after = joined({Ints(rank + 4, 0), Ints(rank, 1)});
@@ -69,7 +69,7 @@ ValueId phase_filters(Composer& graph, const std::vector<Polyphase>& axes, int64
 }
 
 // From [batch, group * phases... * filters, spatial...] to channels-last [batch, filters, spatial * phases...].
-ValueId interleave(Composer& graph, ValueId y, const Ints& phases, int64_t group) {
+ValueId interleave(Decomposer& graph, ValueId y, const Ints& phases, int64_t group) {
   const Shape shape = graph.shape(y);
   const int64_t rank = rank_of(phases);
   const int64_t filters = graph.inputs().shape(1)[1];
@@ -133,7 +133,7 @@ void ConvTranspose::reference(const Inputs& inputs, Outputs& outputs) const {
   convolve(inputs, resolve(inputs), group, true, outputs[0]);
 }
 
-ValueIds ConvTranspose::compose(Composer& graph) const {
+ValueIds ConvTranspose::decompose(Decomposer& graph) const {
   const Window resolved = resolve(graph.inputs());
   const int64_t rank = resolved.rank();
   const int64_t filters = graph.inputs().shape(1)[1];

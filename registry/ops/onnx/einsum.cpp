@@ -53,7 +53,7 @@ struct Term {
 
 class Contraction {
  public:
-  explicit Contraction(Composer& graph) : graph_(graph) {}
+  explicit Contraction(Decomposer& graph) : graph_(graph) {}
 
   void add(ValueId value, const Labels& labels) {
     const Shape shape = graph_.shape(value);
@@ -156,7 +156,7 @@ class Contraction {
     return {graph_.reshape(result, shape_of(labels)), labels};
   }
 
-  Composer& graph_;
+  Decomposer& graph_;
   std::map<int64_t, int64_t> sizes_;
   std::vector<Term> terms_;
   Labels output_;
@@ -191,7 +191,7 @@ struct Einsum {
     return op;
   }
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     Contraction contraction(graph);
     int64_t ellipsis_rank = 0;
     for (size_t i = 0; i < operands.size(); ++i) {

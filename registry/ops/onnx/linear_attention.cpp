@@ -61,7 +61,7 @@ struct CausalConvWithState {
     return {attributes.choice<bool>("activation", {"none", "silu", "swish"})};
   }
   Types types(const Types& inputs) const { return {type_of(inputs, 0), type_of(inputs, 0)}; }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     const Shape x = require_shape(inputs, 0, "input", Shape(3, kAnySize));
     const int64_t taps =

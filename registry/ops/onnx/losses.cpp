@@ -17,12 +17,12 @@ struct Loss {
   }
   Types types(const Types& inputs) const { return {type_of(inputs, 0), type_of(inputs, 0)}; }
 
-  ValueId reduced(Composer& graph, ValueId losses, ValueId weights) const {
+  ValueId reduced(Decomposer& graph, ValueId losses, ValueId weights) const {
     const auto total = [&](ValueId x) { return graph.add("ReduceSum", {x}, {{"keepdims", 0}}); };
     if (reduction == Reduction::none) return losses;
     return reduction == Reduction::sum ? total(losses) : graph.add("Div", {total(losses), total(weights)});
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     Shape samples = inputs.shape(0);
     require_at_least(2, rank_of(samples), "the rank of the scores");

@@ -1,4 +1,4 @@
-// Compositions that make a mask or select by one: NonZero, Compress, OneHot and Dropout.
+// Decompositions that make a mask or select by one: NonZero, Compress, OneHot and Dropout.
 #include <utility>
 
 #include "registry/ops/helpers/operands.h"
@@ -13,7 +13,7 @@ struct NonZero {
   static NonZero bind(Attributes&, int) { return {}; }
   static Traits traits() { return {.sized_by_data = true}; }
   static Types types(const Types&) { return {DType::i64}; }
-  static ValueIds compose(Composer& graph) {
+  static ValueIds decompose(Decomposer& graph) {
     const Tensor& x = graph.inputs()[0];
     if (x.size() == 0) return {graph.constant(Tensor(DType::i64, {x.rank(), 0}))};
     const ValueId counts = graph.add(make_op(CountNonZero{}), {graph.input(0)});
@@ -29,7 +29,7 @@ struct Compress {
   static Compress bind(Attributes& attributes, int) { return {attributes.find<int64_t>("axis")}; }
   static Traits traits() { return {.sized_by_data = true}; }
   static Types types(const Types& inputs) { return {type_of(inputs, 0)}; }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     require_shape(graph.inputs(), 1, "condition", {kAnySize});
     const ValueId data = axis ? graph.input(0) : graph.reshape(graph.input(0), {-1});
     const ValueId chosen = graph.reshape(graph.add("NonZero", {graph.input(1)}), {-1});
@@ -54,7 +54,7 @@ struct OneHot {
     shape.insert(shape.begin() + normalize_axis(axis, rank_of(shape) + 1), depth);
     return {shape};
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     Shape shape = shapes(graph.inputs())[0];
     if (element_count(shape) == 0) return {graph.constant(Tensor(graph.type(graph.input(2)), shape))};
     const int64_t along = normalize_axis(axis, rank_of(shape));
@@ -90,7 +90,7 @@ struct Dropout {
   Types types(const Types& inputs) const { return {type_of(inputs, 0), boolean_mask ? DType::boolean : inputs[0]}; }
   static Shapes shapes(const Inputs& inputs) { return {inputs.shape(0), inputs.shape(0)}; }
 
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     const ValueId x = graph.input(0);
     const DType mask_type = boolean_mask ? DType::boolean : inputs[0].type();

@@ -136,7 +136,7 @@ void Gemm::reference(const Inputs& inputs, Outputs& outputs) const {
   product.run();
 }
 
-ValueIds Gemm::compose(Composer& graph) const {
+ValueIds Gemm::decompose(Decomposer& graph) const {
   const auto operand = [&](size_t i, bool transposed) {
     return transposed ? graph.transpose(graph.input(i), {1, 0}) : graph.input(i);
   };

@@ -36,7 +36,7 @@ struct Gemm {
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
-  ValueIds compose(Composer& graph) const;
+  ValueIds decompose(Decomposer& graph) const;
   bool operator==(const Gemm&) const = default;
 };
 

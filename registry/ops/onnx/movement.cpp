@@ -69,7 +69,7 @@ struct Tile {
     std::ranges::transform(result, inputs.shape(0), result.begin(), checked_multiply);
     return {result};
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Ints counts = repeats(graph.inputs());
     Shape spaced;
     Shape repeated;
@@ -102,7 +102,7 @@ struct CenterCropPad {
     for (size_t i = 0; i < named.size(); ++i) result[named[i]] = sizes[i];
     return {result};
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Shape wanted = shapes(graph.inputs())[0];
     Ints pads(2 * wanted.size());
     for (size_t axis = 0; axis < wanted.size(); ++axis) {

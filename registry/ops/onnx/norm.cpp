@@ -74,7 +74,7 @@ struct LpNormalization {
     return {attributes.get<int64_t>("axis", -1), p};
   }
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const DType type = graph.type(graph.input(0));
     const DType wide = working_type(type);
     const ValueId x = graph.cast(graph.input(0), wide);
@@ -94,7 +94,7 @@ struct MeanVarianceNormalization {
     return {attributes.get<Ints>("axes", {0, 2, 3})};
   }
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const DType type = graph.type(graph.input(0));
     const DType wide = working_type(type);
     const OpPtr mean = make_op(Reduce{Reduction::mean, axes});
@@ -212,7 +212,7 @@ void BatchNormalization::reference(const Inputs& inputs, Outputs& outputs) const
   });
 }
 
-ValueIds BatchNormalization::compose(Composer& graph) const {
+ValueIds BatchNormalization::decompose(Decomposer& graph) const {
   const Tensor& input = graph.inputs()[0];
   const Tensor& statistics = graph.inputs()[3];
   const DType wide = working_type(input.type());
@@ -286,7 +286,7 @@ void GroupNormalize::reference(const Inputs& inputs, Outputs& outputs) const {
   });
 }
 
-ValueIds GroupNormalize::compose(Composer& graph) const {
+ValueIds GroupNormalize::decompose(Decomposer& graph) const {
   const ValueId x = graph.input(0);
   if (graph.inputs()[0].size() == 0) return {x};
   const ValueIds parts = graph.add(make_op(GroupCoefficients{*this}), {x, graph.input(1), graph.input(2)}, 3);

@@ -22,7 +22,7 @@ struct Normalize {
   bool operator==(const Normalize&) const = default;
 };
 
-// The inputs are x, scale, bias, mean and variance. Inference composes to x * a + b, where a and b depend on the last
+// The inputs are x, scale, bias, mean and variance. Inference decomposes to x * a + b, where a and b depend on the last
 // four alone. Training uses the batch's statistics, and also gives the updated running ones and, before version 14,
 // the batch's own.
 struct BatchNormalization {
@@ -36,7 +36,7 @@ struct BatchNormalization {
   Types types(const Types& inputs) const;
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
-  ValueIds compose(Composer& graph) const;
+  ValueIds decompose(Decomposer& graph) const;
   bool operator==(const BatchNormalization&) const = default;
 };
 
@@ -53,7 +53,7 @@ struct GroupNormalize {
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
-  ValueIds compose(Composer& graph) const;
+  ValueIds decompose(Decomposer& graph) const;
   bool operator==(const GroupNormalize&) const = default;
 };
 

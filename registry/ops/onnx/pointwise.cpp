@@ -281,7 +281,7 @@ struct AlignedPointwise {
   std::string_view name() const { return op.name(); }
   Types types(const Types& inputs) const { return op.types(inputs); }
 
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Shape first = graph.inputs().shape(0);
     Shape second = graph.inputs().shape(1);
     if (second.size() < first.size() && element_count(second) != 1) {

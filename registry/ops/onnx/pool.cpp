@@ -87,7 +87,7 @@ struct MaxUnpool {
     return {shape};
   }
 
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Tensor& x = graph.inputs()[0];
     const Shape natural = natural_shape(x.shape());
     const Shape shape = shapes(graph.inputs())[0];

@@ -22,16 +22,16 @@ Granularity bind_granularity(Attributes& attributes, int version) {
   return granularity;
 }
 
-bool is_single(const Composer& graph, ValueId x) { return element_count(graph.shape(x)) == 1; }
+bool is_single(const Decomposer& graph, ValueId x) { return element_count(graph.shape(x)) == 1; }
 
-ValueId single(Composer& graph, ValueId x, std::string_view name) {
+ValueId single(Decomposer& graph, ValueId x, std::string_view name) {
   if (x == kNoValue) return x;
   if (!is_single(graph, x)) throw ModelError("{} has shape {}, but must be one value", name, describe(graph.shape(x)));
   return graph.reshape(x, {});
 }
 
 // Rounds a float32 or float64, adds the zero point, and saturates.
-ValueId requantize(Composer& graph, ValueId x, ValueId zero_point, DType type, bool saturate = true) {
+ValueId requantize(Decomposer& graph, ValueId x, ValueId zero_point, DType type, bool saturate = true) {
   if (is_float(type))
     return graph.add("Cast", {with_optional(graph, "Add", x, zero_point)},
                      {{"to", static_cast<int64_t>(type)}, {"saturate", saturate ? 1 : 0}});
@@ -44,14 +44,14 @@ ValueId requantize(Composer& graph, ValueId x, ValueId zero_point, DType type, b
 }
 
 // x less its zero point, in a type that holds sums of products: int32, or float32 for the 8-bit floats.
-ValueId centred(Composer& graph, ValueId x, ValueId zero_point) {
+ValueId centred(Decomposer& graph, ValueId x, ValueId zero_point) {
   return with_optional(graph, "Sub", graph.cast(x, is_float(graph.type(x)) ? DType::f32 : DType::i32), zero_point);
 }
 
 enum class Side : uint8_t { left, right };
 
 // A scale or zero point of a product's operand, made to broadcast to the operand and to the product.
-ValueId spread_over_matrix(Composer& graph, ValueId parameter, ValueId matrix, Side side) {
+ValueId spread_over_matrix(Decomposer& graph, ValueId parameter, ValueId matrix, Side side) {
   if (parameter == kNoValue) return parameter;
   if (is_single(graph, parameter)) return graph.reshape(parameter, {});
   const Shape given = graph.shape(parameter);
@@ -64,7 +64,7 @@ ValueId spread_over_matrix(Composer& graph, ValueId parameter, ValueId matrix, S
   return graph.reshape(parameter, shape);
 }
 
-ValueId centred_matrix(Composer& graph, const QuantizedMatrix& matrix, Side side) {
+ValueId centred_matrix(Decomposer& graph, const QuantizedMatrix& matrix, Side side) {
   return centred(graph, matrix.values, spread_over_matrix(graph, matrix.zero_point, matrix.values, side));
 }
 
@@ -78,7 +78,7 @@ struct CentredProduct {
     const auto real = [&](size_t i) { return Tensor::of(DType::f64, inputs.shape(i), inputs[i].to<double>()); };
     outputs[0].assign(make_op(MatMul{})->evaluate(Tensors{real(0), real(1)}, {DType::f64})[0].to<double>());
   }
-  ValueIds compose(Composer& graph) const { return {graph.add("MatMul", {graph.input(0), graph.input(1)})}; }
+  ValueIds decompose(Decomposer& graph) const { return {graph.add("MatMul", {graph.input(0), graph.input(1)})}; }
 };
 
 struct QuantizeLinear {
@@ -109,7 +109,7 @@ struct QuantizeLinear {
   Types types(const Types& inputs) const {
     return {result_type(inputs.size() > 2 ? inputs[2].element : DType::undefined)};
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Shape shape = graph.shape(graph.input(0));
     const DType real = division_type(graph.type(graph.input(1)));
     const ValueId scale = granularity.spread(graph, graph.cast(graph.input(1), real), shape);
@@ -134,7 +134,7 @@ struct DequantizeLinear {
     return scale;
   }
   Types types(const Types& inputs) const { return {result_type(type_of(inputs, 1).element)}; }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const auto spread = [&](size_t i) { return granularity.spread(graph, graph.input(i), graph.inputs().shape(0)); };
     const ValueId scale = spread(1);
     return {graph.cast(dequantize(graph, graph.input(0), scale, spread(2)), result_type(graph.type(scale)))};
@@ -146,7 +146,7 @@ struct DynamicQuantizeLinear {
 
   static DynamicQuantizeLinear bind(Attributes&, int) { return {}; }
   Types types(const Types&) const { return {DType::u8, DType::f32, DType::u8}; }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const ValueId x = graph.input(0);
     const ValueId low = with_scalar(graph, "Min", graph.add("ReduceMin", {x}, {{"keepdims", 0}}), 0);
     const ValueId high = with_scalar(graph, "Max", graph.add("ReduceMax", {x}, {{"keepdims", 0}}), 0);
@@ -164,7 +164,7 @@ struct MatMulInteger {
 
   static MatMulInteger bind(Attributes&, int) { return {}; }
   Types types(const Types&) const { return {DType::i32}; }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     return {
         graph.add(make_op(CentredProduct{}), {centred_matrix(graph, {graph.input(0), graph.input(2)}, Side::left),
                                               centred_matrix(graph, {graph.input(1), graph.input(3)}, Side::right)})};
@@ -176,7 +176,7 @@ struct QLinearMatMul {
 
   static QLinearMatMul bind(Attributes&, int) { return {}; }
   Types types(const Types& inputs) const { return {type_of(inputs, 7)}; }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const ValueId product =
         quantized_product(graph, {graph.input(0), graph.input(2), graph.input(1)},
                           {graph.input(3), graph.input(5), graph.input(4)}, single(graph, graph.input(6), "y_scale"));
@@ -197,13 +197,13 @@ struct QuantizedConv {
   Types types(const Types& inputs) const { return {rescales() ? type_of(inputs, 7) : DType::i32}; }
 
   // The input is centred before it is padded, so that padding stands for a real zero.
-  ValueId sums(Composer& graph, ValueId x, ValueId x_zero, ValueId w, ValueId w_zero, ValueId bias) const {
+  ValueId sums(Decomposer& graph, ValueId x, ValueId x_zero, ValueId w, ValueId w_zero, ValueId bias) const {
     const ValueId filters = centred(graph, w, Granularity{.axis = 0}.spread(graph, w_zero, graph.shape(w)));
     ValueIds operands{centred(graph, x, single(graph, x_zero, "x_zero_point")), filters};
     if (bias != kNoValue) operands.push_back(bias);
     return graph.add(make_op(conv), operands);
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const auto input = [&](size_t i) { return graph.input(i); };
     if (!rescales()) return {sums(graph, input(0), input(2), input(1), input(3), kNoValue)};
     const ValueId sum = graph.cast(sums(graph, input(0), input(2), input(3), input(5), input(8)), DType::f32);
@@ -216,7 +216,7 @@ struct QuantizedConv {
 
 }  // namespace
 
-ValueId Granularity::spread(Composer& graph, ValueId parameter, const Shape& shape) const {
+ValueId Granularity::spread(Decomposer& graph, ValueId parameter, const Shape& shape) const {
   if (parameter == kNoValue) return parameter;
   if (is_single(graph, parameter)) return graph.reshape(parameter, {});
   const int64_t along = normalize_axis(axis, rank_of(shape));
@@ -234,11 +234,11 @@ ValueId Granularity::spread(Composer& graph, ValueId parameter, const Shape& sha
   return graph.add("Gather", {parameter, blocks}, {{"axis", along}});
 }
 
-ValueId dequantize(Composer& graph, ValueId x, ValueId scale, ValueId zero_point) {
+ValueId dequantize(Decomposer& graph, ValueId x, ValueId scale, ValueId zero_point) {
   return with_optional(graph, "Mul", with_optional(graph, "Sub", graph.cast(x, DType::f32), zero_point), scale);
 }
 
-ValueId quantized_product(Composer& graph, const QuantizedMatrix& a, const QuantizedMatrix& b, ValueId divisor) {
+ValueId quantized_product(Decomposer& graph, const QuantizedMatrix& a, const QuantizedMatrix& b, ValueId divisor) {
   const Shape a_shape = graph.shape(a.values);
   const Shape b_shape = graph.shape(b.values);
   ValueId left = centred_matrix(graph, a, Side::left);

@@ -1,4 +1,4 @@
-// The quantisation steps that other families compose.
+// The quantisation steps that other families decompose.
 #pragma once
 
 #include "registry/op.h"
@@ -11,11 +11,11 @@ struct Granularity {
   int64_t block_size = 0;  // 0 is one scale for the tensor, or for each index along the axis.
 
   // A scale or zero point, made to broadcast to `shape`. An omitted one stays so.
-  ValueId spread(Composer& graph, ValueId parameter, const Shape& shape) const;
+  ValueId spread(Decomposer& graph, ValueId parameter, const Shape& shape) const;
 };
 
 // (x - zero_point) * scale in float32. The last two broadcast to x, and the zero point may be omitted.
-ValueId dequantize(Composer& graph, ValueId x, ValueId scale, ValueId zero_point);
+ValueId dequantize(Decomposer& graph, ValueId x, ValueId scale, ValueId zero_point);
 
 // An operand of a matrix product, with its zero point and scale. Each has one value, or one for each row on the left
 // and for each column on the right. The zero point may be omitted.
@@ -25,7 +25,7 @@ struct QuantizedMatrix {
   ValueId scale = kNoValue;
 };
 // The product of what the two stand for, in float32. Integers are summed exactly before they are scaled.
-ValueId quantized_product(Composer& graph, const QuantizedMatrix& a, const QuantizedMatrix& b,
+ValueId quantized_product(Decomposer& graph, const QuantizedMatrix& a, const QuantizedMatrix& b,
                           ValueId divisor = kNoValue);
 
 }  // namespace ortx

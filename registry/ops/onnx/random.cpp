@@ -25,8 +25,8 @@ uint64_t bind_seed(Attributes& attributes) {
   return std::uniform_int_distribution<uint64_t>()(entropy);
 }
 
-// Its copies share their counters, so each composition made from it draws anew.
-ValueId draw(Composer& graph, Random uniform, DType type, Shape shape) {
+// Its copies share their counters, so each decomposition made from it draws anew.
+ValueId draw(Decomposer& graph, Random uniform, DType type, Shape shape) {
   uniform.type = type;
   uniform.shape = std::move(shape);
   return graph.add(make_op(std::move(uniform)), {});
@@ -42,7 +42,7 @@ struct Bernoulli {
   }
   Traits traits() const { return {.random = true}; }
   Types types(const Types& inputs) const { return {type == DType::undefined ? type_of(inputs, 0) : type}; }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const ValueId chance = widened(graph, graph.input(0));
     const ValueId hit = graph.add("Less", {draw(graph, uniform, graph.type(chance), graph.shape(chance)), chance});
     return {graph.cast(hit, types({graph.type(graph.input(0))})[0].element)};
@@ -63,7 +63,7 @@ struct Multinomial {
   }
   Traits traits() const { return {.random = true}; }
   Types types(const Types&) const { return {type}; }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Shape shape = require_shape(graph.inputs(), 0, "input", {kAnySize, kAnySize});
     require_at_least(1, shape[1], "the number of classes");
     const ValueId chances = graph.add("Softmax", {graph.cast(graph.input(0), DType::f64)});

@@ -222,7 +222,7 @@ struct Recurrent {
     return results;
   }
 
-  // The steps of `compose`, without rounding between them.
+  // The steps of `decompose`, without rounding between them.
   void reference(const Inputs& inputs, Outputs& outputs) const {
     Tensors operands = inputs.all();
     for (size_t i = 0; i < operands.size(); ++i)
@@ -236,7 +236,7 @@ struct Recurrent {
       if (outputs.has(i)) outputs[i] = batch_first ? permuted_copy(results[i], output_order(i)) : results[i];
   }
 
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     ValueIds operands;
     for (size_t i = 0; i < graph.inputs().size(); ++i) {
       const std::optional<Ints> order = input_order(i);

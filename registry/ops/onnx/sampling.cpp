@@ -121,7 +121,7 @@ struct AffineGrid {
     return values;
   }
   // The terms cancel at the origin, so they are added in double.
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Ints size = graph.inputs()[1].to<int64_t>();
     const int64_t rank = rank_of(size) - 2;
     if (rank != 2 && rank != 3) throw ModelError("size is {}, but must have 4 or 5 entries", describe(size));
@@ -164,7 +164,7 @@ struct DeformConv {
         while (next_index(output, window.output));
     return positions;
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     const Shape y = conv.shapes(Tensors{inputs[0], inputs[1]})[0];
     const Window window = conv.resolve(inputs.shape(0), inputs.shape(1));

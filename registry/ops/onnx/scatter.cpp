@@ -49,7 +49,7 @@ struct Scatter {
     return {inputs.shape(0)};
   }
 
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Shape shape = shapes(graph.inputs())[0];
     if (graph.inputs()[2].size() == 0) return {graph.input(0)};
     const int64_t width = axis ? 1 : element_count(shape, graph.inputs().shape(1).back(), rank_of(shape));

@@ -59,7 +59,7 @@ void transform(const Complex* x, int64_t stride, std::span<const int64_t> factor
 }
 
 // Cuts one axis of x to `size`, or pads it with zeros.
-ValueId resized(Composer& graph, ValueId x, int64_t axis, int64_t size) {
+ValueId resized(Decomposer& graph, ValueId x, int64_t axis, int64_t size) {
   const int64_t missing = size - graph.shape(x)[axis];
   if (missing == 0) return x;
   if (missing < 0) return graph.slice(x, axis, 0, size);
@@ -67,11 +67,11 @@ ValueId resized(Composer& graph, ValueId x, int64_t axis, int64_t size) {
 }
 
 // In these, a signal is float64 [rows, length, 2].
-ValueId scaled_conjugate(Composer& graph, ValueId signal, double scale) {
+ValueId scaled_conjugate(Decomposer& graph, ValueId signal, double scale) {
   return graph.add("Mul", {signal, graph.constant(pairs_of({{scale, -scale}}))});
 }
 
-ValueId multiplied(Composer& graph, ValueId signal, const Complexes& factors) {
+ValueId multiplied(Decomposer& graph, ValueId signal, const Complexes& factors) {
   Complexes straight;
   Complexes crossed;
   for (const Complex& factor : factors) {
@@ -83,10 +83,10 @@ ValueId multiplied(Composer& graph, ValueId signal, const Complexes& factors) {
                            graph.add("Mul", {swapped, graph.constant(pairs_of(crossed))})});
 }
 
-ValueId inverse_transform(Composer& graph, ValueId signal);
+ValueId inverse_transform(Decomposer& graph, ValueId signal);
 
 // Bluestein's method turns a length with a large prime factor into a convolution whose length is a power of two.
-ValueId forward_transform(Composer& graph, ValueId signal) {
+ValueId forward_transform(Decomposer& graph, ValueId signal) {
   const int64_t length = graph.shape(signal)[1];
   if (length == 1) return signal;
   if (Fourier::prime_factors(length).back() <= kLargestRadix) return graph.add(make_op(Fourier{}), {signal});
@@ -105,13 +105,13 @@ ValueId forward_transform(Composer& graph, ValueId signal) {
                     chirp);
 }
 
-ValueId inverse_transform(Composer& graph, ValueId signal) {
+ValueId inverse_transform(Decomposer& graph, ValueId signal) {
   const auto length = static_cast<double>(graph.shape(signal)[1]);
   return scaled_conjugate(graph, forward_transform(graph, scaled_conjugate(graph, signal, 1)), 1 / length);
 }
 
 // The real signal of `length` samples whose spectrum starts with `half`.
-ValueId real_inverse_transform(Composer& graph, ValueId half, int64_t length) {
+ValueId real_inverse_transform(Decomposer& graph, ValueId half, int64_t length) {
   const ValueId lower = resized(graph, half, 1, length / 2 + 1);
   const ValueId upper = scaled_conjugate(graph, graph.slice(lower, 1, (length - 1) / 2, 0, -1), 1);
   return graph.slice(inverse_transform(graph, graph.add("Concat", {lower, upper}, {{"axis", 1}})), 2, 0, 1);
@@ -134,7 +134,7 @@ struct Dft {
   }
   Traits traits() const { return {.shape_inputs = {1, 2}}; }
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     check_signal(inputs.shape(0));
     const int64_t last = inputs[0].rank() - 1;
@@ -168,7 +168,7 @@ struct Stft {
   static Stft bind(Attributes& attributes, int) { return {attributes.flag("onesided", true)}; }
   Traits traits() const { return {.shape_inputs = {1, 3}}; }
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     // PyTorch's exporter leaves out the last axis of a real signal.
     Shape shape = inputs.shape(0);
@@ -210,7 +210,7 @@ struct CosineWindow {
     if (name == "HammingWindow") return (25 - 21 * std::cos(angle)) / 46;
     return 0.42 - 0.5 * std::cos(angle) + 0.08 * std::cos(2 * angle);
   }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const int64_t size = require_at_least(0, graph.inputs()[0].item<int64_t>(), "size");
     const auto period = static_cast<double>(periodic ? size : size - 1);
     Tensor window(type, {size});
@@ -226,7 +226,7 @@ struct MelWeightMatrix {
   static MelWeightMatrix bind(Attributes& attributes, int) { return {bind_output_type(attributes)}; }
   Traits traits() const { return {.shape_inputs = {0, 1, 2, 3, 4}}; }
   Types types(const Types&) const { return {type}; }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     const int64_t bands = require_at_least(0, inputs[0].item<int64_t>(), "num_mel_bins");
     const int64_t length = require_at_least(0, inputs[1].item<int64_t>(), "dft_length");

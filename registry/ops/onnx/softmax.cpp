@@ -16,7 +16,7 @@ struct Hardmax {
   static Hardmax bind(Attributes& attributes, int version) { return {Softmax::bind(kName, attributes, version)}; }
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
   Shapes shapes(const Inputs& inputs) const { return same_rows.shapes(inputs); }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Tensor& x = graph.inputs()[0];
     if (x.size() == 0) return {graph.input(0)};
     const Rows rows = same_rows.rows(x.shape());

@@ -60,7 +60,7 @@ struct TopK {
   }
   Traits traits() const { return {.shape_inputs = {1}}; }
   Types types(const Types& inputs) const { return {type_of(inputs, 0), DType::i64}; }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const ValueId x = graph.input(0);
     const int64_t rank = graph.inputs()[0].rank();
     const int64_t along = normalize_axis(axis, rank);
@@ -88,7 +88,7 @@ struct Unique {
   }
   static Traits traits() { return {.sized_by_data = true}; }
   Types types(const Types& inputs) const { return {type_of(inputs, 0), DType::i64, DType::i64, DType::i64}; }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const auto flat = [&](ValueId values) { return graph.reshape(values, {-1}); };
     const auto gather = [&](ValueId values, ValueId indices) { return graph.add("Gather", {values, indices}); };
     const auto inverted = [&](ValueId order) {
@@ -128,7 +128,7 @@ struct NonMaxSuppression {
   static NonMaxSuppression bind(Attributes& attributes, int) { return {{attributes.flag("center_point_box")}}; }
   static Traits traits() { return {.sized_by_data = true}; }
   Types types(const Types&) const { return {DType::i64}; }
-  ValueIds compose(Composer& graph) const {
+  ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     const Shape boxes = require_shape(inputs, 0, "boxes", {kAnySize, kAnySize, 4});
     const Shape scores = require_shape(inputs, 1, "scores", {boxes[0], kAnySize, boxes[1]});

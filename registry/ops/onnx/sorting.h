@@ -1,4 +1,4 @@
-// The steps that TopK, Unique and NonMaxSuppression compose.
+// The steps that TopK, Unique and NonMaxSuppression decompose.
 #pragma once
 
 #include "registry/op.h"

@@ -1,32 +1,33 @@
-#include "registry/composer.h"
+#include "registry/decomposer.h"
 
 #include "registry/op.h"
 
 namespace ortx {
 
-Composer::Composer(const Inputs& inputs, Types output_types) : inputs_(inputs), output_types_(std::move(output_types)) {
+Decomposer::Decomposer(const Inputs& inputs, Types output_types)
+    : inputs_(inputs), output_types_(std::move(output_types)) {
   for (size_t i = 0; i < inputs.size(); ++i)
     graph_.inputs.push_back(inputs.has(i) ? graph_.add_tensor(inputs[i]) : kNoValue);
 }
 
-ValueId Composer::add(std::string_view op, ValueIds inputs, std::vector<Attribute> attributes) {
+ValueId Decomposer::add(std::string_view op, ValueIds inputs, std::vector<Attribute> attributes) {
   return add(op, std::move(inputs), std::move(attributes), 1)[0];
 }
 
-ValueIds Composer::add(std::string_view op, ValueIds inputs, std::vector<Attribute> attributes, size_t output_count) {
+ValueIds Decomposer::add(std::string_view op, ValueIds inputs, std::vector<Attribute> attributes, size_t output_count) {
   const OpPtr bound = bind_newest(op, std::move(attributes), inputs.size(), output_count);
   return add(bound, std::move(inputs), output_count);
 }
 
-ValueIds Composer::add(const OpPtr& op, ValueIds inputs, size_t output_count) {
+ValueIds Decomposer::add(const OpPtr& op, ValueIds inputs, size_t output_count) {
   Node node = make_node(graph_, op, std::move(inputs), output_count);
-  // A composition with no shape rule of its own is opened here, so that its results have shapes.
-  if (op->traits().is_composed && !op->traits().has_shapes && inputs_are_settled(graph_, node))
-    return splice(op->compose(graph_.operands(node.inputs), graph_.types(node.outputs)), node.inputs);
+  // A decomposition with no shape rule of its own is opened here, so that its results have shapes.
+  if (op->traits().has_decomposition && !op->traits().has_shapes && inputs_are_settled(graph_, node))
+    return splice(op->decompose(graph_.operands(node.inputs), graph_.types(node.outputs)), node.inputs);
   return graph_.nodes.emplace_back(std::move(node)).outputs;
 }
 
-ValueIds Composer::splice(const Graph& part, const ValueIds& inputs) {
+ValueIds Decomposer::splice(const Graph& part, const ValueIds& inputs) {
   ValueIds ours(part.values.size(), kNoValue);
   for (size_t i = 0; i < inputs.size(); ++i)
     if (part.inputs[i] != kNoValue) ours[part.inputs[i]] = inputs[i];
@@ -46,25 +47,25 @@ ValueIds Composer::splice(const Graph& part, const ValueIds& inputs) {
   return translate(part.outputs);
 }
 
-ValueId Composer::cast(ValueId x, DType to) {
+ValueId Decomposer::cast(ValueId x, DType to) {
   return type(x) == to ? x : add("Cast", {x}, {{"to", static_cast<int64_t>(to)}});
 }
 
-ValueId Composer::reshape(ValueId x, const Shape& shape) {
+ValueId Decomposer::reshape(ValueId x, const Shape& shape) {
   return add("Reshape", {x, ints(shape)}, {{"allowzero", 1}});
 }
 
-ValueId Composer::transpose(ValueId x, const Ints& order) { return add("Transpose", {x}, {{"perm", order}}); }
+ValueId Decomposer::transpose(ValueId x, const Ints& order) { return add("Transpose", {x}, {{"perm", order}}); }
 
-ValueId Composer::slice(ValueId x, int64_t axis, int64_t start, int64_t end, int64_t step) {
+ValueId Decomposer::slice(ValueId x, int64_t axis, int64_t start, int64_t end, int64_t step) {
   return add("Slice", {x, ints({start}), ints({end}), ints({axis}), ints({step})});
 }
 
-Graph Composer::finish(ValueIds outputs) {
+Graph Decomposer::finish(ValueIds outputs) {
   outputs.resize(output_types_.size(), kNoValue);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!wants_output(i)) outputs[i] = kNoValue;
-    ensure(graph_.type(outputs[i]) == output_types_[i], "a composition gives an output of the wrong type");
+    ensure(graph_.type(outputs[i]) == output_types_[i], "a decomposition gives an output of the wrong type");
   }
   graph_.outputs = std::move(outputs);
   remove_dead_nodes(graph_);

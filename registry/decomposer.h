@@ -6,9 +6,9 @@ namespace ortx {
 
 // Writes an operator as a graph of simpler ones, for inputs of known shapes. Inputs listed in the operator's
 // `shape_inputs` have values too. A result has a shape unless that depends on data.
-class Composer {
+class Decomposer {
  public:
-  Composer(const Inputs& inputs, Types output_types);
+  Decomposer(const Inputs& inputs, Types output_types);
 
   const Inputs& inputs() const { return inputs_; }
   ValueId input(size_t i) const { return inputs_.has(i) ? graph_.inputs[i] : kNoValue; }
