@@ -8,7 +8,7 @@
 
 namespace ortx::cuda {
 
-// A descriptor for the tensor copy engine of sm_90, encoded once its array has an address.
+// A descriptor for TMA, the Tensor Memory Accelerator of sm_90, encoded once its array has an address.
 struct TensorMap {
   Array array;      // Its last axis has stride 1; the others have strides in multiples of 16 bytes.
   Ints box;         // One size for each axis; for a convolution, {pixels, channels}.

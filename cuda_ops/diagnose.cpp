@@ -48,7 +48,7 @@ std::string describe_cudnn(Libraries* libraries) {
 std::string describe_cublas(Libraries* libraries) {
   std::string found = cublas_description();
   const Array matrix = probe_array({1, 8, 8});
-  if (libraries) plan_product(libraries->cublas(), matrix, matrix, matrix, true);
+  if (libraries) plan_gemm(libraries->cublas(), matrix, matrix, matrix, true);
   return found;
 }
 

@@ -1,8 +1,10 @@
 #include <algorithm>
 
+#include "cuda_ops/attention/task.cuh"
+#include "cuda_ops/fields.h"
 #include "cuda_ops/kernel.h"
+#include "cuda_ops/matrix/gemm.h"
 #include "cuda_ops/matrix/operands.h"
-#include "cuda_ops/matrix/product.h"
 #include "cuda_ops/matrix/wgmma.h"
 #include "registry/ops/internal/scaled_attention.h"
 
@@ -69,6 +71,28 @@ Verdict flash_suits(const ScaledAttention& op, const Problem& problem, int64_t w
   return yes();
 }
 
+template <int MaskRank>
+Argument task_of(const ScaledAttention& op, const FlashTile& tile, const Array& mask, const Array& y,
+                 const Problem& problem) {
+  const Shape& q = problem.inputs().shape(0);
+  const Shape& v = problem.inputs().shape(2);
+
+  using Task = device::AttentionTask<std::byte, MaskRank, std::byte>;  // Element types do not change its layout.
+  Fields<Task> task(fmt::format("AttentionTask<{}, {}, {}>", device_name(mask.type), MaskRank, device_name(y.type)));
+  task.set(&Task::mask, mask);
+  task.set(&Task::y, y);
+  task.set(&Task::keys, v[2]);
+  task.set(&Task::causal_offset, std::clamp<int64_t>(op.causal_offset, -q[2], v[2]));
+  task.set(&Task::zero_masked_rows, op.zero_masked_rows ? 1 : 0);
+  task.set(&Task::scale, op.scale);
+  task.set(&Task::softcap, op.softcap);
+  task.set(&Task::masked_score, op.masked_score);
+  task.set(&Task::blocks_in_head, ceil_div(q[2], tile.queries()));
+  task.set(&Task::heads, q[1]);
+  task.set(&Task::group, q[1] / v[1]);
+  return task;
+}
+
 // What both flash kernels start from.
 struct Flash {
   Flash(const ScaledAttention& op, std::string_view kernel, const std::vector<FlashTile>& candidates, Launcher& gpu) {
@@ -87,11 +111,7 @@ struct Flash {
         names)];
 
     const Array y = attention_output(gpu);
-    task = struct_of(fmt::format("AttentionTask<{}, {}, {}>", device_name(mask.type), mask.rank(), device_name(y.type)),
-                     {strided(mask), strided(y), static_cast<int>(v[2]),
-                      static_cast<int>(std::clamp(op.causal_offset, -q[2], v[2])), op.zero_masked_rows ? 1 : 0,
-                      static_cast<float>(op.scale), static_cast<float>(op.softcap), static_cast<float>(op.masked_score),
-                      divisor(ceil_div(q[2], tile.queries())), divisor(q[1]), divisor(q[1] / v[1])});
+    task = mask ? task_of<4>(op, tile, mask, y, gpu) : task_of<0>(op, tile, mask, y, gpu);
     grid = {.blocks = {block_count(tile, gpu), 1, 1}, .threads = 32 * tile.warps};
   }
 

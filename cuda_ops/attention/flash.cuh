@@ -1,7 +1,7 @@
-// Attention in one pass over the keys, with a running maximum, on mma.sync. The scores never leave the registers.
+// Flash attention: one pass over the keys, with an online softmax, on mma.sync. The scores never leave the registers.
 #pragma once
 
-#include "cuda_ops/attention/running_softmax.cuh"
+#include "cuda_ops/attention/online_softmax.cuh"
 
 namespace ortx::device {
 
@@ -64,7 +64,7 @@ __forceinline__ void weigh_values(const float (&p)[Tiles][Keys / 2], const HeadT
         for (int i = 0; i < 4; ++i)
           words[i] = load_shared(values.at(key + lane % 4 * 2 + i % 2, 4 * pair + i / 2 * 2) + lane / 4 * 4);
       } else {
-        words = load_blocks<true>(values.at(key + lane % 16, 2 * pair + lane / 16));
+        words = ldmatrix<true>(values.at(key + lane % 16, 2 * pair + lane / 16));
       }
       const Fragment<T> right(words);
 #pragma unroll
@@ -84,29 +84,29 @@ __forceinline__ void flash_attention(const Strided<T, 4>& q, const Strided<T, 4>
   using KeyTile = HeadTile<T, Keys, Width>;
   using ValueTile = HeadTile<T, Keys, ValueWidth>;
   const QueryTile queries{shared_address(dynamic_shared())};
-  const auto keys_of = [&](int step) {
-    return KeyTile{queries.base + QueryTile::kBytes + step % 2 * (KeyTile::kBytes + ValueTile::kBytes)};
+  const auto keys_of = [&](int kv_tile) {
+    return KeyTile{queries.base + QueryTile::kBytes + kv_tile % 2 * (KeyTile::kBytes + ValueTile::kBytes)};
   };
-  const auto values_of = [&](int step) { return ValueTile{keys_of(step).base + KeyTile::kBytes}; };
+  const auto values_of = [&](int kv_tile) { return ValueTile{keys_of(kv_tile).base + KeyTile::kBytes}; };
 
   const int lane = threadIdx.x % 32;
   const int warp_top = threadIdx.x / 32 * 16 * Tiles;
-  RunningSoftmax<Form, kQueries, Tiles, Keys, Mask, MaskRank, Y> softmax(task);
-  const auto load_step = [&](int step) {
-    if (step < softmax.steps) {
-      keys_of(step).template load<kThreads>(k, softmax.batch, softmax.key_head, step * Keys);
-      values_of(step).template load<kThreads>(v, softmax.batch, softmax.key_head, step * Keys);
+  OnlineSoftmax<Form, kQueries, Tiles, Keys, Mask, MaskRank, Y> softmax(task);
+  const auto load_kv_tile = [&](int kv_tile) {
+    if (kv_tile < softmax.kv_tiles) {
+      keys_of(kv_tile).template load<kThreads>(k, softmax.batch, softmax.key_head, kv_tile * Keys);
+      values_of(kv_tile).template load<kThreads>(v, softmax.batch, softmax.key_head, kv_tile * Keys);
     }
     commit_copies();
   };
   queries.template load<kThreads>(q, softmax.batch, softmax.head, softmax.top);
-  load_step(0);
-  load_step(1);
+  load_kv_tile(0);
+  load_kv_tile(1);
 
   TileSum<T, Form::kExact> sums[Tiles][ValueWidth / 8];
 #pragma unroll 1
-  for (int step = 0; step < softmax.steps; ++step) {
-    softmax.fetch_mask(step);
+  for (int kv_tile = 0; kv_tile < softmax.kv_tiles; ++kv_tile) {
+    softmax.fetch_mask(kv_tile);
     wait_for_copies<1>();
     __syncthreads();
 
@@ -116,11 +116,11 @@ __forceinline__ void flash_attention(const Strided<T, 4>& q, const Strided<T, 4>
       Fragment<T> left[Tiles];
 #pragma unroll
       for (int m = 0; m < Tiles; ++m)
-        left[m] = Fragment<T>(load_blocks(queries.at(warp_top + 16 * m + lane % 16, piece + lane / 16)));
+        left[m] = Fragment<T>(ldmatrix(queries.at(warp_top + 16 * m + lane % 16, piece + lane / 16)));
 #pragma unroll
       for (int pair = 0; pair < Keys / 16; ++pair) {
         const Fragment<T> right(
-            load_blocks(keys_of(step).at(16 * pair + lane / 16 * 8 + lane % 8, piece + lane / 8 % 2)));
+            ldmatrix(keys_of(kv_tile).at(16 * pair + lane / 16 * 8 + lane % 8, piece + lane / 8 % 2)));
 #pragma unroll
         for (int i = 0; i < 2 * Tiles; ++i) products[i / 2][2 * pair + i % 2].add(left[i / 2], right, i % 2);
       }
@@ -132,16 +132,16 @@ __forceinline__ void flash_attention(const Strided<T, 4>& q, const Strided<T, 4>
       p[i % Tiles][i / Tiles] = products[i % Tiles][i / Tiles / 4][i / Tiles % 4];
 #pragma unroll
     for (int row = 0; row < 2 * Tiles; ++row) {
-      const float fade = softmax.weigh(step, row, p[row / 2]);
+      const float fade = softmax.weigh(kv_tile, row, p[row / 2]);
 #pragma unroll
       for (auto& sum : sums[row / 2]) sum.scale_row(row % 2, fade);
     }
-    weigh_values(p, values_of(step), sums);
+    weigh_values(p, values_of(kv_tile), sums);
 #pragma unroll
     for (int i = 0; i < Tiles * ValueWidth / 8; ++i) sums[i % Tiles][i / Tiles].settle();
 
-    if (step + 2 < softmax.steps) __syncthreads();
-    load_step(step + 2);
+    if (kv_tile + 2 < softmax.kv_tiles) __syncthreads();
+    load_kv_tile(kv_tile + 2);
   }
 #pragma unroll
   for (int row = 0; row < 2 * Tiles; ++row)

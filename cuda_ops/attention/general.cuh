@@ -13,7 +13,7 @@ Real mask_bias(Mask entry, Real masked_score) {
     return convert<Real>(entry);
 }
 
-// A thread takes `Slice` columns of one output row, and goes over the keys once with a running maximum.
+// A thread takes `Slice` columns of one output row, and goes over the keys once with an online softmax.
 template <int Slice, class Q, class K, class V, class Mask, int MaskRank, class Y>
 void general_attention(i64 i, Strided<Q, 4> q, Strided<K, 4> k, Strided<V, 4> v, Strided<Mask, MaskRank> mask,
                        Strided<Y, 4> y, double scale, double softcap, double masked_score, bool causal,

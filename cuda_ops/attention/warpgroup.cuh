@@ -2,7 +2,7 @@
 // products.
 #pragma once
 
-#include "cuda_ops/attention/running_softmax.cuh"
+#include "cuda_ops/attention/online_softmax.cuh"
 #include "cuda_ops/device/wgmma.cuh"
 
 namespace ortx::device {
@@ -17,22 +17,23 @@ __forceinline__ void warpgroup_attention(const TensorMap& q, const TensorMap& k,
   constexpr int kStageBytes = (Panels + ValuePanels) * kPanelBytes;
   const Barrier arrived{shared_address(dynamic_shared())};
   const u32 queries = arrived.address + 1024;
-  const auto panel_of = [&](int step, int panel) {
-    return queries + kQueryBytes + step % 2 * kStageBytes + panel * kPanelBytes;
+  const auto panel_of = [&](int kv_tile, int panel) {
+    return queries + kQueryBytes + kv_tile % 2 * kStageBytes + panel * kPanelBytes;
   };
-  RunningSoftmax<Form, Queries, 1, Keys, Mask, MaskRank, Y> softmax(task);
-  const auto load_step = [&](int step) {
-    if (threadIdx.x != 0 || step >= softmax.steps) return;
-    arrived[step % 2].arrive_expecting(kStageBytes + (step == 0 ? kQueryBytes : 0));
+  OnlineSoftmax<Form, Queries, 1, Keys, Mask, MaskRank, Y> softmax(task);
+  const auto load_kv_tile = [&](int kv_tile) {
+    if (threadIdx.x != 0 || kv_tile >= softmax.kv_tiles) return;
+    arrived[kv_tile % 2].arrive_expecting(kStageBytes + (kv_tile == 0 ? kQueryBytes : 0));
 #pragma unroll
     for (int panel = 0; panel < Panels; ++panel) {
-      if (step == 0)
+      if (kv_tile == 0)
         q.load_box(queries + panel * Queries * 128, arrived[0], 64 * panel, softmax.top, softmax.head, softmax.batch);
-      k.load_box(panel_of(step, panel), arrived[step % 2], 64 * panel, step * Keys, softmax.key_head, softmax.batch);
+      k.load_box(panel_of(kv_tile, panel), arrived[kv_tile % 2], 64 * panel, kv_tile * Keys, softmax.key_head,
+                 softmax.batch);
     }
 #pragma unroll
     for (int panel = 0; panel < ValuePanels; ++panel)
-      v.load_box(panel_of(step, Panels + panel), arrived[step % 2], 64 * panel, step * Keys, softmax.key_head,
+      v.load_box(panel_of(kv_tile, Panels + panel), arrived[kv_tile % 2], 64 * panel, kv_tile * Keys, softmax.key_head,
                  softmax.batch);
   };
 
@@ -46,27 +47,27 @@ __forceinline__ void warpgroup_attention(const TensorMap& q, const TensorMap& k,
   }
   __syncthreads();
   wait_for_producers();
-  load_step(0);
-  load_step(1);
+  load_kv_tile(0);
+  load_kv_tile(1);
 
   const u32 own_queries = queries + __shfl_sync(~0U, threadIdx.x / 128, 0) * 64 * 128;
   float sums[ValuePanels][32] = {};
 #pragma unroll 1
-  for (int step = 0; step < softmax.steps; ++step) {
-    softmax.fetch_mask(step);
+  for (int kv_tile = 0; kv_tile < softmax.kv_tiles; ++kv_tile) {
+    softmax.fetch_mask(kv_tile);
     float p[1][Keys / 2] = {};
-    arrived[step % 2].wait(step / 2 % 2);
+    arrived[kv_tile % 2].wait(kv_tile / 2 % 2);
     pin(p);
-    begin_products();
+    wgmma_fence();
 #pragma unroll
     for (int i = 0; i < 4 * Panels; ++i)
       Scores::run(p[0], matrix_descriptor<128>(own_queries + i / 4 * Queries * 128) + i % 4 * 2,
-                  matrix_descriptor<128>(panel_of(step, i / 4)) + i % 4 * 2);
-    commit_products();
-    wait_for_products<0>();
+                  matrix_descriptor<128>(panel_of(kv_tile, i / 4)) + i % 4 * 2);
+    wgmma_commit();
+    wgmma_wait<0>();
     pin(p);
 
-    const float fades[2] = {softmax.weigh(step, 0, p[0]), softmax.weigh(step, 1, p[0])};
+    const float fades[2] = {softmax.weigh(kv_tile, 0, p[0]), softmax.weigh(kv_tile, 1, p[0])};
 #pragma unroll
     for (int i = 0; i < 32 * ValuePanels; ++i) sums[i / 32][i % 32] *= fades[i / 2 % 2];
     Vector<u32, 4> weights[Keys / 16];
@@ -77,17 +78,17 @@ __forceinline__ void warpgroup_attention(const TensorMap& q, const TensorMap& k,
     }
 
     pin(sums);
-    begin_products();
+    wgmma_fence();
 #pragma unroll
     for (int i = 0; i < Keys / 16; ++i)
 #pragma unroll
       for (int panel = 0; panel < ValuePanels; ++panel)
-        Values::run(sums[panel], weights[i], matrix_descriptor<128>(panel_of(step, Panels + panel) + i * 16 * 128));
-    commit_products();
-    wait_for_products<0>();
+        Values::run(sums[panel], weights[i], matrix_descriptor<128>(panel_of(kv_tile, Panels + panel) + i * 16 * 128));
+    wgmma_commit();
+    wgmma_wait<0>();
     pin(sums);
-    if (step + 2 < softmax.steps) __syncthreads();
-    load_step(step + 2);
+    if (kv_tile + 2 < softmax.kv_tiles) __syncthreads();
+    load_kv_tile(kv_tile + 2);
   }
 #pragma unroll
   for (int row = 0; row < 2; ++row)

@@ -92,7 +92,8 @@ inline void send_four(int block, u32 address, Barrier barrier, const float (&val
       : "memory");
 }
 
-// The tensor copy engine. Coordinates go from the innermost axis out, and what lies outside the tensor reads as zero.
+// A descriptor for TMA, the Tensor Memory Accelerator. Coordinates go from the innermost axis out, and what lies
+// outside the tensor reads as zero.
 struct alignas(64) TensorMap {
   u64 opaque[16];
 
@@ -113,7 +114,7 @@ struct alignas(64) TensorMap {
         : "memory");
   }
   // To the same place, and barrier, in both blocks of a cluster of two.
-  void load_box_for_pair(u32 to, Barrier barrier, int x, int y, int z) const {
+  void multicast_box(u32 to, Barrier barrier, int x, int y, int z) const {
     asm volatile(
         "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1, "
         "{%3, %4, %5}], [%2], %6;" ::"r"(to),
@@ -127,21 +128,21 @@ struct alignas(64) TensorMap {
 
   // One tap of consecutive windows, the first of which has its corner at `at`. Here, axes go from the outermost in.
   template <int Rank>
-  void load_windows(u32 to, Barrier barrier, int channel, int image, const int (&at)[Rank],
-                    const u16 (&tap)[Rank]) const {
-#define ORTX_LOAD_WINDOWS(rank, operands, ...)                                                          \
+  void load_im2col(u32 to, Barrier barrier, int channel, int image, const int (&at)[Rank],
+                   const u16 (&tap)[Rank]) const {
+#define ORTX_LOAD_IM2COL(rank, operands, ...)                                                           \
   asm volatile("cp.async.bulk.tensor." rank                                                             \
                ".shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], " operands ::"r"(to), \
                "l"(this), "r"(barrier.address), "r"(channel), "r"(image), __VA_ARGS__                   \
                : "memory")
-    if constexpr (Rank == 1) ORTX_LOAD_WINDOWS("3d", "[%1, {%3, %5, %4}], [%2], {%6};", "r"(at[0]), "h"(tap[0]));
+    if constexpr (Rank == 1) ORTX_LOAD_IM2COL("3d", "[%1, {%3, %5, %4}], [%2], {%6};", "r"(at[0]), "h"(tap[0]));
     if constexpr (Rank == 2)
-      ORTX_LOAD_WINDOWS("4d", "[%1, {%3, %6, %5, %4}], [%2], {%8, %7};", "r"(at[0]), "r"(at[1]), "h"(tap[0]),
-                        "h"(tap[1]));
+      ORTX_LOAD_IM2COL("4d", "[%1, {%3, %6, %5, %4}], [%2], {%8, %7};", "r"(at[0]), "r"(at[1]), "h"(tap[0]),
+                       "h"(tap[1]));
     if constexpr (Rank == 3)
-      ORTX_LOAD_WINDOWS("5d", "[%1, {%3, %7, %6, %5, %4}], [%2], {%10, %9, %8};", "r"(at[0]), "r"(at[1]), "r"(at[2]),
-                        "h"(tap[0]), "h"(tap[1]), "h"(tap[2]));
-#undef ORTX_LOAD_WINDOWS
+      ORTX_LOAD_IM2COL("5d", "[%1, {%3, %7, %6, %5, %4}], [%2], {%10, %9, %8};", "r"(at[0]), "r"(at[1]), "r"(at[2]),
+                       "h"(tap[0]), "h"(tap[1]), "h"(tap[2]));
+#undef ORTX_LOAD_IM2COL
   }
 };
 

@@ -8,7 +8,7 @@ namespace ortx::device {
 
 // Four blocks of 8 rows by 16 bytes. Lanes 8i to 8i + 7 give the addresses of block i's rows.
 template <bool Transposed = false>
-Vector<u32, 4> load_blocks(u32 row_address) {
+Vector<u32, 4> ldmatrix(u32 row_address) {
   Vector<u32, 4> r;
   if constexpr (Transposed)
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -81,7 +81,7 @@ struct TileSum {
     }
   }
 
-  // The tensor cores truncate as they add, which would bias a long sum. Every few steps, it moves to a rounded one.
+  // The tensor cores truncate as they add, which would bias a long sum. After each k-tile, it moves to a rounded one.
   void settle() {
 #pragma unroll
     for (int i = 0; i < (Exact ? 4 : 0); ++i) settled[i] += leading[i], leading[i] = 0;

@@ -2,6 +2,7 @@
 // functions, overloaded for float and double, are built in.
 #pragma once
 
+#include "cuda_ops/device/indexing.cuh"
 #include "cuda_ops/device/types.cuh"
 
 namespace ortx::device {
@@ -23,62 +24,8 @@ constexpr T ceil_div(T a, T b) {
   return (a + b - 1) / b;
 }
 
-template <int N>
-struct Dims {
-  static constexpr int kRank = N;
-  i64 at[N > 0 ? N : 1];
-
-  i64& operator[](int axis) { return at[axis]; }
-  i64 operator[](int axis) const { return at[axis]; }
-  i64 product() const {
-    i64 result = 1;
-    for (int axis = 0; axis < N; ++axis) result *= at[axis];
-    return result;
-  }
-};
-
-// The coordinates of the i-th element of `shape`, in row-major order.
-template <int N>
-Dims<N> unravel(i64 i, const Dims<N>& shape) {
-  Dims<N> index{};
-  for (int axis = N - 1; axis > 0; --axis) {
-    index[axis] = i % shape[axis];
-    i /= shape[axis];
-  }
-  index[0] = i;
-  return index;
-}
-
-template <class T, int N>
-struct Strided {
-  static constexpr int kRank = N;
-  T* data;
-  Dims<N> shape;
-  Dims<N> strides;
-
-  T& operator[](const Dims<N>& index) const {
-    i64 offset = 0;
-    for (int axis = 0; axis < N; ++axis) offset += index[axis] * strides[axis];
-    return data[offset];
-  }
-  template <class... Index>
-  T& operator()(Index... index) const {
-    static_assert(sizeof...(Index) == N, "one index for each axis");
-    return (*this)[Dims<N>{{static_cast<i64>(index)...}}];
-  }
-  T& flat(i64 i) const { return (*this)[unravel(i, shape)]; }
-};
-
-// Divides numbers below 2^31 with a multiplication and a shift.
-struct Divisor {
-  u32 value;
-  u32 multiplier;
-  u32 shift;
-
-  friend int operator/(int n, const Divisor& d) { return static_cast<int>((__umulhi(n, d.multiplier) + n) >> d.shift); }
-  friend int operator%(int n, const Divisor& d) { return n - n / d * static_cast<int>(d.value); }
-  explicit operator int() const { return static_cast<int>(value); }
-};
+inline int operator/(int n, const Divisor& d) { return static_cast<int>((__umulhi(n, d.multiplier) + n) >> d.shift); }
+inline int operator%(int n, const Divisor& d) { return n - n / d * static_cast<int>(d.value); }
 
 // N neighbours, moved in accesses of up to 16 bytes.
 template <class T, int N>
@@ -105,8 +52,8 @@ struct Fault {
   void raise() const { *flag = code; }
 };
 
-// From sm_90, a kernel starts while the one before it still runs. This waits until that one's writes are visible, and
-// lets the next one start.
+// With programmatic dependent launch (PDL), from sm_90, a kernel starts while the one before it still runs. This waits
+// until that one's writes are visible, and lets the next one start.
 inline void wait_for_producers() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

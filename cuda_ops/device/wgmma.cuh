@@ -1,4 +1,4 @@
-// The warpgroup matrix instructions of sm_90a. The products themselves are generated for their width by wgmma.h.
+// The warpgroup matrix instructions of sm_90a. Each wgmma itself is generated for its width by wgmma.h.
 // Warp w of the group holds rows 16 w on, as a row of mma.cuh's tiles: sums 4 n to 4 n + 3 are those of tile n.
 #pragma once
 
@@ -6,21 +6,21 @@
 
 namespace ortx::device {
 
-// Rows of `RowBytes`, swizzled as the copy engine wrote them, in groups of 8.
-template <int RowBytes>
+// Rows of `KBytes`, swizzled as TMA wrote them, in groups of 8.
+template <int KBytes>
 u64 matrix_descriptor(u32 address) {
-  constexpr u64 kSwizzle = RowBytes == 128 ? 1 : RowBytes == 64 ? 2 : 3;
-  return (address & 0x3FFFF) >> 4 | u64{1} << 16 | u64{8 * RowBytes / 16} << 32 | kSwizzle << 62;
+  constexpr u64 kSwizzle = KBytes == 128 ? 1 : KBytes == 64 ? 2 : 3;
+  return (address & 0x3FFFF) >> 4 | u64{1} << 16 | u64{8 * KBytes / 16} << 32 | kSwizzle << 62;
 }
 
-inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-inline void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+inline void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+inline void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 template <int StillRunning>
-void wait_for_products() {
+void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(StillRunning) : "memory");
 }
 
-// Products work on registers behind the compiler's back. This keeps it from moving their uses across this point.
+// A wgmma works on registers behind the compiler's back. This keeps it from moving their uses across this point.
 template <int Tiles, int Count>
 void pin(float (&sums)[Tiles][Count]) {
 #pragma unroll

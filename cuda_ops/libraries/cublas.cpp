@@ -109,7 +109,7 @@ Handle create_cublas_handle() {
   return {handle, api().cublasLtDestroy};
 }
 
-LibraryPlan plan_product(const CublasHandle& cublas, const Array& a, const Array& b, const Array& y, bool exact) {
+LibraryPlan plan_gemm(const CublasHandle& cublas, const Array& a, const Array& b, const Array& y, bool exact) {
   const int64_t batch = y.shape()[0];
   const Handle operation = describe_operation(a.type == DType::f32 && !exact);
   const Handle first = describe_matrices(b, batch);

@@ -8,8 +8,8 @@ namespace ortx::cuda {
 std::string cublas_description();  // Its version and its path.
 Handle create_cublas_handle();
 
-// `a` and `b` are as in a Product without a window, and y is dense [batch, rows, columns]. The plan takes the three.
+// `a` and `b` are as in a Gemm without a window, and y is dense [batch, M, N]. The plan takes the three.
 // With `exact`, float32 operands are not rounded to TF32.
-LibraryPlan plan_product(const CublasHandle& cublas, const Array& a, const Array& b, const Array& y, bool exact);
+LibraryPlan plan_gemm(const CublasHandle& cublas, const Array& a, const Array& b, const Array& y, bool exact);
 
 }  // namespace ortx::cuda

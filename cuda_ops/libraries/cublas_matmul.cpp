@@ -1,8 +1,8 @@
 #include "cuda_ops/kernel.h"
 #include "cuda_ops/libraries/calls.h"
 #include "cuda_ops/libraries/cublas.h"
+#include "cuda_ops/matrix/gemm.h"
 #include "cuda_ops/matrix/operands.h"
-#include "cuda_ops/matrix/product.h"
 #include "registry/ops/onnx/matmul.h"
 
 namespace ortx::cuda {
@@ -16,12 +16,12 @@ struct CublasMatMul {
 
   static void launch(const MatMul& /*op*/, Launcher& gpu) {
     const CublasHandle cublas = gpu.libraries().cublas();
-    const Product product = matmul_operands(gpu);
-    const DType type = gpu.stored_output_type(0) == product.a.type ? product.a.type : DType::f32;
-    const Array y = gpu.scratch(type, Shape{product.batch, product.rows, product.columns});
-    call_plan(gpu, kCublas, "cublas_matmul", plan_product(cublas, product.a, product.b, y, needs_float32_accuracy(gpu)),
-              {product.a, product.b, y});
-    gpu.count_flops(2.0 * static_cast<double>(y.size()) * static_cast<double>(product.depth()));
+    const Gemm gemm = matmul_operands(gpu);
+    const DType type = gpu.stored_output_type(0) == gemm.a.type ? gemm.a.type : DType::f32;
+    const Array y = gpu.scratch(type, Shape{gemm.batch, gemm.m, gemm.n});
+    call_plan(gpu, kCublas, "cublas_matmul", plan_gemm(cublas, gemm.a, gemm.b, y, needs_float32_accuracy(gpu)),
+              {gemm.a, gemm.b, y});
+    gpu.count_flops(2.0 * static_cast<double>(y.size()) * static_cast<double>(gemm.k()));
     finish_output(gpu, y.reshaped(gpu.outputs().shape(0)), gpu.epilogue());
   }
 };

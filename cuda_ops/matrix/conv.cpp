@@ -1,12 +1,12 @@
-// Conv on the tensor cores, as an implicit product over channels-last pixels.
+// Conv on the tensor cores, as an implicit GEMM over channels-last pixels.
 #include "registry/ops/onnx/conv.h"
 
 #include <algorithm>
 #include <bit>
 
 #include "cuda_ops/kernel.h"
+#include "cuda_ops/matrix/gemm.h"
 #include "cuda_ops/matrix/operands.h"
-#include "cuda_ops/matrix/product.h"
 
 namespace ortx::cuda {
 namespace {
@@ -21,7 +21,7 @@ struct ConvOperands {
 };
 
 // Windows that do not overlap and need no padding are just the rows of a matrix.
-bool is_plain_product(const Window& window, int64_t channels) {
+bool is_plain_gemm(const Window& window, int64_t channels) {
   for (int64_t axis = 0; axis < window.rank(); ++axis)
     if (window.pads_begin[axis] != 0 || window.output[axis] * window.kernel[axis] > window.input[axis] ||
         window.strides[axis] != window.kernel[axis] || window.extent(axis) != window.kernel[axis])
@@ -29,7 +29,7 @@ bool is_plain_product(const Window& window, int64_t channels) {
   return window.taps() == 1 || channels <= kFewChannels || std::ranges::max(window.strides) > 8;
 }
 
-void describe_plain_product(const ConvOperands& conv, DType type, Product& product, Launcher& gpu) {
+void describe_plain_gemm(const ConvOperands& conv, DType type, Gemm& gemm, Launcher& gpu) {
   const Window& window = conv.window;
   const Layout& image = conv.x.layout;
   Layout patches{{image.shape[0]}, {image.strides[0]}, image.offset};
@@ -37,7 +37,7 @@ void describe_plain_product(const ConvOperands& conv, DType type, Product& produ
     patches.shape.push_back(window.output[axis]);
     patches.strides.push_back(image.strides[axis + 1] * window.strides[axis]);
   }
-  // The depth goes in the image's own memory order, which makes the copy contiguous.
+  // K goes in the image's own memory order, which makes the copy contiguous.
   Ints depth_order = iota(window.rank() + 1);
   if (image.strides.back() != 1) std::rotate(depth_order.begin(), depth_order.end() - 1, depth_order.end());
   Ints weight_order{0};
@@ -51,8 +51,8 @@ void describe_plain_product(const ConvOperands& conv, DType type, Product& produ
     if (!array.layout.reshaped(shape)) array = gpu.convert(array, type, iota(array.rank()));
     return with_aligned_rows(array.reshaped(shape), type, gpu);
   };
-  product.a = as_matrix(conv.x.with(patches), product.rows);
-  product.b = as_matrix(conv.weights.permuted(weight_order), product.columns);
+  gemm.a = as_matrix(conv.x.with(patches), gemm.m);
+  gemm.b = as_matrix(conv.weights.permuted(weight_order), gemm.n);
 }
 
 Array pad_pixels(const Array& from, DType type, int64_t pad, int64_t width, int64_t channels, Launcher& gpu) {
@@ -73,7 +73,7 @@ ConvOperands fold_last_axis(ConvOperands conv, DType type, Launcher& gpu) {
   const int64_t unit = 128 / bits_of(type);
   auto channels = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(conv.x.shape().back())));
   while (channels * window.strides[last] % unit != 0) channels *= 2;
-  // The copy engine is slow on rows that end early, so a tap of zero weights may fill them up.
+  // TMA is slow on rows that end early, so a tap of zero weights may fill them up.
   window.kernel[last] = round_up(window.kernel[last] * channels, std::max(channels, 2 * unit)) / channels;
   const int64_t width = round_up((window.output[last] - 1) * window.strides[last] + window.kernel[last], unit);
   conv.x = pad_pixels(conv.x, type, window.pads_begin[last], width, channels, gpu);
@@ -92,7 +92,7 @@ int64_t groups_to_join(const Conv& op, const Problem& problem) {
   const int64_t depth = problem.inputs().shape(1)[1];
   const int64_t widest = needs_float32_accuracy(problem) ? 16 : depth == 1 ? 32 : 64;
   if (depth == 0 || depth >= 32) return 1;
-  // The copy engine wants runs of 32 bytes, unless a run is the whole pixel.
+  // TMA wants runs of 32 bytes, unless a run is the whole pixel.
   const auto merit = [&](int64_t count) { return std::pair(count * depth % 16 == 0 || count == op.group, count); };
   int64_t best = 1;
   for (int64_t count = 2; count * depth <= widest; ++count)
@@ -117,19 +117,19 @@ Array join_groups(const Array& weights, int64_t groups, int64_t count, DType typ
   return joined;
 }
 
-void describe_windowed_product(const ConvOperands& conv, DType type, Product& product, Launcher& gpu) {
+void describe_implicit_gemm(const ConvOperands& conv, DType type, Gemm& gemm, Launcher& gpu) {
   const int64_t depth = conv.weights.shape().back();
   Shape grouped = conv.x.shape();
-  grouped.back() = product.batch;
+  grouped.back() = gemm.batch;
   grouped.push_back(depth);
-  product.a = with_aligned_rows(conv.x.reshaped(grouped), type, gpu);
-  // The copy engine sees the groups as one run of channels.
-  if (product.batch > 1 && product.a.layout.strides[product.a.rank() - 2] != depth && depth * bits_of(type) % 128 == 0)
-    product.a = gpu.dense(product.a);
+  gemm.a = with_aligned_rows(conv.x.reshaped(grouped), type, gpu);
+  // TMA sees the groups as one run of channels.
+  if (gemm.batch > 1 && gemm.a.layout.strides[gemm.a.rank() - 2] != depth && depth * bits_of(type) % 128 == 0)
+    gemm.a = gpu.dense(gemm.a);
   const Shape by_filter{conv.weights.shape()[0], conv.window.taps(), depth};
   const Array weights = conv.weights.layout.reshaped(by_filter) ? conv.weights : gpu.dense(conv.weights);
-  product.b = with_aligned_rows(weights.reshaped(by_filter).permuted({1, 0, 2}), type, gpu);
-  product.window = conv.window;
+  gemm.b = with_aligned_rows(weights.reshaped(by_filter).permuted({1, 0, 2}), type, gpu);
+  gemm.window = conv.window;
 }
 
 template <TensorCores Kind>
@@ -143,6 +143,7 @@ struct TensorCoreConv {
     const int64_t joined = groups_to_join(op, problem);
     if (op.group > 1 && joined * weights[1] * (joined * weights[0] / op.group) < 16)
       return no("its groups would leave the tiles nearly empty");
+    if (window.rank() > Gemm::kMostSpatialAxes) return no("it has too many spatial axes");
     int64_t reach = problem.inputs().shape(0)[0];
     for (int64_t axis = 0; axis < window.rank() && reach < (1 << 30); ++axis)
       reach *= std::min<int64_t>(
@@ -160,23 +161,23 @@ struct TensorCoreConv {
     ConvOperands conv{gpu.stored_input(0).permuted(order), gpu.stored_input(1).permuted(order), op.resolve(x, weights)};
     const int64_t groups = op.group / groups_to_join(op, gpu);
     if (groups != op.group) conv.weights = join_groups(conv.weights, op.group, op.group / groups, type, gpu);
-    Product product{.batch = groups,
-                    .rows = x[0] * element_count(conv.window.output),
-                    .columns = weights[0] / groups,
-                    .output = gpu.stored_output(0, order),
-                    .order = order,
-                    .epilogue = conv_epilogue(gpu)};
-    if (groups == 1 && is_plain_product(conv.window, x[1])) {
-      describe_plain_product(conv, type, product, gpu);
+    Gemm gemm{.batch = groups,
+              .m = x[0] * element_count(conv.window.output),
+              .n = weights[0] / groups,
+              .output = gpu.stored_output(0, order),
+              .order = order,
+              .epilogue = conv_epilogue(gpu)};
+    if (groups == 1 && is_plain_gemm(conv.window, x[1])) {
+      describe_plain_gemm(conv, type, gemm, gpu);
     } else {
       const bool in_place = x[1] == kFewChannels && conv.x.type == type && conv.x.layout.is_dense();
       if (groups == 1 && x[1] <= kFewChannels && !in_place && conv.window.kernel.back() > 1 &&
           conv.window.dilations.back() == 1)
         conv = fold_last_axis(conv, type, gpu);
-      describe_windowed_product(conv, type, product, gpu);
+      describe_implicit_gemm(conv, type, gemm, gpu);
     }
-    launch_product(product, Kind, gpu);
-    gpu.count_flops(2.0 * static_cast<double>(product.output.size()) *
+    launch_gemm(gemm, Kind, gpu);
+    gpu.count_flops(2.0 * static_cast<double>(gemm.output.size()) *
                     static_cast<double>(element_count(weights, 1, rank_of(weights))));
   }
 };

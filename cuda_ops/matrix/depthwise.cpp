@@ -1,7 +1,9 @@
 // Conv with one filter for each channel, in one or two dimensions. It has too little arithmetic for the tensor cores.
 #include <algorithm>
 
+#include "cuda_ops/fields.h"
 #include "cuda_ops/kernel.h"
+#include "cuda_ops/matrix/depthwise_sizes.cuh"
 #include "cuda_ops/matrix/operands.h"
 #include "registry/ops/onnx/conv.h"
 
@@ -37,6 +39,23 @@ std::vector<Share> rank_shares(const Window& window, int64_t outputs, int widest
       shares, [&](Share share) { return outputs / share.run / share.lanes >= 128L * target.multiprocessors; });
   std::rotate(shares.begin(), std::min(fills, shares.end() - 1), shares.end());
   return shares;
+}
+
+Argument sizes_of(const Window& window, int64_t channels, int lanes, int64_t runs) {
+  using device::DepthwiseSizes;
+  Fields<DepthwiseSizes> sizes;
+  sizes.set(&DepthwiseSizes::height, window.input[0]);
+  sizes.set(&DepthwiseSizes::width, window.input[1]);
+  sizes.set(&DepthwiseSizes::channels, channels);
+  sizes.set(&DepthwiseSizes::output_width, window.output[1]);
+  sizes.set(&DepthwiseSizes::row_stride, window.strides[0]);
+  sizes.set(&DepthwiseSizes::row_dilation, window.dilations[0]);
+  sizes.set(&DepthwiseSizes::pad_top, window.pads_begin[0]);
+  sizes.set(&DepthwiseSizes::pad_left, window.pads_begin[1]);
+  sizes.set(&DepthwiseSizes::vectors, channels / lanes);
+  sizes.set(&DepthwiseSizes::runs, runs);
+  sizes.set(&DepthwiseSizes::output_height, window.output[0]);
+  return sizes;
 }
 
 struct DepthwiseConv {
@@ -80,15 +99,10 @@ struct DepthwiseConv {
 
     const Store store = make_store(conv_epilogue(gpu), y, order, share.lanes);
     const int64_t runs = ceil_div(window.output[1], share.run);
-    Argument sizes = struct_of("DepthwiseSizes", {});
-    for (const int64_t size : {window.input[0], window.input[1], op.group, window.output[1], window.strides[0],
-                               window.dilations[0], window.pads_begin[0], window.pads_begin[1]})
-      sizes.append(static_cast<int>(size));
-    for (const int64_t size : {op.group / store.width, runs, window.output[0]}) sizes.append(divisor(size));
     const std::string name = fmt::format("depthwise<{}, {}, {}, {}, {}>", window.kernel[0], window.kernel[1],
                                          window.strides[1], window.dilations[1], share.run);
     gpu.for_each(y.size() / window.output[1] / store.width * runs, {"matrix/depthwise.cuh", name, store.definitions}, x,
-                 weights, sizes, store.argument);
+                 weights, sizes_of(window, op.group, store.width, runs), store.argument);
     gpu.count_flops(2.0 * static_cast<double>(y.size() * window.taps()));
   }
 };

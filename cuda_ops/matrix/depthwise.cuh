@@ -1,22 +1,9 @@
 #pragma once
 
 #include "cuda_ops/fusion/elementwise.cuh"
+#include "cuda_ops/matrix/depthwise_sizes.cuh"
 
 namespace ortx::device {
-
-struct DepthwiseSizes {
-  int height;
-  int width;
-  int channels;
-  int output_width;
-  int row_stride;
-  int row_dilation;
-  int pad_top;
-  int pad_left;
-  Divisor vectors;  // In a pixel.
-  Divisor runs;     // In a row of the output.
-  Divisor output_height;
-};
 
 // A thread takes a vector of channels of `Run` neighbouring pixels, so each input that it loads serves several taps.
 // `x` is [images, height, width, channels], and the weights are [Height, Width, channels].

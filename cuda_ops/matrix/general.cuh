@@ -12,9 +12,9 @@ void store_element(const Store& store, i64 i, i64 columns, Sum sum) {
   store.finish(store.load(row, column), row, column, Vector<Sum, 1>{sum});
 }
 
-// `a` and `b` are the first factors of each output element, and the next ones lie a step further.
+// `a` and `b` are the first factors of each output element, and the next ones lie a stride further.
 template <class A, class B, int Rank, class Store>
-void general_matmul(i64 i, Strided<A, Rank> a, Strided<B, Rank> b, i64 depth, i64 a_step, i64 b_step, i64 columns,
+void general_matmul(i64 i, Strided<A, Rank> a, Strided<B, Rank> b, i64 depth, i64 a_stride, i64 b_stride, i64 columns,
                     const Store& store) {
   using Sum = Accumulator<A>;
   const Dims<Rank> index = unravel(i, a.shape);
@@ -23,7 +23,7 @@ void general_matmul(i64 i, Strided<A, Rank> a, Strided<B, Rank> b, i64 depth, i6
   Sum sum = 0;
 #pragma unroll 4
   for (i64 k = 0; k < depth; ++k)
-    sum += static_cast<Sum>(widen(left[k * a_step])) * static_cast<Sum>(widen(right[k * b_step]));
+    sum += static_cast<Sum>(widen(left[k * a_stride])) * static_cast<Sum>(widen(right[k * b_stride]));
   store_element(store, i, columns, sum);
 }
 

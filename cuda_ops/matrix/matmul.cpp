@@ -2,21 +2,21 @@
 #include "registry/ops/onnx/matmul.h"
 
 #include "cuda_ops/kernel.h"
+#include "cuda_ops/matrix/gemm.h"
 #include "cuda_ops/matrix/operands.h"
-#include "cuda_ops/matrix/product.h"
 
 namespace ortx::cuda {
 namespace {
 
-// [batch or 1, length, depth], copied only if its strides allow nothing else.
+// [batch or 1, M or N, K], copied only if its strides allow nothing else.
 Array as_batch(const Array& matrices, const Shape& batch, int64_t count, int64_t length, Launcher& gpu) {
   const DType type = operand_type(gpu);
-  const int64_t depth = matrices.shape().back();
+  const int64_t k = matrices.shape().back();
   Shape full = batch;
   full.insert(full.end(), matrices.shape().end() - 2, matrices.shape().end());
-  const bool shared = matrices.size() == length * depth;
+  const bool shared = matrices.size() == length * k;
   Array array = shared ? matrices : matrices.broadcast(full);
-  const Shape shape{shared ? 1 : count, length, depth};
+  const Shape shape{shared ? 1 : count, length, k};
   if (!array.layout.reshaped(shape)) array = with_aligned_rows(array, type, gpu);
   if (!array.layout.reshaped(shape)) array = gpu.dense(array);
   return with_aligned_rows(array.reshaped(shape), type, gpu);
@@ -35,22 +35,22 @@ struct TensorCoreMatMul {
   }
 
   static void launch(const MatMul& /*op*/, Launcher& gpu) {
-    Product product = matmul_operands(gpu);
-    product.output = gpu.stored_output(0, iota(gpu.outputs()[0].rank()));
-    product.epilogue = gpu.epilogue();
-    if (gpu.inputs()[1].rank() == 1) restore_column_axis(product);
-    product.order = iota(product.output.rank());
-    launch_product(product, Kind, gpu);
+    Gemm gemm = matmul_operands(gpu);
+    gemm.output = gpu.stored_output(0, iota(gpu.outputs()[0].rank()));
+    gemm.epilogue = gpu.epilogue();
+    if (gpu.inputs()[1].rank() == 1) restore_column_axis(gemm);
+    gemm.order = iota(gemm.output.rank());
+    launch_gemm(gemm, Kind, gpu);
   }
 
   // A vector on the right leaves the output without the axis of its one column.
-  static void restore_column_axis(Product& product) {
+  static void restore_column_axis(Gemm& gemm) {
     const auto restore = [](Array& array) {
       array.layout.shape.push_back(1);
       array.layout.strides.push_back(1);
     };
-    restore(product.output);
-    for (Array& operand : product.epilogue.operands) restore(operand);
+    restore(gemm.output);
+    for (Array& operand : gemm.epilogue.operands) restore(operand);
   }
 };
 
@@ -61,15 +61,15 @@ ORTX_CUDA_KERNEL(MatMul, WarpMatMul);
 
 }  // namespace
 
-Product matmul_operands(Launcher& gpu) {
+Gemm matmul_operands(Launcher& gpu) {
   const MatMul::Sizes sizes = MatMul::sizes(gpu.inputs().shape(0), gpu.inputs().shape(1));
   const Array b = right_matrix(gpu);
-  Product product{.batch = element_count(sizes.batch), .rows = sizes.rows, .columns = sizes.columns};
-  // With one right-hand matrix, the whole batch is one tall product.
-  if (b.size() == sizes.columns * sizes.depth) product.rows *= std::exchange(product.batch, 1);
-  product.a = as_batch(left_matrix(gpu), sizes.batch, product.batch, product.rows, gpu);
-  product.b = as_batch(b, sizes.batch, product.batch, product.columns, gpu);
-  return product;
+  Gemm gemm{.batch = element_count(sizes.batch), .m = sizes.rows, .n = sizes.columns};
+  // With one right-hand matrix, the whole batch is one tall GEMM.
+  if (b.size() == sizes.columns * sizes.depth) gemm.m *= std::exchange(gemm.batch, 1);
+  gemm.a = as_batch(left_matrix(gpu), sizes.batch, gemm.batch, gemm.m, gpu);
+  gemm.b = as_batch(b, sizes.batch, gemm.batch, gemm.n, gpu);
+  return gemm;
 }
 
 }  // namespace ortx::cuda

@@ -3,7 +3,7 @@
 namespace ortx::cuda {
 namespace {
 
-// A product of constants runs once, so there is no reason to lower it.
+// A GEMM of constants runs once, so there is no reason to lower it.
 Precision precision_of(const Problem& problem) {
   const bool runs_once = problem.is_constant(problem.stored_input(0)) && problem.is_constant(problem.stored_input(1));
   return runs_once ? Precision::model : problem.precision();

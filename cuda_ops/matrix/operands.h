@@ -5,7 +5,7 @@
 
 namespace ortx::cuda {
 
-// A MatMul's operands as [batch..., rows, depth] and [batch..., columns, depth], each with its own batch axes.
+// A MatMul's operands as [batch..., M, K] and [batch..., N, K], each with its own batch axes.
 Array left_matrix(const Problem& problem);
 Array right_matrix(const Problem& problem);
 

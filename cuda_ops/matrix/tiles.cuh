@@ -1,89 +1,62 @@
-// What the tensor-core products share: which tile a block has, and how its sums reach the epilogue.
+// What the tensor-core GEMMs share: which tile a block has, and how its sums reach the epilogue.
 #pragma once
 
 #include "cuda_ops/device/async.cuh"
 #include "cuda_ops/fusion/elementwise.cuh"
+#include "cuda_ops/matrix/gemm_arguments.cuh"
 
 namespace ortx::device {
 
-// A batch of products, each of rows x columns, cut into tiles and into steps along the depth.
-struct Tiling {
-  int rows;
-  int columns;
-  int depth;  // Of one tap.
-  int steps;
-  int row_step;     // How far the output moves from one product of the batch to the next,
-  int column_step;  // which for a grouped convolution is along the columns.
-  int stages;
-  int staging_offset;  // In shared memory.
-  int barrier_offset;
-  int rows_go_first;  // Neighbouring blocks share the larger operand, while the smaller stays in the L2 cache.
-  int tiles;
-  Divisor taps;
-  Divisor first_tiles;
-  Divisor second_tiles;
-  Divisor pieces_in_tap;
-};
-
-// A convolution's windows. Row m of its product is output pixel m. A plain product has rank 0.
+// Where the window of output pixel `row` starts. Returns its image.
 template <int Rank>
-struct Windows {
-  static constexpr int kAxes = Rank > 0 ? Rank : 1;
-  Dims<Rank> input;
-  Dims<Rank> input_strides;
-  Dims<Rank> strides;
-  Dims<Rank> dilations;
-  Dims<Rank> pads;
-  Divisor output[kAxes];
-  Divisor kernel[kAxes];
-
-  // Returns the image.
-  int corner_of(int row, int (&corner)[kAxes]) const {
+int corner_of(const Windows<Rank>& windows, int row, int (&corner)[Windows<Rank>::kAxes]) {
 #pragma unroll
-    for (int axis = Rank - 1; axis >= 0; --axis) {
-      corner[axis] = row % output[axis] * static_cast<int>(strides[axis]) - static_cast<int>(pads[axis]);
-      row = row / output[axis];
-    }
-    return row;
+  for (int axis = Rank - 1; axis >= 0; --axis) {
+    corner[axis] =
+        row % windows.output[axis] * static_cast<int>(windows.strides[axis]) - static_cast<int>(windows.pads[axis]);
+    row = row / windows.output[axis];
   }
-  template <class Offset>
-  void offset_of(int tap, Offset (&offset)[kAxes]) const {
-#pragma unroll
-    for (int axis = Rank - 1; axis >= 0; --axis) {
-      offset[axis] = tap % kernel[axis] * static_cast<int>(dilations[axis]);
-      tap = tap / kernel[axis];
-    }
-  }
-};
+  return row;
+}
 
-// A piece of the output, and the steps of its sum that one block takes.
+// How far a tap lies from its window's corner.
+template <int Rank, class Offset>
+void offset_of(const Windows<Rank>& windows, int tap, Offset (&offset)[Windows<Rank>::kAxes]) {
+#pragma unroll
+  for (int axis = Rank - 1; axis >= 0; --axis) {
+    offset[axis] = tap % windows.kernel[axis] * static_cast<int>(windows.dilations[axis]);
+    tap = tap / windows.kernel[axis];
+  }
+}
+
+// A piece of the output, and the k-tiles of its sum that one block takes.
 struct Tile {
   int part;
   int batch;
   int top;
   int left;
-  int first_step;
-  int steps;
+  int first_k_tile;
+  int k_tiles;
 
-  template <int Rows, int Columns>
+  template <int TileM, int TileN>
   static Tile numbered(const Tiling& tiling, int index) {
     const int first = index % tiling.first_tiles;
     const int second = index / tiling.first_tiles % tiling.second_tiles;
     return {0,
             index / tiling.first_tiles / tiling.second_tiles,
-            (tiling.rows_go_first ? first : second) * Rows,
-            (tiling.rows_go_first ? second : first) * Columns,
+            (tiling.m_goes_first ? first : second) * TileM,
+            (tiling.m_goes_first ? second : first) * TileN,
             0,
-            tiling.steps};
+            tiling.k_tiles};
   }
 
-  // With a `Split`, the blocks of a cluster each sum part of the depth, and finish part of the rows.
-  template <int Rows, int Columns, int Split>
+  // With a `SplitK`, the blocks of a cluster each sum part of K, and finish part of the rows.
+  template <int TileM, int TileN, int SplitK>
   static Tile of_block(const Tiling& tiling) {
-    Tile tile = numbered<Rows, Columns>(tiling, blockIdx.x / Split);
-    tile.part = blockIdx.x % Split;
-    tile.first_step = tiling.steps * tile.part / Split;
-    tile.steps = tiling.steps * (tile.part + 1) / Split - tile.first_step;
+    Tile tile = numbered<TileM, TileN>(tiling, blockIdx.x / SplitK);
+    tile.part = blockIdx.x % SplitK;
+    tile.first_k_tile = tiling.k_tiles * tile.part / SplitK;
+    tile.k_tiles = tiling.k_tiles * (tile.part + 1) / SplitK - tile.first_k_tile;
     return tile;
   }
 };
@@ -97,23 +70,23 @@ struct OutputPlace {
   bool inside;
 
   OutputPlace(const Tiling& tiling, const Tile& tile, int tile_row, int tile_column)
-      : row(static_cast<Index>(tile.batch) * tiling.row_step + smaller(tile.top + tile_row, tiling.rows - 1)),
-        column(static_cast<Index>(tile.batch) * tiling.column_step +
-               smaller(tile.left + tile_column, tiling.columns - Store::kWidth)),
-        inside(tile.top + tile_row < tiling.rows && tile.left + tile_column < tiling.columns) {}
+      : row(static_cast<Index>(tile.batch) * tiling.batch_stride_m + smaller(tile.top + tile_row, tiling.m - 1)),
+        column(static_cast<Index>(tile.batch) * tiling.batch_stride_n +
+               smaller(tile.left + tile_column, tiling.n - Store::kWidth)),
+        inside(tile.top + tile_row < tiling.m && tile.left + tile_column < tiling.n) {}
 };
 
 // Sums go through shared memory, so that each thread ends up with neighbours in a row and stores them as a vector.
-// The parts of a split sum are added in a fixed order, so results never vary.
-template <int Rows, int Columns, int Split, int Threads, class Store>
+// The parts of a split-K sum are added in a fixed order, so results never vary.
+template <int TileM, int TileN, int SplitK, int Threads, class Store>
 class TileStore {
-  static_assert(Columns % 32 == 0, "the staging swizzle works on 128 bytes");
+  static_assert(TileN % 32 == 0, "the staging swizzle works on 128 bytes");
   static constexpr int kWidth = Store::kWidth;
-  static constexpr int kOwnRows = Rows / Split;
-  static constexpr int kAcross = Columns / kWidth;
+  static constexpr int kOwnRows = TileM / SplitK;
+  static constexpr int kAcross = TileN / kWidth;
   static constexpr int kItems = ceil_div(kOwnRows * kAcross, Threads);
   static constexpr int kBatch = kItems % 4 == 0 ? 4 : kItems % 3 == 0 ? 3 : kItems % 2 == 0 ? 2 : 1;
-  // A small tile has registers to spare, and fetches its operands before the product instead of after.
+  // A small tile has registers to spare, and fetches its operands before the mainloop instead of after.
   static constexpr bool kFetchesEarly = kItems == kBatch;
 
  public:
@@ -123,7 +96,7 @@ class TileStore {
   // Every thread of the block calls this first; a __syncthreads must follow before `begin_staging`.
   void start() const {
 #if __CUDA_ARCH__ >= 900
-    if constexpr (Split > 1) {
+    if constexpr (SplitK > 1) {
       if (threadIdx.x == 0) {
         received().init(1);
         publish_barriers();
@@ -139,11 +112,11 @@ class TileStore {
 
   // An unsplit tile is staged where the operands were; a split one has room of its own, which other blocks write.
   void begin_staging() const {
-    if constexpr (Split == 1) sync_first_threads<Threads>();
+    if constexpr (SplitK == 1) sync_first_threads<Threads>();
 #if __CUDA_ARCH__ >= 900
     else {
       // Bytes may arrive before they are announced, but the phase cannot end without this arrival.
-      if (threadIdx.x == 0) received().arrive_expecting(Rows * Columns * sizeof(float));
+      if (threadIdx.x == 0) received().arrive_expecting(TileM * TileN * sizeof(float));
       wait_for_cluster();
     }
 #endif
@@ -151,7 +124,7 @@ class TileStore {
 
   void stage(int row, int column, float first, float second) const {
     float* place = address(tile_.part * kOwnRows + row % kOwnRows, column);
-    if constexpr (Split == 1) store_vector(place, Vector<float, 2>{first, second});
+    if constexpr (SplitK == 1) store_vector(place, Vector<float, 2>{first, second});
 #if __CUDA_ARCH__ >= 900
     else
       send_pair(row / kOwnRows, shared_address(place), received(), first, second);
@@ -160,7 +133,7 @@ class TileStore {
 
   void finish() {
     if constexpr (!kFetchesEarly) fetch(0);
-    if constexpr (Split == 1) sync_first_threads<Threads>();
+    if constexpr (SplitK == 1) sync_first_threads<Threads>();
 #if __CUDA_ARCH__ >= 900
     else
       received().wait(0);
@@ -203,7 +176,7 @@ class TileStore {
     constexpr int kRun = kWidth < 4 ? kWidth : 4;
     Vector<float, kWidth> sums;
 #pragma unroll
-    for (int part = 0; part < Split; ++part)
+    for (int part = 0; part < SplitK; ++part)
 #pragma unroll
       for (int first = 0; first < kWidth; first += kRun) {
         const auto run = load_vector<kRun>(address(part * kOwnRows + item.tile_row, item.tile_column + first));
@@ -216,7 +189,7 @@ class TileStore {
   // The 16-byte pieces are shuffled so that neither a warp's pairs in 8 rows nor its runs along one row share banks.
   float* address(u32 row, u32 column) const {
     const u32 piece = column / 4 ^ (column / 32 & 1) ^ (row & 3) << 1;
-    return reinterpret_cast<float*>(staging_) + row * Columns + piece * 4 + column % 4;
+    return reinterpret_cast<float*>(staging_) + row * TileN + piece * 4 + column % 4;
   }
 
 #if __CUDA_ARCH__ >= 900

@@ -5,8 +5,8 @@
 
 namespace ortx::cuda {
 
-std::string define_wgmma(std::string_view name, DType type, int columns, WgmmaLeft left) {
-  const int count = columns / 2;
+std::string define_wgmma(std::string_view name, DType type, int n, WgmmaLeft left) {
+  const int count = n / 2;
   std::vector<std::string> sums;
   std::vector<std::string> constraints;
   for (int i = 0; i < count; ++i) {
@@ -24,7 +24,7 @@ std::string define_wgmma(std::string_view name, DType type, int columns, WgmmaLe
   }}
 }};
 )",
-                     name, count, in_registers ? "Vector<u32, 4>" : "u64", columns, half ? 16 : 8,
+                     name, count, in_registers ? "Vector<u32, 4>" : "u64", n, half ? 16 : 8,
                      half ? device_name(type) : "tf32", fmt::join(sums, ","), a, transposes,
                      fmt::join(constraints, ","),
                      in_registers ? R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))" : R"("l"(a))");

@@ -55,8 +55,8 @@ void encode_tensor_map(const TensorMap& map, std::byte* address, std::byte* desc
                                              innermost_first<int>(map.upper_corner).data(), map.box[1], map.box[0],
                                              steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_of(map.swizzle),
                                              CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  check(status, "describing a tensor to the copy engine");
-  // Drivers up to CUDA 13.1 set a bit that lets the engine read past a tensor under 128 KiB. CUTLASS clears it too.
+  check(status, "describing a tensor to TMA");
+  // Drivers up to CUDA 13.1 set a bit that lets TMA read past a tensor under 128 KiB. CUTLASS clears it too.
   static const bool needs_workaround = driver_version() <= 13010;
   if (needs_workaround && extent < (128 << 10)) result.opaque[1] &= ~(cuuint64_t{1} << 21);
   std::memcpy(descriptor, &result, sizeof result);

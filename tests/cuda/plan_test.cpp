@@ -33,12 +33,12 @@ Sketch small_convolutional_network() {
 TEST_CASE("a convolutional region has one launch for each layer, and no transposes or casts inside it") {
   const Sketch s = small_convolutional_network();
   for (const int arch : {80, 90, 120}) {
-    const std::string product = arch == 90 ? "warpgroup_product" : "warp_product";
+    const std::string gemm = arch == 90 ? "warpgroup_gemm" : "warp_gemm";
     const std::string kernels = launched(s, Precision::fp16, arch);
     INFO(kernels);
-    CHECK(kernels.starts_with("pad_pixels " + product));
-    CHECK(kernels.find("depthwise " + product) != std::string::npos);
-    CHECK(kernels.ends_with(product));
+    CHECK(kernels.starts_with("pad_pixels " + gemm));
+    CHECK(kernels.find("depthwise " + gemm) != std::string::npos);
+    CHECK(kernels.ends_with(gemm));
     CHECK(std::ranges::count(kernels, ' ') + 1 == 9);
   }
   check_graph(s.graph, s.inputs);
@@ -52,7 +52,7 @@ TEST_CASE("small groups, depth multipliers and 3-D depthwise filters reach the t
     Sketch s;
     s.graph.outputs = {s.add("Conv", {s.input(x), s.weights(weights)}, {{"group", x[1] / weights[1]}})};
     for (const Precision precision : {Precision::model, Precision::fp16})
-      CHECK(launched(s, precision, 90).find("_product") != std::string::npos);
+      CHECK(launched(s, precision, 90).find("_gemm") != std::string::npos);
   }
 }
 

@@ -28,7 +28,7 @@ bool repeats_a_form(const Sketch& sketch, Precision precision, const cuda::Devic
        Execution(std::make_shared<const Graph>(sketch.graph), device, {precision}).profile(sketch.inputs)) {
     if (launch.flops == 0) continue;
     const Strings words = split_list(launch.kernel, "<,");
-    is_new |= seen.insert(fmt::format("{} {}", words[0], words[0].ends_with("_product") && words[3] != "1")).second;
+    is_new |= seen.insert(fmt::format("{} {}", words[0], words[0].ends_with("_gemm") && words[3] != "1")).second;
   }
   return !is_new;
 }

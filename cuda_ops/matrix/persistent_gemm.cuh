@@ -1,18 +1,19 @@
-// Large products and implicit-GEMM convolutions on sm_90a. One block stays on each multiprocessor and works through
-// many tiles. Its two warpgroups take turns, so that one multiplies while the other stores; a third feeds both.
+// Large GEMMs and implicit-GEMM convolutions on sm_90a. One block stays on each multiprocessor and works through
+// many tiles. Its two warpgroups take turns (ping-pong), so that one multiplies while the other stores; a third feeds
+// both.
 #pragma once
 
-#include "cuda_ops/matrix/ring.cuh"
+#include "cuda_ops/matrix/pipeline.cuh"
 
 namespace ortx::device {
 
-// Stores a warpgroup's sums straight from the registers. The host has ordered B's rows so that the columns of a lane
+// Stores a warpgroup's sums straight from the registers. The host has prepacked B's rows so that the columns of a lane
 // come in runs of the Store's width. Operands are fetched a strip of 32 columns ahead.
-template <int Bands, int Columns, class Store>
+template <int Bands, int TileN, class Store>
 class RegisterStore {
   static constexpr int kWidth = Store::kWidth;
   static constexpr int kRun = kWidth > 2 ? kWidth : 2;
-  static constexpr int kStrips = Columns / 32;
+  static constexpr int kStrips = TileN / 32;
   static constexpr int kItems = 2 * Bands * 8 / kWidth;  // In a strip.
   static constexpr int kAhead = sizeof(typename Store::Loaded) * kItems > 256 || kStrips == 1 ? 1 : 2;
 
@@ -22,7 +23,7 @@ class RegisterStore {
     fetch(0);
   }
 
-  __forceinline__ void finish(const float (&sums)[Bands][Columns / 2]) {
+  __forceinline__ void finish(const float (&sums)[Bands][TileN / 2]) {
 #pragma unroll
     for (int strip = 0; strip < kStrips; ++strip) {
       if (const int next = strip + kAhead - 1; next > 0 && next < kStrips) fetch(next);
@@ -63,55 +64,55 @@ class RegisterStore {
   typename Store::Loaded loaded_[kAhead][kItems];
 };
 
-template <int Rows, int Columns, int Blocks, int RowBytes, class T, class Mma, int Rank, class Store>
-__forceinline__ void persistent_product(const TensorMap& a, const TensorMap& b, const Feeding& feeding,
-                                        const Tiling& tiling, const Windows<Rank>& windows, const Store& store) {
+template <int TileM, int TileN, int Multicast, int KBytes, class T, class Mma, int Rank, class Store>
+__forceinline__ void persistent_gemm(const TensorMap& a, const TensorMap& b, const TmaFeed& feed, const Tiling& tiling,
+                                     const Windows<Rank>& windows, const Store& store) {
   const int group = __shfl_sync(~0U, threadIdx.x / 128, 0);
-  const int first = blockIdx.x / Blocks;
-  const int stride = gridDim.x / Blocks;
+  const int first = blockIdx.x / Multicast;
+  const int stride = gridDim.x / Multicast;
   const auto tile_at = [&](int index) {
-    Tile tile = Tile::numbered<Rows * Blocks, Columns>(tiling, index);
-    tile.top += blockIdx.x % Blocks * Rows;
+    Tile tile = Tile::numbered<TileM * Multicast, TileN>(tiling, index);
+    tile.top += blockIdx.x % Multicast * TileM;
     return tile;
   };
   // Neither block of a cluster may start, or end, while the other could reach into its shared memory too early or late.
   const auto sync_all = [] {
-    if constexpr (Blocks > 1)
+    if constexpr (Multicast > 1)
       arrive_at_cluster(), wait_for_cluster();
     else
       asm volatile("barrier.sync 0;" ::: "memory");
   };
-  Ring<Rows, Columns, RowBytes, Blocks> ring(tiling);
+  Pipeline<TileM, TileN, KBytes, Multicast> pipeline(tiling);
   if (threadIdx.x == 256) {
     b.prefetch_descriptor();
     a.prefetch_descriptor();
   }
-  ring.init(4);
-  if constexpr (Blocks > 1) __syncthreads();
+  pipeline.init(4);
+  if constexpr (Multicast > 1) __syncthreads();
   sync_all();
 
   if (group == 2) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
     if (threadIdx.x == 256)
       for (int index = first; index < tiling.tiles; index += stride)
-        ring.template fill<T>(a, b, feeding, tiling, windows, tile_at(index), index == first);
+        pipeline.template fill<T>(a, b, feed, tiling, windows, tile_at(index), index == first);
     __syncwarp();
     sync_all();
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
     wait_for_producers();
-    ring.skip(group * tiling.steps);
+    pipeline.skip(group * tiling.k_tiles);
 #pragma unroll 1
     for (int index = first + group * stride; index < tiling.tiles; index += 2 * stride) {
       const Tile tile = tile_at(index);
-      RegisterStore<Rows / 64, Columns, Store> output(tiling, tile, store);
-      float sums[Rows / 64][Columns / 2] = {};
+      RegisterStore<TileM / 64, TileN, Store> output(tiling, tile, store);
+      float sums[TileM / 64][TileN / 2] = {};
       // A barrier's parity tells only one round from the next, so a group waits until the other has had its stages.
       if (index != first) asm volatile("bar.sync %0, 256;" ::"r"(1 + group) : "memory");
-      ring.template multiply<Mma>(sums, 0, tiling.steps);
+      pipeline.template multiply<Mma>(sums, 0, tiling.k_tiles);
       if (index + stride < tiling.tiles) asm volatile("bar.arrive %0, 256;" ::"r"(2 - group) : "memory");
-      ring.finish(sums);
-      ring.skip(tiling.steps);
+      pipeline.finish(sums);
+      pipeline.skip(tiling.k_tiles);
       output.finish(sums);
     }
     sync_all();

@@ -1,26 +1,12 @@
-// Softmax over keys that come a tile at a time, on scores that lie in tensor-core accumulators.
+// Online softmax: over keys that come a tile at a time, on scores that lie in tensor-core accumulators.
 #pragma once
 
 #include "cuda_ops/attention/general.cuh"
+#include "cuda_ops/attention/task.cuh"
 #include "cuda_ops/device/mma.cuh"
 #include "cuda_ops/fusion/approximate.cuh"
 
 namespace ortx::device {
-
-template <class Mask, int MaskRank, class Y>
-struct AttentionTask {
-  Strided<Mask, MaskRank> mask;
-  Strided<Y, 4> y;
-  int keys;
-  int causal_offset;
-  int zero_masked_rows;
-  float scale;
-  float softcap;
-  float masked_score;
-  Divisor blocks_in_head;
-  Divisor heads;
-  Divisor group;  // Query heads to a key head.
-};
 
 // What is settled at compile time. `MaskRun` is 2 if a lane's two mask entries can be loaded as one.
 template <bool Exact, bool Causal, bool Capped, int MaskRun>
@@ -44,38 +30,38 @@ inline float row_total(float x) {
 // A block has `Queries`, and each of its warps `Tiles` of 16 of them. So a lane has 2 `Tiles` rows, and in each of
 // those a quarter of the `Keys`.
 template <class Form, int Queries, int Tiles, int Keys, class Mask, int MaskRank, class Y>
-class RunningSoftmax {
+class OnlineSoftmax {
   static constexpr int kRun = Form::kMaskRun;
   // Plain scores are scaled as they are exponentiated, which saves a multiplication for each.
   static constexpr bool kPlain = !present<Mask> && !Form::kCapped;
 
  public:
-  explicit RunningSoftmax(const AttentionTask<Mask, MaskRank, Y>& task)
+  explicit OnlineSoftmax(const AttentionTask<Mask, MaskRank, Y>& task)
       : top(static_cast<int>(blockIdx.x) % task.blocks_in_head * Queries),
         head(static_cast<int>(blockIdx.x) / task.blocks_in_head % task.heads),
         key_head(head / task.group),
         batch(static_cast<int>(blockIdx.x) / task.blocks_in_head / task.heads),
-        steps(ceil_div(Form::kCausal ? clamp(top + Queries + task.causal_offset, 1, task.keys) : task.keys, Keys)),
+        kv_tiles(ceil_div(Form::kCausal ? clamp(top + Queries + task.causal_offset, 1, task.keys) : task.keys, Keys)),
         task_(task) {
 #pragma unroll
     for (float& peak : peaks_) peak = -infinity();
   }
 
-  __forceinline__ void fetch_mask(int step) {
+  __forceinline__ void fetch_mask(int kv_tile) {
     if constexpr (present<Mask>) {
 #pragma unroll
       for (int row = 0; row < 2 * Tiles; ++row) {
         const Mask* line = &task_.mask(batch, head, smaller<int>(query_of(row), task_.y.shape[2] - 1), 0);
 #pragma unroll
         for (int i = 0; i < Keys / 4; i += kRun)
-          entries_[row][i / kRun] = load_vector<kRun>(line + smaller(key_of(step, i), task_.keys - kRun) *
+          entries_[row][i / kRun] = load_vector<kRun>(line + smaller(key_of(kv_tile, i), task_.keys - kRun) *
                                                                  (kRun == 2 ? 1 : task_.mask.strides[3]));
       }
     }
   }
 
   // Turns one row's products into weights, and returns the factor by which the earlier weights have shrunk.
-  __forceinline__ float weigh(int step, int row, float (&products)[Keys / 2]) {
+  __forceinline__ float weigh(int kv_tile, int row, float (&products)[Keys / 2]) {
     const auto score = [&](int i) -> float& { return products[i / 2 * 4 + row % 2 * 2 + i % 2]; };
 #pragma unroll
     for (int i = 0; i < Keys / 4; ++i) {
@@ -83,12 +69,12 @@ class RunningSoftmax {
       if constexpr (Form::kCapped) score(i) = task_.softcap * tanh(score(i) / task_.softcap);
       if constexpr (present<Mask>) score(i) += mask_bias(entries_[row][i / kRun][i % kRun], task_.masked_score);
     }
-    if (const int last = step * Keys + Keys - 1;
+    if (const int last = kv_tile * Keys + Keys - 1;
         last >= task_.keys || (Form::kCausal && last > top + task_.causal_offset)) {
       const int end = Form::kCausal ? smaller(task_.keys, query_of(row) + task_.causal_offset + 1) : task_.keys;
 #pragma unroll
       for (int i = 0; i < Keys / 4; ++i)
-        if (key_of(step, i) >= end) score(i) = -infinity();
+        if (key_of(kv_tile, i) >= end) score(i) = -infinity();
     }
     float peak = peaks_[row];
 #pragma unroll
@@ -128,11 +114,11 @@ class RunningSoftmax {
   const int head;
   const int key_head;
   const int batch;
-  const int steps;
+  const int kv_tiles;
 
  private:
   int query_of(int row) const { return top + threadIdx.x / 32 * 16 * Tiles + 8 * row + threadIdx.x % 32 / 4; }
-  static int key_of(int step, int i) { return step * Keys + i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2; }
+  static int key_of(int kv_tile, int i) { return kv_tile * Keys + i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2; }
 
   const AttentionTask<Mask, MaskRank, Y>& task_;
   Vector<Mask, kRun> entries_[2 * Tiles][Keys / 4 / kRun];

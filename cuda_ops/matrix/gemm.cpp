@@ -1,0 +1,253 @@
+#include "cuda_ops/matrix/gemm.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "cuda_ops/fields.h"
+#include "cuda_ops/matrix/gemm_arguments.cuh"
+#include "cuda_ops/matrix/operands.h"
+#include "cuda_ops/matrix/tile_choice.h"
+#include "cuda_ops/matrix/wgmma.h"
+
+namespace ortx::cuda {
+namespace {
+
+// With fewer elements in all, a launch is all that a GEMM costs, and the general kernel needs no copies.
+constexpr int64_t kFewestElements = 512;
+// M, N and the count of k-tiles are 32-bit, with room for a tile past the edge.
+constexpr int64_t kLargestSize = 1 << 30;
+
+// `piece_bytes` is the unit in which the kernel walks along K.
+Argument tiling_of(const Gemm& gemm, const TileConfig& tile, int64_t piece_bytes) {
+  const int64_t down = ceil_div(gemm.m, int64_t{tile.m} * tile.multicast);
+  const int64_t across = ceil_div(gemm.n, tile.n);
+  const bool m_goes_first = gemm.n * gemm.taps() > gemm.m;
+
+  using device::Tiling;
+  Fields<Tiling> tiling;
+  tiling.set(&Tiling::m, gemm.m);
+  tiling.set(&Tiling::n, gemm.n);
+  tiling.set(&Tiling::k, gemm.k());
+  tiling.set(&Tiling::k_tiles, tile.k_tiles);
+  if (gemm.window)
+    tiling.set(&Tiling::batch_stride_n, gemm.n);
+  else
+    tiling.set(&Tiling::batch_stride_m, gemm.m);
+  tiling.set(&Tiling::stages, tile.stages);
+  tiling.set(&Tiling::staging_offset, tile.staging_offset());
+  tiling.set(&Tiling::barrier_offset, tile.barrier_offset());
+  tiling.set(&Tiling::m_goes_first, m_goes_first ? 1 : 0);
+  tiling.set(&Tiling::tiles, gemm.batch * down * across);
+  tiling.set(&Tiling::taps, gemm.taps());
+  tiling.set(&Tiling::first_tiles, m_goes_first ? down : across);
+  tiling.set(&Tiling::second_tiles, m_goes_first ? across : down);
+  tiling.set(&Tiling::pieces_in_tap, ceil_div(gemm.k() * gemm.a.element_bytes(), piece_bytes));
+  return tiling;
+}
+
+// The struct's layout depends on its rank, so this counts up to the rank of the GEMM's window.
+template <int Rank = 0>
+Argument windows_of(const Gemm& gemm) {
+  const Window window = gemm.window.value_or(Window{});
+  if constexpr (Rank < Gemm::kMostSpatialAxes)
+    if (window.rank() > Rank) return windows_of<Rank + 1>(gemm);
+
+  using Windows = device::Windows<Rank>;
+  Fields<Windows> windows(fmt::format("Windows<{}>", Rank));
+  for (int axis = 0; axis < Rank; ++axis) {
+    windows.set(&Windows::input, axis, window.input[axis]);
+    windows.set(&Windows::input_strides, axis, gemm.a.layout.strides[axis + 1]);
+    windows.set(&Windows::strides, axis, window.strides[axis]);
+    windows.set(&Windows::dilations, axis, window.dilations[axis]);
+    windows.set(&Windows::pads, axis, window.pads_begin[axis]);
+    windows.set(&Windows::output, axis, window.output[axis]);
+    windows.set(&Windows::kernel, axis, window.kernel[axis]);
+  }
+  return windows;
+}
+
+int64_t stride_of(const Array& array, int64_t axis) {
+  if (array.shape()[axis] == 1) return 0;
+  return array.layout.strides[axis];
+}
+
+Argument strides_of(const Gemm& gemm) {
+  using device::GemmStrides;
+  Fields<GemmStrides> strides;
+  if (gemm.window) {
+    strides.set(&GemmStrides::a_batch, stride_of(gemm.a, gemm.a.rank() - 2));
+    strides.set(&GemmStrides::a_row, stride_of(gemm.a, 0));
+    strides.set(&GemmStrides::b_batch, gemm.n * stride_of(gemm.b, 1));
+    strides.set(&GemmStrides::b_tap, stride_of(gemm.b, 0));
+  } else {
+    strides.set(&GemmStrides::a_batch, stride_of(gemm.a, 0));
+    strides.set(&GemmStrides::a_row, stride_of(gemm.a, 1));
+    strides.set(&GemmStrides::b_batch, stride_of(gemm.b, 0));
+  }
+  strides.set(&GemmStrides::b_row, stride_of(gemm.b, 1));
+  return strides;
+}
+
+void launch_on_warps(const Gemm& gemm, const TileConfig& tile, const Store& store, Grid grid, Launcher& gpu) {
+  grid.threads = 2 * tile.m;
+  const std::string name = fmt::format("warp_gemm<{}, {}, {}, {}, {}>", tile.m, tile.n, tile.split_k, tile.stages,
+                                       needs_float32_accuracy(gpu));
+  gpu.run(grid, {"matrix/warp_gemm.cuh", name, store.definitions}, gemm.a, gemm.b, strides_of(gemm),
+          tiling_of(gemm, tile, 16), windows_of(gemm), store.argument);
+}
+
+// The windows as TMA wants them: the range of their corners, beyond the image's own edges.
+TensorMap window_map(const Gemm& gemm, const Window& window) {
+  Layout layout = gemm.a.layout;
+  layout.shape.pop_back();
+  layout.strides.pop_back();
+  layout.shape.back() *= gemm.k();
+  layout.strides.back() = 1;
+  TensorMap map{.array = gemm.a.with(layout), .window_strides = window.strides};
+  for (int64_t axis = 0; axis < window.rank(); ++axis) {
+    map.lower_corner.push_back(-window.pads_begin[axis]);
+    map.upper_corner.push_back(window.position(axis, window.output[axis] - 1, 0) + 1 - window.input[axis]);
+  }
+  return map;
+}
+
+bool tma_can_feed(const Gemm& gemm) {
+  if (!gemm.window) return true;
+  const Window& window = *gemm.window;
+  if (gemm.batch > 1 && gemm.k() * gemm.a.element_bytes() % 32 != 0) return false;
+  const int64_t limit = window.rank() == 1 ? 32768 : window.rank() == 2 ? 128 : 16;  // 16 bits, shared by the axes.
+  const TensorMap map = window_map(gemm, window);
+  for (int64_t axis = 0; axis < window.rank(); ++axis)
+    if (window.strides[axis] > 8 || window.extent(axis) > 2 * limit || map.lower_corner[axis] < -limit ||
+        map.upper_corner[axis] < -limit || map.upper_corner[axis] >= limit)
+      return false;
+  return window.rank() <= 3;
+}
+
+// A lane's sums are pairs of columns 8 apart. With B's rows prepacked in this order, they are `width` neighbours
+// instead.
+Array prepack_columns(const Array& b, int64_t width, Launcher& gpu) {
+  if (width <= 2) return b;
+  const int64_t planes = b.shape()[0];
+  const int64_t n = round_up(b.shape()[1], 4 * width);
+  const int64_t k = b.shape()[2];
+  const auto make = [&] {
+    const Layout padded = Layout::dense({planes, n, round_up(k, 16 / b.element_bytes())});
+    return gpu.derived(b, b.type, padded).sliced(2, 0, k);
+  };
+  Array whole = b;
+  if (n != b.shape()[1]) {
+    whole = make();
+    gpu.fill(whole, 0);
+    gpu.copy(b, whole.sliced(1, 0, b.shape()[1]));
+  }
+  Array result = make();
+  gpu.copy(whole.reshaped({planes, n / (4 * width), 4, width / 2, 2, k}).permuted({0, 1, 3, 2, 4, 5}),
+           result.reshaped({planes, n / (4 * width), width / 2, 4, 2, k}));
+  return result;
+}
+
+Argument feed_of(const Gemm& gemm, const TileConfig& tile, const Problem& problem) {
+  using device::TmaFeed;
+  Fields<TmaFeed> feed;
+  if (gemm.window) {
+    feed.set(&TmaFeed::a_batch_stride, gemm.k());
+    feed.set(&TmaFeed::b_batch_stride, gemm.n);
+  } else {
+    feed.set(&TmaFeed::a_batch_stride, gemm.a.shape()[0] > 1 ? 1 : 0);
+    feed.set(&TmaFeed::b_batch_stride, gemm.b.shape()[0] > 1 ? 1 : 0);
+  }
+
+  if (problem.is_constant(gemm.b)) {
+    const bool one_wave = !tile.persistent && tile.blocks <= 2L * problem.target().multiprocessors;
+    feed.set(&TmaFeed::b_is_constant, 1);
+    feed.set(&TmaFeed::prefetches_all_of_b, one_wave ? 1 : 0);
+  }
+  return feed;
+}
+
+void launch_on_warpgroups(const Gemm& gemm, const TileConfig& tile, const Store& store, Grid grid, Launcher& gpu) {
+  const int64_t tile_k = tile.k_bytes / gemm.a.element_bytes();
+  TensorMap a = gemm.window ? window_map(gemm, *gemm.window) : TensorMap{gemm.a};
+  TensorMap b{tile.persistent ? prepack_columns(gemm.b, store.width, gpu) : gemm.b,
+              {1, tile.n / tile.multicast, tile_k}};
+  a.box = gemm.window ? Ints{tile.m, tile_k} : Ints{1, tile.m, tile_k};
+  a.swizzle = b.swizzle = tile.k_bytes;
+  a.rounds_to_tf32 = b.rounds_to_tf32 = gemm.a.type == DType::f32;
+
+  grid.threads = tile.persistent ? 3 * 128 : 2 * tile.m + 32;
+  const std::string_view kernel = tile.persistent ? "persistent_gemm" : "warpgroup_gemm";
+  const Function function{fmt::format("matrix/{}.cuh", kernel),
+                          fmt::format("{}<{}, {}, {}, {}, {}, Mma>", kernel, tile.m, tile.n, grid.cluster[0],
+                                      tile.k_bytes, device_name(gemm.a.type)),
+                          define_wgmma("Mma", gemm.a.type, tile.n) + store.definitions};
+  gpu.run(grid, function, a, b, feed_of(gemm, tile, gpu), tiling_of(gemm, tile, tile.k_bytes), windows_of(gemm),
+          store.argument);
+}
+
+}  // namespace
+
+Array with_aligned_rows(const Array& array, DType type, Launcher& gpu) {
+  const int64_t unit = 128 / bits_of(type);
+  bool aligned = array.type == type && array.layout.offset % unit == 0 &&
+                 (array.layout.strides.back() == 1 || array.shape().back() == 1);
+  for (int64_t axis = 0; axis < array.rank() - 1; ++axis)
+    aligned &= array.shape()[axis] == 1 || (array.layout.strides[axis] > 0 && array.layout.strides[axis] % unit == 0);
+  if (aligned) return array;
+  Shape padded = array.shape();
+  padded.back() = round_up(padded.back(), unit);
+  const Array whole = gpu.derived(array, type, Layout::dense(padded));
+  const int64_t length = array.shape().back();
+  // No kernel uses the padding, but a copy of 16 bytes that is told to stop short of it still counts as reading it.
+  if (padded.back() > length) gpu.fill(whole.sliced(array.rank() - 1, length, padded.back() - length), 0);
+  Array copy = whole.sliced(array.rank() - 1, 0, length);
+  gpu.copy(array, copy);
+  return copy;
+}
+
+Verdict tensor_cores_suit(TensorCores kind, const Problem& problem) {
+  if (kind == TensorCores::warpgroup && problem.target().arch != 90) return no("it needs sm_90");
+  if (kind == TensorCores::warpgroup && needs_float32_accuracy(problem)) return no("it cannot give float32's accuracy");
+  const Tensor& a = problem.inputs()[0];
+  const Tensor& b = problem.inputs()[1];
+  if (a.size() == 0 || b.size() == 0 || a.size() + b.size() + problem.outputs()[0].size() < kFewestElements)
+    return no("the GEMM is tiny");
+  const Shape& output = problem.outputs().shape(0);
+  for (const Shape* shape : {&a.shape(), &b.shape(), &output})
+    if (!shape->empty() && std::ranges::max(*shape) > kLargestSize / 8)
+      return no("an axis is too long for 32-bit indices");
+  return yes();
+}
+
+void launch_gemm(const Gemm& gemm, TensorCores kind, Launcher& gpu) {
+  if (!tma_can_feed(gemm)) kind = TensorCores::warp;
+  const std::vector<TileConfig> candidates = rank_tiles(gemm, kind, needs_float32_accuracy(gpu), gpu.target());
+  Strings names;
+  for (const TileConfig& candidate : candidates) names.push_back(candidate.name());
+  // What --tune has stored is filed under these words, and scripts/fit_tile_model.py reads them.
+  const std::string problem =
+      fmt::format("{} {}{} batch={} rows={} columns={} depth={} taps={} out={} operands={} code={}",
+                  kind == TensorCores::warp ? "warp" : "warpgroup", needs_float32_accuracy(gpu) ? "exact-" : "",
+                  gemm.a.type, gemm.batch, gemm.m, gemm.n, gemm.k(), gemm.taps(), gemm.output.type,
+                  gemm.epilogue.operands.size(), gemm.epilogue.statements.size());
+  const TileConfig& tile = candidates[gpu.choose(problem, names)];
+
+  const bool prepacks = gpu.is_constant(gemm.b) && (!gemm.window || gemm.batch == 1 || gemm.n % 32 == 0);
+  const Store store = make_store(gemm.epilogue, gemm.output, gemm.order,
+                                 static_cast<int>(std::gcd(gemm.n, tile.persistent && !prepacks ? 2 : 8)));
+
+  // Two blocks overlap each other's epilogues, but the widest tiles need all the registers for themselves.
+  const bool roomy = !tile.persistent && tile.m * tile.n <= 128 * (kind == TensorCores::warp ? 64 : 128) &&
+                     !needs_float32_accuracy(gpu);
+  const Grid grid{
+      .blocks = {tile.persistent ? std::min<int64_t>(tile.blocks, gpu.target().multiprocessors / 2 * 2) : tile.blocks,
+                 1, 1},
+      .shared_bytes = tile.shared_bytes(),
+      .cluster = {tile.split_k * tile.multicast, 1, 1},
+      .blocks_per_multiprocessor = roomy ? 2 : 1,
+      .waits_itself = true};
+  (kind == TensorCores::warp ? launch_on_warps : launch_on_warpgroups)(gemm, tile, store, grid, gpu);
+  gpu.count_flops(2.0 * static_cast<double>(gemm.output.size()) * static_cast<double>(gemm.k() * gemm.taps()));
+}
+
+}  // namespace ortx::cuda

@@ -1,0 +1,44 @@
+// MatMul and Conv in one form for the tensor cores: describe the problem, choose tiles, launch.
+#pragma once
+
+#include "cuda_ops/fusion/expression.h"
+#include "registry/ops/helpers/window.h"
+
+namespace ortx::cuda {
+
+// output[z, m, n] is the sum, over taps and over k, of a[z, the pixel that the tap of window m reads, k] * b[z, tap, n,
+// k]. Both operands are K-major, and every other stride is a multiple of 16 bytes. With a window it is an implicit
+// GEMM.
+struct Gemm {
+  static constexpr int kMostSpatialAxes = 8;
+
+  // [batch, M, K], or with a window [images, spatial..., groups, K]. A batch axis may be of size 1.
+  Array a;
+  // [batch, N, K], or with a window [taps, groups * N, K].
+  Array b;
+  std::optional<Window> window;
+  int64_t batch = 1;  // For a convolution, the groups.
+  int64_t m = 0;
+  int64_t n = 0;
+  Array output;
+  Ints order;  // Of the output's axes: the last runs along N.
+  Expression epilogue;
+
+  int64_t k() const { return b.shape().back(); }  // Of one tap.
+  int64_t taps() const { return window ? window->taps() : 1; }
+};
+
+// `array` in `type`, with its last axis contiguous and its other strides multiples of 16 bytes: itself, or a copy.
+Array with_aligned_rows(const Array& array, DType type, Launcher& gpu);
+
+// The operands and sizes of the MatMul being launched, without its output.
+Gemm matmul_operands(Launcher& gpu);
+
+// wgmma and TMA exist on sm_90 alone, and cannot give float32's accuracy.
+enum class TensorCores : uint8_t { warp, warpgroup };
+Verdict tensor_cores_suit(TensorCores kind, const Problem& problem);
+
+// Falls back to TensorCores::warp for windows that TMA cannot describe.
+void launch_gemm(const Gemm& gemm, TensorCores kind, Launcher& gpu);
+
+}  // namespace ortx::cuda

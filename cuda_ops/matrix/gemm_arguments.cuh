@@ -1,0 +1,65 @@
+// The arguments of the tensor-core GEMMs. Host code includes this too.
+#pragma once
+
+#include "cuda_ops/device/indexing.cuh"
+
+namespace ortx::device {
+
+// A batch of GEMMs, each cut into tiles of its M x N output, and into k-tiles along K.
+struct Tiling {
+  static constexpr const char* kDeviceName = "Tiling";
+  int m;
+  int n;
+  int k;               // Of one tap.
+  int k_tiles;         // Over all taps.
+  int batch_stride_m;  // How far the output moves from one GEMM of the batch to the next,
+  int batch_stride_n;  // which for a grouped convolution is along N.
+  int stages;
+  int staging_offset;  // In shared memory.
+  int barrier_offset;
+  int m_goes_first;  // Neighbouring blocks share the larger operand, while the smaller stays in the L2 cache.
+  int tiles;
+  Divisor taps;
+  Divisor first_tiles;   // Along the axis that goes first,
+  Divisor second_tiles;  // and along the other.
+  Divisor pieces_in_tap;
+};
+static_assert(sizeof(Tiling) == 92);
+
+// A convolution's windows. Row m of its implicit GEMM is output pixel m. A plain GEMM has rank 0.
+template <int Rank>
+struct Windows {
+  static constexpr int kAxes = Rank > 0 ? Rank : 1;
+  Dims<Rank> input;
+  Dims<Rank> input_strides;
+  Dims<Rank> strides;
+  Dims<Rank> dilations;
+  Dims<Rank> pads;
+  Divisor output[kAxes];
+  Divisor kernel[kAxes];
+};
+static_assert(sizeof(Windows<0>) == 64 && sizeof(Windows<3>) == 192);
+
+// For the mma.sync kernel, in elements. A row of `a` is an image, for a convolution.
+struct GemmStrides {
+  static constexpr const char* kDeviceName = "GemmStrides";
+  i64 a_batch;
+  i64 a_row;
+  i64 b_batch;
+  i64 b_tap;
+  i64 b_row;
+};
+static_assert(sizeof(GemmStrides) == 40);
+
+// For the wgmma kernels: how a GEMM of the batch finds its operands, and what PDL lets it fetch before the previous
+// kernel has ended.
+struct TmaFeed {
+  static constexpr const char* kDeviceName = "TmaFeed";
+  int a_batch_stride;  // Along the batch axis of `a`; for a convolution, along its channels.
+  int b_batch_stride;  // Along the batch axis of `b`; for a convolution, along its filters.
+  int b_is_constant;
+  int prefetches_all_of_b;
+};
+static_assert(sizeof(TmaFeed) == 16);
+
+}  // namespace ortx::device
