@@ -1,15 +1,18 @@
 #include "cuda_ops/runtime/staging.h"
 
 #include <bit>
-#include <cstring>
 #include <deque>
 #include <mutex>
+
+#include "cuda_ops/runtime/parallel_copy.h"
 
 namespace ortx::cuda {
 namespace {
 
 constexpr std::string_view kDoing = "copying a tensor";
 constexpr int64_t kBufferBytes = 1 << 20;
+
+int64_t piece_bytes(int64_t bytes, int64_t offset) { return std::min<int64_t>(bytes - offset, kBufferBytes); }
 
 // Pinning memory is slow, and freeing it waits for every stream, so a buffer is kept for the next stream.
 std::shared_ptr<std::byte> borrow_pinned_buffer() {
@@ -57,28 +60,44 @@ Staging::Piece Staging::take(int64_t bytes) {
   return piece;
 }
 
+// In both directions, this thread talks to the driver about one piece while the workers copy another.
 void Staging::upload(std::byte* to, const std::byte* from, int64_t bytes, CUstream stream) {
-  for (int64_t offset = 0; offset < bytes; offset += kBufferBytes) {
-    const int64_t size = std::min(bytes - offset, kBufferBytes);
-    const Piece piece = take(size);
-    std::memcpy(piece.pinned, from + offset, size);
-    queue_copy(to + offset, piece.pinned, size, stream);
-    check(driver().cuEventRecord(piece.copied, stream), kDoing);
+  std::optional<Piece> filled;
+  const auto send = [&](int64_t offset) {
+    queue_copy(to + offset, filled->pinned, piece_bytes(bytes, offset), stream);
+    check(driver().cuEventRecord(filled->copied, stream), kDoing);
+  };
+
+  int64_t offset = 0;
+  for (; offset < bytes; offset += kBufferBytes) {
+    const Piece piece = take(piece_bytes(bytes, offset));
+    const ParallelCopy filling(piece.pinned, from + offset, piece_bytes(bytes, offset));
+    if (filled) send(offset - kBufferBytes);
+    filled = piece;
   }
+  if (filled) send(offset - kBufferBytes);
 }
 
 void Staging::download(std::byte* to, const std::byte* from, int64_t bytes, CUstream stream) {
   std::deque<Piece> on_their_way;
-  for (int64_t asked = 0, arrived = 0; arrived < bytes; arrived += kBufferBytes) {
-    for (; asked < bytes && on_their_way.size() < buffers_.size(); asked += kBufferBytes) {
-      const int64_t size = std::min(bytes - asked, kBufferBytes);
-      const Piece& piece = on_their_way.emplace_back(take(size));
-      queue_copy(piece.pinned, from + asked, size, stream);
+  int64_t asked = 0;
+  const auto ask_for_more = [&] {
+    // One buffer is left for the piece that is being emptied.
+    for (; asked < bytes && on_their_way.size() + 1 < buffers_.size(); asked += kBufferBytes) {
+      const Piece& piece = on_their_way.emplace_back(take(piece_bytes(bytes, asked)));
+      queue_copy(piece.pinned, from + asked, piece_bytes(bytes, asked), stream);
       check(driver().cuEventRecord(piece.copied, stream), kDoing);
     }
-    check(driver().cuEventSynchronize(on_their_way.front().copied), "running kernels");
-    std::memcpy(to + arrived, on_their_way.front().pinned, std::min(bytes - arrived, kBufferBytes));
+  };
+
+  ask_for_more();
+  ParallelCopy::expect(bytes);  // The workers wake while the kernels still run.
+  for (int64_t offset = 0; offset < bytes; offset += kBufferBytes) {
+    const Piece piece = on_their_way.front();
     on_their_way.pop_front();
+    check(driver().cuEventSynchronize(piece.copied), "running kernels");
+    const ParallelCopy emptying(to + offset, piece.pinned, piece_bytes(bytes, offset));
+    ask_for_more();
   }
 }
 

@@ -9,7 +9,7 @@ namespace ortx::cuda {
 // An asynchronous copy. Either side is on the device, or pinned.
 void queue_copy(std::byte* to, const std::byte* from, int64_t bytes, CUstream stream);
 
-// Copies between the device and ordinary host memory, through a ring of pinned buffers. The CPU fills or empties one
+// Copies between the device and ordinary host memory, through a ring of pinned buffers. Several cores fill or empty one
 // while the GPU works on another, and a buffer is reused only once the event after its last copy has passed.
 class Staging {
  public:
