@@ -1,5 +1,8 @@
 #include "registry/op.h"
 
+#include <algorithm>
+#include <cmath>
+
 namespace ortx {
 
 OperatorTable& operator_table() {
@@ -19,6 +22,10 @@ Type type_of(const Types& inputs, size_t i) {
 }
 
 namespace detail {
+
+bool have_same_signs(const Doubles& a, const Doubles& b) {
+  return std::ranges::equal(a, b, [](double x, double y) { return std::signbit(x) == std::signbit(y); });
+}
 
 Outputs allocate_outputs(const Types& types, const Shapes& shapes) {
   Tensors outputs(types.size());

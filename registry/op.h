@@ -5,6 +5,7 @@
 //   Types types(const Types&) const
 //   Traits traits() const                        optional: shape_inputs, reads_only_shapes, random, sized_by_data
 //   bool operator==(const Op&) const             optional: lets duplicate nodes merge
+//   Doubles float_attributes() const             with operator==, if it has any: 0.0 and -0.0 must not merge
 //
 // and one or more of these ways to compute it:
 //
@@ -35,6 +36,7 @@ Type type_of(const Types& inputs, size_t i);
 
 namespace detail {
 
+bool have_same_signs(const Doubles& a, const Doubles& b);
 Outputs allocate_outputs(const Types& types, const Shapes& shapes);
 Tensors evaluate_view(const Operator& op, const Inputs& inputs, size_t output_count);
 
@@ -69,7 +71,7 @@ class Bound final : public Operator {
   }
   bool equals(const Operator& other) const override {
     if constexpr (std::equality_comparable<Op>)
-      return other.as<Op>() && *other.as<Op>() == op_;
+      return other.as<Op>() && *other.as<Op>() == op_ && has_signs_of(*other.as<Op>());
     else
       return &other == this;
   }
@@ -139,6 +141,12 @@ class Bound final : public Operator {
   }
 
  private:
+  bool has_signs_of(const Op& other) const {
+    if constexpr (requires { &Op::float_attributes; })
+      return have_same_signs(op_.float_attributes(), other.float_attributes());
+    else
+      return true;
+  }
   const void* definition() const override { return &op_; }
   Op op_;
 };

@@ -22,6 +22,7 @@ struct LinearAttention {
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
   bool operator==(const LinearAttention&) const = default;
+  Doubles float_attributes() const { return {scale}; }
 };
 
 }  // namespace ortx

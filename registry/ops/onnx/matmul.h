@@ -38,6 +38,7 @@ struct Gemm {
   void reference(const Inputs& inputs, Outputs& outputs) const;
   ValueIds decompose(Decomposer& graph) const;
   bool operator==(const Gemm&) const = default;
+  Doubles float_attributes() const { return {alpha, beta}; }
 };
 
 }  // namespace ortx

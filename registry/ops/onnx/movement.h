@@ -42,6 +42,7 @@ struct Pad {
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
   bool operator==(const Pad&) const = default;
+  Doubles float_attributes() const { return {fixed_value}; }
 };
 
 struct SpaceToDepth {

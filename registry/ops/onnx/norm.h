@@ -20,6 +20,7 @@ struct Normalize {
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
   bool operator==(const Normalize&) const = default;
+  Doubles float_attributes() const { return {epsilon}; }
 };
 
 // The inputs are x, scale, bias, mean and variance. Inference decomposes to x * a + b, where a and b depend on the last
@@ -38,6 +39,7 @@ struct BatchNormalization {
   void reference(const Inputs& inputs, Outputs& outputs) const;
   ValueIds decompose(Decomposer& graph) const;
   bool operator==(const BatchNormalization&) const = default;
+  Doubles float_attributes() const { return {epsilon, momentum}; }
 };
 
 // GroupNormalization and InstanceNormalization: x is [batch, channels, ...], and each sample's group of channels is
@@ -55,6 +57,7 @@ struct GroupNormalize {
   void reference(const Inputs& inputs, Outputs& outputs) const;
   ValueIds decompose(Decomposer& graph) const;
   bool operator==(const GroupNormalize&) const = default;
+  Doubles float_attributes() const { return {epsilon}; }
 };
 
 // From the inputs of a GroupNormalize, the centre, factor and shift of each sample and channel, in at least float32.
@@ -67,6 +70,7 @@ struct GroupCoefficients {
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
   bool operator==(const GroupCoefficients&) const = default;
+  Doubles float_attributes() const { return norm.float_attributes(); }
 };
 
 // x / (bias + alpha / size * the sum of squares over `size` neighbouring channels) ^ beta.
@@ -82,6 +86,7 @@ struct LocalResponseNorm {
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
   bool operator==(const LocalResponseNorm&) const = default;
+  Doubles float_attributes() const { return {alpha, beta, bias}; }
 };
 
 }  // namespace ortx

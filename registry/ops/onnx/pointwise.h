@@ -18,6 +18,7 @@ struct Pointwise {
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
   bool operator==(const Pointwise&) const = default;
+  Doubles float_attributes() const { return parameters; }
 };
 
 }  // namespace ortx

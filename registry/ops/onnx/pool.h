@@ -22,6 +22,7 @@ struct Pool {
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
   bool operator==(const Pool&) const = default;
+  Doubles float_attributes() const { return {p}; }
 };
 
 }  // namespace ortx

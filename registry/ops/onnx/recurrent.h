@@ -53,6 +53,11 @@ struct Recurrence {
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
   bool operator==(const Recurrence&) const = default;
+  Doubles float_attributes() const {
+    Doubles all{clip};
+    for (const Activation& activation : activations) all.insert(all.end(), {activation.alpha, activation.beta});
+    return all;
+  }
 };
 
 }  // namespace ortx

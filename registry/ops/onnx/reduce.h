@@ -25,6 +25,7 @@ struct Reduce {
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
   bool operator==(const Reduce&) const = default;
+  Doubles float_attributes() const { return {p}; }
 };
 
 // ArgMax and ArgMin. As in NumPy, NaN beats every number in both.

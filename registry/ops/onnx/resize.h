@@ -55,6 +55,7 @@ struct Resize {
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
   bool operator==(const Resize&) const = default;
+  Doubles float_attributes() const { return {cubic_coefficient, extrapolation_value}; }
 };
 
 }  // namespace ortx

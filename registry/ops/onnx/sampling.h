@@ -40,6 +40,7 @@ struct RoiAlign {
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
   bool operator==(const RoiAlign&) const = default;
+  Doubles float_attributes() const { return {spatial_scale}; }
 };
 
 struct MaxRoiPool {
@@ -54,6 +55,7 @@ struct MaxRoiPool {
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
   bool operator==(const MaxRoiPool&) const = default;
+  Doubles float_attributes() const { return {spatial_scale}; }
 };
 
 }  // namespace ortx
