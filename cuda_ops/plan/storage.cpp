@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cuda_ops/plan/mask_values.h"
 #include "engine/values/small_float.h"
 #include "registry/ops/internal/scaled_attention.h"
 #include "registry/ops/onnx/conv.h"
@@ -105,6 +106,7 @@ StoragePlan plan_storage(const Graph& graph, const PlanOptions& options) {
   const std::vector<bool> runs_once = find_constant_nodes(graph);
   const bool lowers_storage = options.precision == Precision::fp16 || options.precision == Precision::bf16;
   const DType narrow = options.precision == Precision::fp16 ? DType::f16 : DType::bf16;
+  const std::vector<bool> masks = lowers_storage ? find_mask_values(graph, narrow) : std::vector<bool>{};
   StoragePlan plan;
   std::vector<Storage>& storage = plan.values;
   std::vector<bool> constant;
@@ -135,9 +137,10 @@ StoragePlan plan_storage(const Graph& graph, const PlanOptions& options) {
       held[id] = kept || (is_view && held[node.inputs[0]]);
       const Uses& use = uses[id];
       if (!lowers_storage || runs_once[i] || storage[id].type != DType::f32) continue;
-      const bool narrows = is_view ? is_narrow(node.inputs[0])
-                                   : !use.output && !use.logits && !use.kept_node && !kept &&
-                                         (use.matrix_operand || ((rounds || follows_inputs) && use.beyond_reductions));
+      const bool narrows =
+          is_view ? is_narrow(node.inputs[0])
+                  : !use.output && !use.logits && !use.kept_node && !kept &&
+                        (use.matrix_operand || ((rounds || follows_inputs) && use.beyond_reductions && !masks[id]));
       if (narrows) storage[id].type = narrow;
     }
   }
