@@ -37,7 +37,8 @@ struct GeneralAttention {
     gpu.for_each(element_count(y.shape(), 0, 3) * ceil_div(y.shape()[3], kSlice),
                  {"attention/general.cuh", fmt::format("general_attention<{}>", kSlice)}, strided(gpu.stored_input(0)),
                  strided(gpu.stored_input(1)), strided(gpu.stored_input(2)), strided(full_mask(gpu)), strided(y),
-                 op.scale, op.softcap, op.masked_score, op.causal, op.causal_offset, op.zero_masked_rows);
+                 op.scale, op.softcap, op.masked_score, op.causal, op.causal_offset, op.zero_masked_rows,
+                 op.zero_nan_rows, op.mask_replaces);
     count_attention_flops(gpu);
   }
 };
@@ -84,6 +85,7 @@ Argument task_of(const ScaledAttention& op, const FlashTile& tile, const Array& 
   task.set(&Task::keys, v[2]);
   task.set(&Task::causal_offset, std::clamp<int64_t>(op.causal_offset, -q[2], v[2]));
   task.set(&Task::zero_masked_rows, op.zero_masked_rows ? 1 : 0);
+  task.set(&Task::zero_nan_rows, op.zero_nan_rows ? 1 : 0);
   task.set(&Task::scale, op.scale);
   task.set(&Task::softcap, op.softcap);
   task.set(&Task::masked_score, op.masked_score);
@@ -101,8 +103,8 @@ struct Flash {
     const Shape& q = operands[0].shape();
     const Shape& v = operands[2].shape();
     const Array mask = full_mask(gpu);
-    form = fmt::format("AttentionForm<{}, {}, {}, {}>", needs_float32_accuracy(gpu), op.causal, op.softcap > 0,
-                       mask && mask.vector_width(3) > 1 ? 2 : 1);
+    form = fmt::format("AttentionForm<{}, {}, {}, {}{}>", needs_float32_accuracy(gpu), op.causal, op.softcap > 0,
+                       mask && mask.vector_width(3) > 1 ? 2 : 1, op.mask_replaces ? ", true" : "");
     Strings names;
     for (const FlashTile& candidate : candidates)
       names.push_back(fmt::format("{}x{}x{}", candidate.warps, candidate.tiles, candidate.keys));

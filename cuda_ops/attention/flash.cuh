@@ -1,4 +1,15 @@
-// Flash attention: one pass over the keys, with an online softmax, on mma.sync. The scores never leave the registers.
+// Flash attention on mma.sync, for sm_80 and later. A block has some queries of one head, and goes over its keys and
+// values a KV tile at a time, with two stages in shared memory. The scores never leave the registers.
+//
+// All warps do the same work, each on `Tiles` x 16 queries. For every KV tile a warp computes S = Q K^T, turns S into
+// weights P with the online softmax, adds P V to its sums, and starts its part of the cp.async loads two tiles ahead.
+//
+// Barriers:
+//   wait_for_copies       This thread's part of the current stage has arrived. Each KV tile commits one group of
+//   copies,
+//                         even an empty one. The queries are in the first.
+//   First __syncthreads   So has every other thread's.
+//   Second __syncthreads  Every warp has finished with the stage, so it may be refilled.
 #pragma once
 
 #include "cuda_ops/attention/online_softmax.cuh"
@@ -77,7 +88,9 @@ template <class Form, int Warps, int Tiles, int Keys, int Width, int ValueWidth,
           class Y>
 __forceinline__ void flash_attention(const Strided<T, 4>& q, const Strided<T, 4>& k, const Strided<T, 4>& v,
                                      const AttentionTask<Mask, MaskRank, Y>& task) {
-  static_assert(Width % 16 == 0 && ValueWidth % 16 == 0 && Keys % 16 == 0, "tiles are loaded in pairs");
+  static_assert(Width % 16 == 0 && ValueWidth % 16 == 0 && Keys % 16 == 0,
+                "one ldmatrix loads a pair of 8-column tiles");
+  static_assert(!Form::kExact || is_same<T, float>, "only float32 is split into TF32 parts");
   constexpr int kThreads = 32 * Warps;
   constexpr int kQueries = 16 * Tiles * Warps;
   using QueryTile = HeadTile<T, kQueries, Width>;
@@ -110,6 +123,7 @@ __forceinline__ void flash_attention(const Strided<T, 4>& q, const Strided<T, 4>
     wait_for_copies<1>();
     __syncthreads();
 
+    // S = Q K^T, 32 bytes of the head at a time.
     TileSum<T, Form::kExact> products[Tiles][Keys / 8];
 #pragma unroll
     for (int piece = 0; piece < KeyTile::kPieces; piece += 2) {
@@ -126,6 +140,7 @@ __forceinline__ void flash_attention(const Strided<T, 4>& q, const Strided<T, 4>
       }
     }
 
+    // The online softmax.
     float p[Tiles][Keys / 2];
 #pragma unroll
     for (int i = 0; i < Tiles * Keys / 2; ++i)
@@ -136,6 +151,8 @@ __forceinline__ void flash_attention(const Strided<T, 4>& q, const Strided<T, 4>
 #pragma unroll
       for (auto& sum : sums[row / 2]) sum.scale_row(row % 2, fade);
     }
+
+    // O += P V.
     weigh_values(p, values_of(kv_tile), sums);
 #pragma unroll
     for (int i = 0; i < Tiles * ValueWidth / 8; ++i) sums[i % Tiles][i / Tiles].settle();
@@ -143,6 +160,7 @@ __forceinline__ void flash_attention(const Strided<T, 4>& q, const Strided<T, 4>
     if (kv_tile + 2 < softmax.kv_tiles) __syncthreads();
     load_kv_tile(kv_tile + 2);
   }
+
 #pragma unroll
   for (int row = 0; row < 2 * Tiles; ++row)
     softmax.template store<ValueWidth>(row, [&](int n, int i) { return sums[row / 2][n][i]; });

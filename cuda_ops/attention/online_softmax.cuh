@@ -1,4 +1,6 @@
 // Online softmax: over keys that come a tile at a time, on scores that lie in tensor-core accumulators.
+// Each row keeps the highest score so far, its peak, and the total of exp(score - peak). When a tile raises the peak,
+// all that came before fades by exp(old peak - new peak). The division by the total waits until the row is stored.
 #pragma once
 
 #include "cuda_ops/attention/general.cuh"
@@ -9,12 +11,13 @@
 namespace ortx::device {
 
 // What is settled at compile time. `MaskRun` is 2 if a lane's two mask entries can be loaded as one.
-template <bool Exact, bool Causal, bool Capped, int MaskRun>
+template <bool Exact, bool Causal, bool Capped, int MaskRun, bool MaskReplaces = false>
 struct AttentionForm {
   static constexpr bool kExact = Exact;
   static constexpr bool kCausal = Causal;
   static constexpr bool kCapped = Capped;
   static constexpr int kMaskRun = MaskRun;
+  static constexpr bool kMaskReplaces = MaskReplaces;
 };
 
 // The four lanes that share a row.
@@ -31,6 +34,8 @@ inline float row_total(float x) {
 // those a quarter of the `Keys`.
 template <class Form, int Queries, int Tiles, int Keys, class Mask, int MaskRank, class Y>
 class OnlineSoftmax {
+  static_assert(Keys % 8 == 0, "the four lanes of a row have two neighbouring keys of every 8");
+  static_assert(Queries % (16 * Tiles) == 0, "a block has whole warps");
   static constexpr int kRun = Form::kMaskRun;
   // Plain scores are scaled as they are exponentiated, which saves a multiplication for each.
   static constexpr bool kPlain = !present<Mask> && !Form::kCapped;
@@ -47,6 +52,7 @@ class OnlineSoftmax {
     for (float& peak : peaks_) peak = -infinity();
   }
 
+  // Called before the scores are computed, which hides the loads' latency.
   __forceinline__ void fetch_mask(int kv_tile) {
     if constexpr (present<Mask>) {
 #pragma unroll
@@ -67,8 +73,11 @@ class OnlineSoftmax {
     for (int i = 0; i < Keys / 4; ++i) {
       if constexpr (!kPlain) score(i) *= task_.scale;
       if constexpr (Form::kCapped) score(i) = task_.softcap * tanh(score(i) / task_.softcap);
-      if constexpr (present<Mask>) score(i) += mask_bias(entries_[row][i / kRun][i % kRun], task_.masked_score);
+      if constexpr (present<Mask>)
+        score(i) = with_mask(score(i), entries_[row][i / kRun][i % kRun], task_.masked_score, Form::kMaskReplaces);
     }
+
+    // Only the last tile, and those on the causal diagonal, have keys that must not count.
     if (const int last = kv_tile * Keys + Keys - 1;
         last >= task_.keys || (Form::kCausal && last > top + task_.causal_offset)) {
       const int end = Form::kCausal ? smaller(task_.keys, query_of(row) + task_.causal_offset + 1) : task_.keys;
@@ -76,6 +85,7 @@ class OnlineSoftmax {
       for (int i = 0; i < Keys / 4; ++i)
         if (key_of(kv_tile, i) >= end) score(i) = -infinity();
     }
+
     float peak = peaks_[row];
 #pragma unroll
     for (int i = 0; i < Keys / 4; ++i) peak = fmax(peak, score(i));
@@ -103,6 +113,11 @@ class OnlineSoftmax {
     const float factor = total == 0 && task_.zero_masked_rows ? 0 : 1 / total;
     if (query_of(row) >= task_.y.shape[2]) return;
     Y* line = &task_.y(batch, head, query_of(row), 0);
+    if (total != total && task_.zero_nan_rows) {
+#pragma unroll 1
+      for (int column = threadIdx.x % 4; column < task_.y.shape[3]; column += 4) line[column] = Y{};
+      return;
+    }
 #pragma unroll
     for (int n = 0; n < Width / 8; ++n)
       if (const int column = 8 * n + threadIdx.x % 4 * 2; column < task_.y.shape[3])
@@ -110,7 +125,7 @@ class OnlineSoftmax {
                                                  convert<Y>(sum(n, row % 2 * 2 + 1) * factor)});
   }
 
-  const int top;
+  const int top;  // The block's first query.
   const int head;
   const int key_head;
   const int batch;
@@ -123,7 +138,7 @@ class OnlineSoftmax {
   const AttentionTask<Mask, MaskRank, Y>& task_;
   Vector<Mask, kRun> entries_[2 * Tiles][Keys / 4 / kRun];
   float peaks_[2 * Tiles];
-  float totals_[2 * Tiles] = {};
+  float totals_[2 * Tiles] = {};  // Of this lane's keys alone, until `store`.
 };
 
 // The weights of 16 keys as an A operand: accumulators already lie in that form.

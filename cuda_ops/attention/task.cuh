@@ -12,6 +12,7 @@ struct AttentionTask {
   int keys;
   int causal_offset;
   int zero_masked_rows;
+  int zero_nan_rows;
   float scale;
   float softcap;
   float masked_score;

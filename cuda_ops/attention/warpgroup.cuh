@@ -1,5 +1,15 @@
-// Flash attention on sm_90a, in 16 bits. Several blocks share a multiprocessor, so one's softmax overlaps another's
-// products.
+// Flash attention on sm_90a, in 16 bits. A block has `Queries` of one head, and goes over its keys and values a KV tile
+// at a time, with two stages in shared memory. Several blocks share a multiprocessor, so one's softmax overlaps
+// another's wgmmas.
+//
+//   Each warpgroup  Has 64 queries. For every KV tile it computes S = Q K^T from shared memory, turns S into weights P
+//                   with the online softmax, and adds P V to its sums, with P straight from the registers.
+//   Thread 0        Also issues every TMA load. There is no producer warp.
+//
+// Barriers:
+//   arrived[0], [1]  An mbarrier for each stage: TMA has delivered its keys and values, and with the first the queries.
+//   __syncthreads    At the start, that the mbarriers are initialised. In the loop, that every warp has finished with a
+//                    stage before it is refilled.
 #pragma once
 
 #include "cuda_ops/attention/online_softmax.cuh"
@@ -7,16 +17,19 @@
 
 namespace ortx::device {
 
-// Heads lie in shared memory as panels of 64 columns, which is 128 bytes.
+// Heads lie in shared memory as panels of 64 columns, which is 128 bytes. `Scores` and `Values` are the wgmmas.
 template <class Form, int Queries, int Keys, int Panels, int ValuePanels, class T, class Scores, class Values,
           class Mask, int MaskRank, class Y>
 __forceinline__ void warpgroup_attention(const TensorMap& q, const TensorMap& k, const TensorMap& v,
                                          const AttentionTask<Mask, MaskRank, Y>& task) {
+  static_assert(sizeof(T) == 2, "wgmma can read V transposed only in 16 bits");
+  static_assert(Queries % 64 == 0 && Queries <= 256, "a warpgroup has 64 queries, and a TMA box up to 256");
+  static_assert(Keys % 16 == 0 && Keys <= 256, "P V takes 16 keys at a time, and Q K^T up to 256");
   constexpr int kQueryBytes = Panels * Queries * 128;
   constexpr int kPanelBytes = Keys * 128;
   constexpr int kStageBytes = (Panels + ValuePanels) * kPanelBytes;
   const Barrier arrived{shared_address(dynamic_shared())};
-  const u32 queries = arrived.address + 1024;
+  const u32 queries = arrived.address + 1024;  // The swizzle needs panels aligned to 1024 bytes.
   const auto panel_of = [&](int kv_tile, int panel) {
     return queries + kQueryBytes + kv_tile % 2 * kStageBytes + panel * kPanelBytes;
   };
@@ -54,6 +67,7 @@ __forceinline__ void warpgroup_attention(const TensorMap& q, const TensorMap& k,
   float sums[ValuePanels][32] = {};
 #pragma unroll 1
   for (int kv_tile = 0; kv_tile < softmax.kv_tiles; ++kv_tile) {
+    // S = Q K^T, 32 bytes of the head at a time.
     softmax.fetch_mask(kv_tile);
     float p[1][Keys / 2] = {};
     arrived[kv_tile % 2].wait(kv_tile / 2 % 2);
@@ -67,6 +81,7 @@ __forceinline__ void warpgroup_attention(const TensorMap& q, const TensorMap& k,
     wgmma_wait<0>();
     pin(p);
 
+    // The online softmax. The empty asm keeps the packing from sinking in between the wgmmas.
     const float fades[2] = {softmax.weigh(kv_tile, 0, p[0]), softmax.weigh(kv_tile, 1, p[0])};
 #pragma unroll
     for (int i = 0; i < 32 * ValuePanels; ++i) sums[i / 32][i % 32] *= fades[i / 2 % 2];
@@ -77,6 +92,7 @@ __forceinline__ void warpgroup_attention(const TensorMap& q, const TensorMap& k,
       asm volatile("" : "+r"(weights[i][0]), "+r"(weights[i][1]), "+r"(weights[i][2]), "+r"(weights[i][3])::"memory");
     }
 
+    // O += P V.
     pin(sums);
     wgmma_fence();
 #pragma unroll
@@ -87,9 +103,11 @@ __forceinline__ void warpgroup_attention(const TensorMap& q, const TensorMap& k,
     wgmma_commit();
     wgmma_wait<0>();
     pin(sums);
+
     if (kv_tile + 2 < softmax.kv_tiles) __syncthreads();
     load_kv_tile(kv_tile + 2);
   }
+
 #pragma unroll
   for (int row = 0; row < 2; ++row)
     softmax.template store<64 * ValuePanels>(row, [&](int n, int i) { return sums[n / 8][n % 8 * 4 + i]; });

@@ -10,8 +10,6 @@
 namespace ortx {
 namespace {
 
-// Any score vanishes beside a fill this low, so replacing a score with it is the same as adding it.
-constexpr double kLeastFillToAdd = -1e30;
 constexpr int64_t kWidestHead = 256;  // Beyond this, separate products do better than the fused kernel.
 
 // Steps back over multiplications and divisions by a constant, and gathers them into `scale`.
@@ -32,6 +30,7 @@ struct Scores {
   const Node* product = nullptr;
   double scale = 1;
   std::vector<std::function<ValueId()>> masks;  // Additive. Built only if the whole pattern matches.
+  bool filled = false;                          // One of them stands for a Where, which also hides a score that is NaN.
 };
 
 std::optional<Scores> match_scores(Editor& editor, ValueId x, int masks_left = 3) {
@@ -45,7 +44,7 @@ std::optional<Scores> match_scores(Editor& editor, ValueId x, int masks_left = 3
   for (const size_t side : {first, first + 1}) {
     const ValueId other = node->inputs[2 * first + 1 - side];
     if (editor.shape(node->inputs[side]) != editor.shape(x) ||
-        (!sum && !(editor.scalar(other).value_or(0) <= kLeastFillToAdd)))
+        (!sum && !(editor.scalar(other).value_or(0) <= ScaledAttention::kHighestFill)))
       continue;
     std::optional<Scores> inner = match_scores(editor, node->inputs[side], masks_left - 1);
     if (!inner) continue;
@@ -55,17 +54,35 @@ std::optional<Scores> match_scores(Editor& editor, ValueId x, int masks_left = 3
       inputs[side] = editor.constant(Tensor::scalar(editor.type(other), 0));
       return editor.add("Where", inputs);
     });
+    inner->filled |= !sum;
     // A second fill on the same key must not overflow to -inf, so a Where has to be the only mask.
     if (sum || inner->masks.size() == 1) return inner;
   }
   return std::nullopt;
 }
 
-// Where(IsNaN(p), 0, p), with which exporters clear fully masked rows.
+// Where(IsNaN(p), 0, p), with which exporters clear fully masked rows. It clears any other row of NaN too.
 ValueId peel_nan_guard(Editor& editor, ValueId p) {
   const Node* guard = editor.match(p, "Where");
   const Node* test = guard ? editor.match(guard->inputs[0], "IsNaN") : nullptr;
   return test && test->inputs[0] == guard->inputs[2] && editor.scalar(guard->inputs[1]) == 0.0 ? guard->inputs[2] : p;
+}
+
+// Where(keep, 0, c) is a quarter of the bytes as `keep` alone. So is masked_fill's Where(hide, c, 0) as Not(hide).
+ValueId as_boolean_mask(Editor& editor, ValueId mask, ScaledAttention& attention) {
+  const Node* choice = editor.match(mask, "Where");
+  if (!choice) return mask;
+  const std::optional<double> if_true = editor.scalar(choice->inputs[1]);
+  const std::optional<double> if_false = editor.scalar(choice->inputs[2]);
+  if (if_true == 0.0 && if_false) {
+    attention.masked_score = *if_false;
+    return choice->inputs[0];
+  }
+  if (attention.mask_replaces && if_true && if_false == 0.0) {
+    attention.masked_score = *if_true;
+    return editor.add("Not", {choice->inputs[0]});
+  }
+  return mask;
 }
 
 ValueId with_rank_four(Editor& editor, ValueId x) {
@@ -118,14 +135,10 @@ std::optional<ValueId> recognize_attention(Editor& editor, const Node& node) {
     else
       inputs[3] = editor.add("Add", {inputs[3], mask()});
   }
-  ScaledAttention attention{.scale = scores->scale, .zero_masked_rows = probabilities != node.inputs[0]};
-  // Where(keep, 0, c) is a quarter of the bytes as `keep` alone.
-  const Node* choice = inputs.size() > 3 ? editor.match(inputs[3], "Where") : nullptr;
-  if (const auto fill =
-          choice && editor.scalar(choice->inputs[1]) == 0.0 ? editor.scalar(choice->inputs[2]) : std::nullopt) {
-    attention.masked_score = *fill;
-    inputs[3] = choice->inputs[0];
-  }
+  const bool guarded = probabilities != node.inputs[0];
+  ScaledAttention attention{
+      .scale = scores->scale, .zero_masked_rows = guarded, .zero_nan_rows = guarded, .mask_replaces = scores->filled};
+  if (inputs.size() > 3) inputs[3] = as_boolean_mask(editor, inputs[3], attention);
   return editor.reshape(editor.add(make_op(attention), inputs), editor.shape(node.outputs[0]));
 }
 

@@ -44,7 +44,8 @@ void ScaledAttention::reference(const Inputs& inputs, Outputs& outputs) const {
     if (softcap > 0) score = softcap * std::tanh(score / softcap);
     if (!inputs.has(3)) return score;
     const auto entry = inputs[3].at<double>(mask.offset_of((head * queries + query) * keys + key));
-    return score + (inputs[3].type() != DType::boolean ? entry : entry != 0 ? 0 : masked_score);
+    const double bias = inputs[3].type() != DType::boolean ? entry : entry != 0 ? 0 : masked_score;
+    return mask_replaces && bias <= kHighestFill ? bias : score + bias;
   };
 
   parallel_for(shape[0] * shape[1], 1, [&](int64_t head, int64_t /*end*/) {
@@ -58,13 +59,18 @@ void ScaledAttention::reference(const Inputs& inputs, Outputs& outputs) const {
       for (int64_t key = 0; key < keys; ++key)
         scores[key] =
             finish_score(scale * std::inner_product(row, row + width, k.data() + key * width, 0.0), head, query, key);
-      if (keys == 0 || (zero_masked_rows && std::ranges::count(scores, kMasked) == keys)) continue;
+      if (keys == 0) continue;
+
+      const bool all_masked = std::ranges::count(scores, kMasked) == keys;
       const double peak = std::ranges::max(scores);
       double total = 0;
       for (double& score : scores) total += score = std::exp(score - peak);
+      const bool cleared = all_masked ? zero_masked_rows : zero_nan_rows && std::isnan(total);
+      for (double& score : scores) score = cleared ? 0 : score / total;
+
       Doubles result(value_width);
       for (int64_t key = 0; key < keys; ++key)
-        for (int64_t i = 0; i < value_width; ++i) result[i] += scores[key] / total * v[key * value_width + i];
+        for (int64_t i = 0; i < value_width; ++i) result[i] += scores[key] * v[key * value_width + i];
       outputs[0].write<double>((head * queries + query) * value_width, result);
     }
   });

@@ -12,12 +12,18 @@ namespace ortx {
 // [batch, heads, queries, keys], and is added to the scores, or is boolean with true for the keys that count.
 struct ScaledAttention {
   static constexpr std::string_view kName = "ScaledAttention";
+  // Any finite score vanishes beside an entry this low. cuda_ops/attention/general.cuh has the same number.
+  static constexpr double kHighestFill = -1e30;
+
   double scale = 1;
   double softcap = 0;  // If positive, scores become softcap * tanh(scores / softcap).
   bool causal = false;
   int64_t causal_offset = 0;                                       // Query i sees the keys up to i + causal_offset.
   double masked_score = -std::numeric_limits<double>::infinity();  // What false adds, in a boolean mask.
   bool zero_masked_rows = false;  // A row whose scores are all -inf gives zeros instead of NaN.
+  bool zero_nan_rows = false;     // So does a row with a NaN or +inf among its scores.
+  // A mask's entry of kHighestFill or less takes the score's place, so not even a NaN in that key gets through.
+  bool mask_replaces = false;
 
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
   Shapes shapes(const Inputs& inputs) const;

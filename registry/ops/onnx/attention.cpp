@@ -269,11 +269,15 @@ struct Attention {
     const DType type = graph.type(q);
     ValueIds operands{q, k, graph.cast(v, type)};
     if (mask != kNoValue) operands.push_back(mask);
+    // Keys past nonpad_kv_seqlen, or past the mask's end, may be slots of a KV cache that nothing has written.
+    const bool cuts_keys_off = graph.inputs().has(kKeyCounts) ||
+                               (mask != kNoValue && mask_length(graph.inputs().shape(kMask), size.keys) < size.keys);
     ValueId y = graph.add(make_op(ScaledAttention{.scale = scale(size),
                                                   .softcap = softcap,
                                                   .causal = causal,
                                                   .causal_offset = causal ? size.past : 0,
-                                                  .zero_masked_rows = mask != kNoValue}),
+                                                  .zero_masked_rows = mask != kNoValue,
+                                                  .mask_replaces = cuts_keys_off}),
                           operands);
     if (graph.inputs()[kQuery].rank() == 3)
       y = graph.reshape(graph.transpose(y, {0, 2, 1, 3}), shapes(graph.inputs())[0]);
