@@ -1,6 +1,18 @@
-// Large GEMMs and implicit-GEMM convolutions on sm_90a. One block stays on each multiprocessor and works through
-// many tiles. Its two warpgroups take turns (ping-pong), so that one multiplies while the other stores; a third feeds
-// both.
+// Large GEMMs and implicit-GEMM convolutions on sm_90a, as a persistent ping-pong kernel. One block stays on each
+// multiprocessor and works through many tiles. Two consumers take turns, so one multiplies while the other stores.
+//
+//   Warpgroup 0  A consumer: the mainloop and epilogue of the block's first, third, fifth... tile.
+//   Warpgroup 1  The same for its second, fourth, sixth...
+//   Warpgroup 2  The producer. One thread issues the TMA loads of all tiles, in order, into one ring of stages. The
+//                warpgroup gives most of its registers to the consumers.
+//
+// Barriers:
+//   full and empty      Each stage of operands. See pipeline.cuh.
+//   Named barrier 1, 2  The turn of warpgroup 0, 1 at the ring. The other arrives once it has issued its last wgmma.
+//   sync_all            At the start, that the mbarriers are initialised. At the end, that no block of a multicast pair
+//                       exits while the other may still arrive at its mbarriers.
+//
+// Under PDL the block starts while the previous kernel runs. Until wait_for_producers it reads only constant weights.
 #pragma once
 
 #include "cuda_ops/matrix/pipeline.cuh"
@@ -11,6 +23,8 @@ namespace ortx::device {
 // come in runs of the Store's width. Operands are fetched a strip of 32 columns ahead.
 template <int Bands, int TileN, class Store>
 class RegisterStore {
+  static_assert(TileN % 32 == 0, "columns are stored in strips of 32");
+  static_assert(8 % Store::kWidth == 0, "a lane has 8 columns of a strip");
   static constexpr int kWidth = Store::kWidth;
   static constexpr int kRun = kWidth > 2 ? kWidth : 2;
   static constexpr int kStrips = TileN / 32;
@@ -43,6 +57,7 @@ class RegisterStore {
   }
 
  private:
+  // An item is one vector to store. A lane has two lines in each band, 8 rows apart.
   OutputPlace<Store> locate(int strip, int item) const {
     const int line = item % (2 * Bands);
     const int first = 8 * strip + item / (2 * Bands) * kWidth;
@@ -67,6 +82,7 @@ class RegisterStore {
 template <int TileM, int TileN, int Multicast, int KBytes, class T, class Mma, int Rank, class Store>
 __forceinline__ void persistent_gemm(const TensorMap& a, const TensorMap& b, const TmaFeed& feed, const Tiling& tiling,
                                      const Windows<Rank>& windows, const Store& store) {
+  static_assert(TileM / 64 * TileN / 2 <= 128, "a consumer keeps a whole tile's sums in its 232 registers");
   const int group = __shfl_sync(~0U, threadIdx.x / 128, 0);
   const int first = blockIdx.x / Multicast;
   const int stride = gridDim.x / Multicast;
@@ -75,22 +91,23 @@ __forceinline__ void persistent_gemm(const TensorMap& a, const TensorMap& b, con
     tile.top += blockIdx.x % Multicast * TileM;
     return tile;
   };
-  // Neither block of a cluster may start, or end, while the other could reach into its shared memory too early or late.
   const auto sync_all = [] {
     if constexpr (Multicast > 1)
       arrive_at_cluster(), wait_for_cluster();
     else
       asm volatile("barrier.sync 0;" ::: "memory");
   };
+
   Pipeline<TileM, TileN, KBytes, Multicast> pipeline(tiling);
   if (threadIdx.x == 256) {
     b.prefetch_descriptor();
     a.prefetch_descriptor();
   }
-  pipeline.init(4);
+  pipeline.init(4);  // Only one warpgroup reads each stage.
   if constexpr (Multicast > 1) __syncthreads();
   sync_all();
 
+  // 128 x 40 + 256 x 232 registers are what the block was launched with: 384 x 168.
   if (group == 2) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
     if (threadIdx.x == 256)
@@ -107,12 +124,14 @@ __forceinline__ void persistent_gemm(const TensorMap& a, const TensorMap& b, con
       const Tile tile = tile_at(index);
       RegisterStore<TileM / 64, TileN, Store> output(tiling, tile, store);
       float sums[TileM / 64][TileN / 2] = {};
+
       // A barrier's parity tells only one round from the next, so a group waits until the other has had its stages.
       if (index != first) asm volatile("bar.sync %0, 256;" ::"r"(1 + group) : "memory");
       pipeline.template multiply<Mma>(sums, 0, tiling.k_tiles);
       if (index + stride < tiling.tiles) asm volatile("bar.arrive %0, 256;" ::"r"(2 - group) : "memory");
+
       pipeline.finish(sums);
-      pipeline.skip(tiling.k_tiles);
+      pipeline.skip(tiling.k_tiles);  // The next tile is the other consumer's.
       output.finish(sums);
     }
     sync_all();

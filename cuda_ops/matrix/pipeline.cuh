@@ -1,4 +1,14 @@
-// A ring of operand stages in shared memory: one thread fills it through TMA, and warpgroups empty it.
+// The mainloop of both wgmma GEMMs: a ring of stages in shared memory, which one producer thread fills through TMA and
+// consumer warpgroups empty. A stage is one k-tile: TileM rows of A and then TileN rows of B, each KBytes long.
+//
+// Each stage has two mbarriers:
+//   full   The consumers wait on it. Its phase ends when the producer has announced the stage's bytes, and TMA has
+//          delivered them all.
+//   empty  The producer waits on it. Its phase ends when each consumer warp has arrived, which a warp does once its
+//          wgmmas no longer read the stage.
+//
+// A wait names the parity of the phase that must have ended. A new barrier acts as if a phase of parity 1 just had, so
+// the producer's first round does not block.
 #pragma once
 
 #include "cuda_ops/device/wgmma.cuh"
@@ -6,7 +16,7 @@
 
 namespace ortx::device {
 
-// A place in the ring, and how often it has been passed.
+// A place in the ring, and whether the ring has been gone round an odd number of times. Each thread keeps its own.
 struct PipelineState {
   int stage = 0;
   int parity = 0;
@@ -21,16 +31,23 @@ struct PipelineState {
 };
 
 // With `Multicast` of 2, the blocks of a cluster have tiles one above the other, and each multicasts half of B to both.
+// So a stage is empty only when the consumers of both blocks have released it.
 template <int TileM, int TileN, int KBytes, int Multicast>
 class Pipeline {
+  static_assert(KBytes == 32 || KBytes == 64 || KBytes == 128, "a row is as long as one of TMA's swizzles");
+  static_assert(TileM % 64 == 0 && TileM <= 256, "a wgmma has 64 rows, and a TMA box up to 256");
+  static_assert(TileN % 8 == 0 && TileN <= 256, "a wgmma has up to 256 columns, in eights");
+  static_assert(Multicast == 1 || Multicast == 2, "multicast_box writes to a cluster of two");
+  static_assert(TileN / Multicast % 8 == 0, "the swizzle repeats every 8 rows, and each share of B starts it anew");
+
  public:
   explicit Pipeline(const Tiling& tiling)
       : base_(shared_address(dynamic_shared())),
         stages_(tiling.stages),
-        full_(Barrier{base_ + tiling.barrier_offset}[1]),
+        full_(Barrier{base_ + tiling.barrier_offset}[1]),  // The first is TileStore's.
         empty_(full_[stages_]) {}
 
-  // `warps` of each block multiply each stage.
+  // Every thread calls this, and the block must then synchronise. `warps` of each block multiply each stage.
   void init(int warps) const {
     if (threadIdx.x >= stages_) return;
     full_[threadIdx.x].init(1);
@@ -38,6 +55,7 @@ class Pipeline {
     publish_barriers();
   }
 
+  // The producer's loop over one tile. `is_first` says that it is the block's first, so the ring is still empty.
   // Taps go round fastest, so the pixels that neighbouring windows share are still in the L2 cache.
   template <class T, int Rank>
   __forceinline__ void fill(const TensorMap& a, const TensorMap& b, const TmaFeed& feed, const Tiling& tiling,
@@ -52,7 +70,7 @@ class Pipeline {
     const auto b_plane = [&](int k_tile) { return Rank == 0 ? tile.batch * feed.b_batch_stride : tap_of(k_tile); };
     const auto load_b = [&](int k_tile, int stage) {
       const u32 to = address(stage, TileM + b_share);
-      full_[stage].arrive_expecting((TileM + TileN) * KBytes);
+      full_[stage].arrive_expecting((TileM + TileN) * KBytes);  // A's bytes too, and the other block's share.
       if constexpr (Multicast == 1)
         b.load_box(to, full_[stage], channel_of(k_tile), b_row, b_plane(k_tile));
       else
@@ -88,7 +106,8 @@ class Pipeline {
     }
   }
 
-  // Starts a warpgroup's wgmmas, for `Bands` of 64 rows from `top`. `Mma::run` is one of 64 x TileN x 32 bytes.
+  // The consumers' loop. It starts a warpgroup's wgmmas, for `Bands` of 64 rows from `top`, and leaves the last ones
+  // running. `Mma::run` is one of 64 x TileN x 32 bytes.
   template <class Mma, int Bands>
   __forceinline__ void multiply(float (&sums)[Bands][TileN / 2], int top, int k_tiles) {
     pin(sums);
@@ -97,18 +116,22 @@ class Pipeline {
       const u64 left = matrix_descriptor<KBytes>(address(state_.stage, top));
       const u64 right = matrix_descriptor<KBytes>(address(state_.stage, TileM));
       full_[state_.stage].wait(state_.parity);
+
+      // A descriptor counts in pieces of 16 bytes, so a band is 4 KBytes further.
       wgmma_fence();
 #pragma unroll
       for (int piece = 0; piece < KBytes / 16; piece += 2)
 #pragma unroll
         for (int band = 0; band < Bands; ++band) Mma::run(sums[band], left + band * 4 * KBytes + piece, right + piece);
       wgmma_commit();
+
       wgmma_wait<1>();  // This k-tile may still be running, but the one before it is done with its stage.
       if (k_tile > 0) release_latest();
       latest_ = state_.stage;
     }
   }
 
+  // After this the sums may be read.
   template <int Bands>
   __forceinline__ void finish(float (&sums)[Bands][TileN / 2]) const {
     wgmma_wait<0>();
@@ -116,11 +139,13 @@ class Pipeline {
     release_latest();
   }
 
+  // Passes over the stages that another warpgroup consumes.
   void skip(int k_tiles) { state_.skip(k_tiles, stages_); }
 
  private:
   u32 address(int stage, int row) const { return base_ + (stage * (TileM + TileN) + row) * KBytes; }
 
+  // One arrival for each warp, at each block that writes the stage.
   void release_latest() const {
     const int lane = threadIdx.x % 32;
     if (Multicast == 1 && lane == 0) empty_[latest_].arrive();
@@ -132,7 +157,7 @@ class Pipeline {
   Barrier full_;
   Barrier empty_;
   PipelineState state_;
-  int latest_ = 0;
+  int latest_ = 0;  // The stage that the running wgmmas read.
 };
 
 }  // namespace ortx::device

@@ -31,10 +31,10 @@ void offset_of(const Windows<Rank>& windows, int tap, Offset (&offset)[Windows<R
 
 // A piece of the output, and the k-tiles of its sum that one block takes.
 struct Tile {
-  int part;
+  int part;  // Of split-K.
   int batch;
-  int top;
-  int left;
+  int top;   // Along M.
+  int left;  // Along N.
   int first_k_tile;
   int k_tiles;
 
@@ -78,9 +78,18 @@ struct OutputPlace {
 
 // Sums go through shared memory, so that each thread ends up with neighbours in a row and stores them as a vector.
 // The parts of a split-K sum are added in a fixed order, so results never vary.
+//
+// The first `Threads` threads call start, fetch_early, begin_staging, stage for each pair of sums, and finish.
+//
+// Without split-K, named barrier 1 is passed twice: when all have finished reading the operands, whose memory the sums
+// take, and when all sums are staged. With split-K, each block owns TileM / SplitK rows, and every block sends its
+// partial sums of those rows to the owner's shared memory. The cluster's barrier says that all blocks have started and
+// set up their mbarrier `received`, and that mbarrier counts the bytes that have arrived.
 template <int TileM, int TileN, int SplitK, int Threads, class Store>
 class TileStore {
   static_assert(TileN % 32 == 0, "the staging swizzle works on 128 bytes");
+  static_assert(SplitK <= 8 && TileM % SplitK == 0, "up to 8 blocks of a cluster own equal numbers of rows");
+  static_assert(TileN % Store::kWidth == 0, "a row is stored in whole vectors");
   static constexpr int kWidth = Store::kWidth;
   static constexpr int kOwnRows = TileM / SplitK;
   static constexpr int kAcross = TileN / kWidth;
@@ -149,6 +158,7 @@ class TileStore {
   }
 
  private:
+  // One vector of the output.
   struct Item : OutputPlace<Store> {
     int tile_row;
     int tile_column;
@@ -164,6 +174,7 @@ class TileStore {
     return item;
   }
 
+  // Loads the epilogue's own operands, such as a bias or a residual, for a batch of items.
   void fetch(int first) {
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
@@ -172,6 +183,7 @@ class TileStore {
     }
   }
 
+  // An item's sums, added over the parts of split-K.
   Vector<float, kWidth> gather(const Item& item) const {
     constexpr int kRun = kWidth < 4 ? kWidth : 4;
     Vector<float, kWidth> sums;

@@ -1,4 +1,15 @@
-// GEMM and implicit-GEMM convolution on mma.sync, for sm_80 and later.
+// GEMM and implicit-GEMM convolution on mma.sync, for sm_80 and later, a block to a tile. With split-K, which needs
+// sm_90, the SplitK blocks of a cluster share one tile.
+//
+// All warps do the same work. They stand two abreast, each with 32 rows and half the columns. For every k-tile a warp
+// starts its part of the cp.async loads for the k-tile Stages - 1 ahead, reads its fragments with ldmatrix, and
+// multiplies. A stage is TileM rows of A and then TileN rows of B.
+//
+// Barriers:
+//   wait_for_copies  This thread's part of the current stage has arrived. Each k-tile commits one group of copies, even
+//                    an empty one, so that counting groups works to the end.
+//   __syncthreads    So has every other thread's, and all warps have left the stage that is refilled next.
+//   The epilogue's   The sums on their way through shared memory. See TileStore in tiles.cuh.
 #pragma once
 
 #include "cuda_ops/device/mma.cuh"
@@ -14,6 +25,7 @@ template <class T, int TileM, int TileN, int Threads, int Rank>
 class StageLoader {
   static constexpr int kElements = 16 / sizeof(T);
   static constexpr int kRowsApart = Threads / 8;
+  static_assert(TileM % kRowsApart == 0 && TileN % kRowsApart == 0, "every thread copies the same number of rows");
   static constexpr int kAxes = Windows<Rank>::kAxes;
 
  public:
@@ -30,6 +42,7 @@ class StageLoader {
     }
   }
 
+  // What lies in the padding, or past the end of K, arrives as zeros.
   void load(int k_tile, u32 stage) const {
     const int piece = k_tile * 8 + threadIdx.x % 8;
     const int tap = smaller(piece / tiling_.pieces_in_tap, static_cast<int>(tiling_.taps) - 1);
@@ -69,10 +82,14 @@ class StageLoader {
   int left_;
 };
 
-// Warps stand two abreast, each with 32 rows and half the columns.
+// `Exact` gives float32's accuracy, from three TF32 products. See TileSum.
 template <int TileM, int TileN, int SplitK, int Stages, bool Exact, class T, int Rank, class Store>
 __forceinline__ void warp_gemm(const T* a, const T* b, const GemmStrides& strides, const Tiling& tiling,
                                const Windows<Rank>& windows, const Store& store) {
+  static_assert(TileM % 32 == 0, "a warp has 32 rows");
+  static_assert(TileN % 32 == 0, "a warp has half the columns, and one ldmatrix loads 16");
+  static_assert(Stages >= 2, "one stage is filled while another is read");
+  static_assert(!Exact || is_same<T, float>, "only float32 is split into TF32 parts");
   constexpr int kThreads = 2 * TileM;
   constexpr int kPairs = TileN / 32;  // Of 8-column tiles, in one warp.
   constexpr int kStageBytes = (TileM + TileN) * 128;
@@ -85,6 +102,8 @@ __forceinline__ void warp_gemm(const T* a, const T* b, const GemmStrides& stride
   const StageLoader<T, TileM, TileN, kThreads, Rank> loader(a, b, strides, tiling, windows, tile);
   TileStore<TileM, TileN, SplitK, kThreads, Store> output(tiling, tile, store);
   output.start();
+
+  // The prologue fills all stages but one.
   wait_for_producers();
 #pragma unroll
   for (int k_tile = 0; k_tile < Stages - 1; ++k_tile) {
@@ -93,15 +112,17 @@ __forceinline__ void warp_gemm(const T* a, const T* b, const GemmStrides& stride
   }
   output.fetch_early();
 
+  // The mainloop.
   TileSum<T, Exact> sums[2][2 * kPairs];
 #pragma unroll 1
   for (int k_tile = 0; k_tile < tile.k_tiles; ++k_tile) {
     wait_for_copies<Stages - 2>();
-    __syncthreads();  // This k-tile's stage has arrived, and every warp is done with the one that is refilled next.
+    __syncthreads();
     if (const int ahead = k_tile + Stages - 1; ahead < tile.k_tiles)
       loader.load(tile.first_k_tile + ahead, shared + ahead % Stages * kStageBytes);
     commit_copies();
 
+    // Each mma.sync takes two pieces along K.
     const u32 stage = shared + k_tile % Stages * kStageBytes;
 #pragma unroll
     for (int piece = 0; piece < 8; piece += 2) {
@@ -121,6 +142,7 @@ __forceinline__ void warp_gemm(const T* a, const T* b, const GemmStrides& stride
     for (int i = 0; i < 4 * kPairs; ++i) sums[i % 2][i / 2].settle();
   }
 
+  // The epilogue.
   output.begin_staging();
 #pragma unroll
   for (int n = 0; n < 2 * kPairs; ++n)

@@ -1,5 +1,16 @@
-// GEMM and implicit-GEMM convolution on sm_90a, a block to a tile. Each warpgroup multiplies 64 rows, and one more
-// warp feeds them. This is the form for problems too small to keep the GPU busy, and it has split-K.
+// GEMM and implicit-GEMM convolution on sm_90a, a block to a tile. This is the form for problems too small to keep the
+// GPU busy, so it has split-K: the SplitK blocks of a cluster then share one tile.
+//
+//   Warps 0 to 3   Consumers: a warpgroup that multiplies rows 0 to 63 of the tile, and then runs the epilogue.
+//   Warps 4 to 7   With a TileM of 128, the same for rows 64 to 127.
+//   The last warp  The producer. One lane issues every TMA load, and the warp then exits.
+//
+// Barriers:
+//   __syncthreads    Nobody uses an mbarrier before it is initialised.
+//   full and empty   Each stage of operands. See pipeline.cuh.
+//   The epilogue's   The sums on their way through shared memory. See TileStore in tiles.cuh.
+//
+// Under PDL the block starts while the previous kernel runs. Until wait_for_producers it reads only constant weights.
 #pragma once
 
 #include "cuda_ops/matrix/pipeline.cuh"
@@ -9,7 +20,8 @@ namespace ortx::device {
 template <int TileM, int TileN, int SplitK, int KBytes, class T, class Mma, int Rank, class Store>
 __forceinline__ void warpgroup_gemm(const TensorMap& a, const TensorMap& b, const TmaFeed& feed, const Tiling& tiling,
                                     const Windows<Rank>& windows, const Store& store) {
-  static_assert(TileM % 64 == 0, "a warpgroup has 64 rows");
+  static_assert(TileM == 64 || TileM == 128, "each of one or two warpgroups has 64 rows");
+  static_assert(TileN / 2 <= 128, "a thread keeps TileN / 2 sums in registers");
   constexpr int kConsumers = 2 * TileM;  // Threads.
   const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
   const int lane = threadIdx.x % 32;
@@ -24,18 +36,22 @@ __forceinline__ void warpgroup_gemm(const TensorMap& a, const TensorMap& b, cons
   pipeline.init(kConsumers / 32);
   output.start();
   __syncthreads();
+
+  // The producer.
   if (warp == kConsumers / 32) {
     if (lane == 0) pipeline.template fill<T>(a, b, feed, tiling, windows, tile, true);
-    if constexpr (SplitK > 1) wait_for_cluster();
+    if constexpr (SplitK > 1) wait_for_cluster();  // It has arrived there, in `start`, like every thread.
     return;
   }
 
+  // The mainloop.
   wait_for_producers();
   output.fetch_early();
   float sums[1][TileN / 2] = {};
   pipeline.template multiply<Mma>(sums, warp / 4 * 64, tile.k_tiles);
   pipeline.finish(sums);
 
+  // The epilogue. A lane has pairs of neighbouring sums, in two rows 8 apart, in every group of 8 columns.
   output.begin_staging();
 #pragma unroll
   for (int i = 0; i < TileN / 2; i += 2)
