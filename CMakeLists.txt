@@ -50,6 +50,7 @@ ortx_layer(cuda_ops -O1 USES engine registry)
 target_include_directories(ortx_cuda_ops SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
 target_link_libraries(ortx_cuda_ops PRIVATE ${CMAKE_DL_LIBS})
 ortx_embed(ortx_cuda_ops device_sources cuda_ops/*.cuh)
+include(cmake/libraries.cmake)
 
 ortx_layer(cli -O1 USES engine registry cuda_ops)
 target_link_libraries(ortx_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${PNG_LIBRARY} ${JPEG_LIBRARY})

@@ -1,6 +1,4 @@
 #include "cuda_ops/cuda_device.h"
-#include "cuda_ops/libraries/cublas.h"
-#include "cuda_ops/libraries/cudnn_graph.h"
 #include "cuda_ops/libraries/libraries.h"
 #include "cuda_ops/runtime/compiler.h"
 #include "cuda_ops/runtime/disk_cache.h"
@@ -35,36 +33,20 @@ std::string describe_cache() {
   return DiskCache::default_folder().string();
 }
 
-Array probe_array(const Shape& shape) { return {0, DType::f32, Layout::dense(shape)}; }
-
-std::string describe_cudnn(Libraries* libraries) {
-  std::string found = cudnn_api().description;
-  const Array image = probe_array({1, 8, 8, 8});
-  if (libraries)
-    plan_convolution(libraries->cudnn(), {image, probe_array({8, 8, 1, 1}), image, {1, 1}, {1, 1}, {0, 0}, {0, 0}});
-  return found;
-}
-
-std::string describe_cublas(Libraries* libraries) {
-  std::string found = cublas_description();
-  const Array matrix = probe_array({1, 8, 8});
-  if (libraries) plan_gemm(libraries->cublas(), matrix, matrix, matrix, true);
-  return found;
-}
-
 }  // namespace
 
 std::vector<Diagnosis> diagnose_libraries(const Device* device, const DeviceOptions& options) {
   const std::shared_ptr<Backend> backend = backend_of(device);
   const std::unique_ptr<Queue> queue = backend ? backend->open_queue() : nullptr;
   const auto libraries = queue ? std::make_unique<Libraries>(backend, queue->native_stream()) : nullptr;
-  const auto probe = [&](std::string_view name, bool allowed, std::string (*describe)(Libraries*)) {
-    Diagnosis finding = allowed ? examine(std::string(name), [&] { return describe(libraries.get()); })
-                                : Diagnosis{std::string(name), false, "not opened, as asked"};
+  const auto probe = [&](std::string_view name, bool allowed) {
+    Diagnosis finding = allowed
+                            ? examine(std::string(name), [&] { return adapter_for(name).describe(libraries.get()); })
+                            : Diagnosis{std::string(name), false, "not opened, as asked"};
     finding.optional = true;
     return finding;
   };
-  return {probe(kCudnn, options.allows_cudnn, describe_cudnn), probe(kCublas, options.allows_cublas, describe_cublas)};
+  return {probe(kCudnn, options.allows_cudnn), probe(kCublas, options.allows_cublas)};
 }
 
 std::vector<Diagnosis> diagnose() {

@@ -1,12 +1,9 @@
-// Matrix products from cuBLASLt. Every function throws MachineError if it cannot be used.
+// GEMMs from cuBLASLt. Planning throws MachineError if it cannot be used.
 #pragma once
 
 #include "cuda_ops/libraries/libraries.h"
 
 namespace ortx::cuda {
-
-std::string cublas_description();  // Its version and its path.
-Handle create_cublas_handle();
 
 // `a` and `b` are as in a Gemm without a window, and y is dense [batch, M, N]. The plan takes the three.
 // With `exact`, float32 operands are not rounded to TF32.

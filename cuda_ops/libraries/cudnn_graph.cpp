@@ -7,82 +7,76 @@ namespace {
 
 constexpr std::string_view kDoing = "building a plan";
 
-// cuDNN's numbers.
-enum class Kind {
-  convolution = 1,
-  engine = 2,
-  engine_config = 3,
-  heuristics = 4,
-  plan = 5,
-  forward = 10,
-  backward_data = 12,
-  graph = 15,
-  variant_pack = 16,
-  tensor = 17,
-  norm = 29
-};
-enum class Of {
-  handle = 0,
-  data_type = 1,
-  boolean = 2,
-  int64 = 3,
-  real = 4,
-  pointer = 6,
-  convolution_mode = 7,
-  heuristics_mode = 8,
-  note = 11,
-  descriptor = 15,
-  norm_mode = 27,
-  norm_phase = 28
-};
-enum class Note {
-  tensor_core = 0,
-  down_converts = 1,
-  reduced_precision = 2,
-  fft = 3,
-  nondeterministic = 4,
-  winograd = 5
-};
-
-// An attribute's number, and the type of its elements.
+// An attribute, and the type of its elements.
 struct Field {
-  int name;
-  Of type;
+  cudnnBackendAttributeName_t name;
+  cudnnBackendAttributeType_t type;
 };
-constexpr Field kComputeType{100, Of::data_type}, kConvolutionMode{101, Of::convolution_mode},
-    kDilations{102, Of::int64}, kFilterStrides{103, Of::int64}, kPadsEnd{104, Of::int64}, kPadsBegin{105, Of::int64},
-    kSpatialRank{106, Of::int64};
-constexpr Field kHeuristicsMode{200, Of::heuristics_mode}, kHeuristicsGraph{201, Of::descriptor},
-    kHeuristicsResults{202, Of::descriptor};
-constexpr Field kConfigEngine{300, Of::descriptor}, kEngineNotes{1303, Of::note};
-constexpr Field kPlanHandle{400, Of::handle}, kPlanConfig{401, Of::descriptor}, kPlanWorkspace{402, Of::int64};
-constexpr Field kGraphHandle{800, Of::handle}, kGraphOperations{801, Of::descriptor};
-constexpr Field kAlignment{900, Of::int64}, kDataType{901, Of::data_type}, kSizes{902, Of::int64},
-    kStrides{903, Of::int64}, kId{906, Of::int64}, kByValue{908, Of::boolean};
-constexpr Field kPackIds{1000, Of::int64}, kPackPointers{1001, Of::pointer}, kPackWorkspace{1003, Of::pointer};
-constexpr Field kNormMode{2000, Of::norm_mode}, kNormPhase{2001, Of::norm_phase}, kNormX{2002, Of::descriptor},
-    kNormScale{2005, Of::descriptor}, kNormBias{2006, Of::descriptor}, kNormEpsilon{2007, Of::descriptor},
-    kNormY{2013, Of::descriptor};
+constexpr Field kComputeType{CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE};
+constexpr Field kConvolutionMode{CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE};
+constexpr Field kDilations{CUDNN_ATTR_CONVOLUTION_DILATIONS, CUDNN_TYPE_INT64};
+constexpr Field kFilterStrides{CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64};
+constexpr Field kPadsEnd{CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, CUDNN_TYPE_INT64};
+constexpr Field kPadsBegin{CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, CUDNN_TYPE_INT64};
+constexpr Field kSpatialRank{CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64};
+constexpr Field kHeuristicsMode{CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE};
+constexpr Field kHeuristicsGraph{CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, CUDNN_TYPE_BACKEND_DESCRIPTOR};
+constexpr Field kHeuristicsResults{CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR};
+constexpr Field kConfigEngine{CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR};
+constexpr Field kEngineNotes{CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE};
+constexpr Field kPlanHandle{CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE};
+constexpr Field kPlanConfig{CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, CUDNN_TYPE_BACKEND_DESCRIPTOR};
+constexpr Field kPlanWorkspace{CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64};
+constexpr Field kGraphHandle{CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE};
+constexpr Field kGraphOperations{CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR};
+constexpr Field kAlignment{CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64};
+constexpr Field kDataType{CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE};
+constexpr Field kSizes{CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64};
+constexpr Field kStrides{CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64};
+constexpr Field kId{CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64};
+constexpr Field kByValue{CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN};
+constexpr Field kPackIds{CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64};
+constexpr Field kPackPointers{CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR};
+constexpr Field kPackWorkspace{CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR};
+constexpr Field kNormMode{CUDNN_ATTR_OPERATION_NORM_FWD_MODE, CUDNN_TYPE_NORM_MODE};
+constexpr Field kNormPhase{CUDNN_ATTR_OPERATION_NORM_FWD_PHASE, CUDNN_TYPE_NORM_FWD_PHASE};
+constexpr Field kNormX{CUDNN_ATTR_OPERATION_NORM_FWD_XDESC, CUDNN_TYPE_BACKEND_DESCRIPTOR};
+constexpr Field kNormScale{CUDNN_ATTR_OPERATION_NORM_FWD_SCALE_DESC, CUDNN_TYPE_BACKEND_DESCRIPTOR};
+constexpr Field kNormBias{CUDNN_ATTR_OPERATION_NORM_FWD_BIAS_DESC, CUDNN_TYPE_BACKEND_DESCRIPTOR};
+constexpr Field kNormEpsilon{CUDNN_ATTR_OPERATION_NORM_FWD_EPSILON_DESC, CUDNN_TYPE_BACKEND_DESCRIPTOR};
+constexpr Field kNormY{CUDNN_ATTR_OPERATION_NORM_FWD_YDESC, CUDNN_TYPE_BACKEND_DESCRIPTOR};
 
 struct ConvolutionFields {
-  Kind kind;
-  int alpha, beta, convolution, weights, x, y;
+  cudnnBackendDescriptorType_t kind;
+  cudnnBackendAttributeName_t alpha, beta, convolution, weights, x, y;
 };
-constexpr ConvolutionFields kForward{Kind::forward, 700, 701, 702, 703, 704, 705};
-constexpr ConvolutionFields kBackwardData{Kind::backward_data, 706, 707, 708, 709, 710, 711};
+constexpr ConvolutionFields kForward{.kind = CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+                                     .alpha = CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+                                     .beta = CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA,
+                                     .convolution = CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+                                     .weights = CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+                                     .x = CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
+                                     .y = CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y};
+constexpr ConvolutionFields kBackwardData{.kind = CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
+                                          .alpha = CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
+                                          .beta = CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA,
+                                          .convolution = CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
+                                          .weights = CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
+                                          .x = CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,
+                                          .y = CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY};
 
 class Descriptor {
  public:
-  explicit Descriptor(Kind kind) {
-    void* created = nullptr;
-    check_cudnn(cudnn_api().cudnnBackendCreateDescriptor(static_cast<int>(kind), &created), kDoing);
+  explicit Descriptor(cudnnBackendDescriptorType_t kind) {
+    cudnnBackendDescriptor_t created = nullptr;
+    check_cudnn(cudnn_api().cudnnBackendCreateDescriptor(kind, &created), kDoing);
     handle_ = {created, cudnn_api().cudnnBackendDestroyDescriptor};
   }
 
   template <class T>
   Descriptor& set(Field field, const std::vector<T>& values) {
-    check_cudnn(cudnn_api().cudnnBackendSetAttribute(get(), field.name, static_cast<int>(field.type),
-                                                     std::ssize(values), static_cast<const void*>(values.data())),
+    check_cudnn(cudnn_api().cudnnBackendSetAttribute(get(), field.name, field.type, std::ssize(values),
+                                                     static_cast<const void*>(values.data())),
                 kDoing);
     return *this;
   }
@@ -95,7 +89,7 @@ class Descriptor {
     std::ranges::copy(part.parts_, std::back_inserter(parts_));
     return set(field, part.get());
   }
-  bool try_finalize() const { return cudnn_api().cudnnBackendFinalize(get()) == 0; }
+  bool try_finalize() const { return cudnn_api().cudnnBackendFinalize(get()) == CUDNN_STATUS_SUCCESS; }
   Descriptor finalize() const {
     check_cudnn(cudnn_api().cudnnBackendFinalize(get()), kDoing);
     return *this;
@@ -104,20 +98,18 @@ class Descriptor {
   // Gives how many elements it has. Descriptors are filled in, and must already exist.
   int64_t read(Field field, int64_t room, void* elements) const {
     int64_t count = 0;
-    check_cudnn(
-        cudnn_api().cudnnBackendGetAttribute(get(), field.name, static_cast<int>(field.type), room, &count, elements),
-        kDoing);
+    check_cudnn(cudnn_api().cudnnBackendGetAttribute(get(), field.name, field.type, room, &count, elements), kDoing);
     return count;
   }
-  void* get() const { return handle_.get(); }
+  cudnnBackendDescriptor_t get() const { return handle_.get(); }
 
  private:
-  std::vector<Handle> parts_;  // They must outlive it.
-  Handle handle_;
+  std::vector<Shared<cudnnBackendDescriptor_t>> parts_;  // They must outlive it.
+  Shared<cudnnBackendDescriptor_t> handle_;
 };
 
 Descriptor describe_tensor(int64_t id, DType type, const Layout& layout, bool by_value = false) {
-  return Descriptor(Kind::tensor)
+  return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
       .set(kId, id)
       .set(kDataType, cudnn_type(type))
       .set(kSizes, layout.shape)
@@ -128,12 +120,15 @@ Descriptor describe_tensor(int64_t id, DType type, const Layout& layout, bool by
 }
 
 // Those that cuDNN expects to be fastest come first.
-std::vector<Descriptor> find_configs(const Descriptor& graph, int mode) {
-  const Descriptor heuristics =
-      Descriptor(Kind::heuristics).set(kHeuristicsGraph, graph).set(kHeuristicsMode, mode).finalize();
+std::vector<Descriptor> find_configs(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
+  const Descriptor heuristics = Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
+                                    .set(kHeuristicsGraph, graph)
+                                    .set(kHeuristicsMode, mode)
+                                    .finalize();
   std::vector<Descriptor> configs;
-  std::vector<void*> addresses(heuristics.read(kHeuristicsResults, 0, nullptr));
-  for (void*& address : addresses) address = configs.emplace_back(Kind::engine_config).get();
+  std::vector<cudnnBackendDescriptor_t> addresses(heuristics.read(kHeuristicsResults, 0, nullptr));
+  for (cudnnBackendDescriptor_t& address : addresses)
+    address = configs.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR).get();
   const int64_t found = addresses.empty() ? 0
                                           : heuristics.read(kHeuristicsResults, std::ssize(addresses),
                                                             static_cast<void*>(addresses.data()));
@@ -143,38 +138,49 @@ std::vector<Descriptor> find_configs(const Descriptor& graph, int mode) {
 
 // It must be as accurate as ortx's own kernels, and give the same result every time.
 bool is_trustworthy(const Descriptor& config, bool may_use_tensor_cores) {
-  const Descriptor engine(Kind::engine);
-  void* address = engine.get();
+  const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+  cudnnBackendDescriptor_t address = engine.get();
   config.read(kConfigEngine, 1, static_cast<void*>(&address));
-  std::vector<Note> notes(16);
+  std::vector<cudnnBackendNumericalNote_t> notes(16);
   notes.resize(engine.read(kEngineNotes, std::ssize(notes), notes.data()));
-  return std::ranges::none_of(
-      notes, [&](Note note) { return note == Note::tensor_core ? !may_use_tensor_cores : note <= Note::winograd; });
+  return std::ranges::all_of(notes, [&](cudnnBackendNumericalNote_t note) {
+    switch (note) {
+      case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return may_use_tensor_cores;
+      case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
+      case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
+      case CUDNN_NUMERICAL_NOTE_FFT:
+      case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
+      case CUDNN_NUMERICAL_NOTE_WINOGRAD: return false;
+      default: return true;
+    }
+  });
 }
 
 // The operation's tensors have the ids 0, 1, 2 and so on. The last of them is `scalar`, if there is one.
 LibraryPlan plan_operation(const Handle& cudnn, const Descriptor& operation, const Ints& ids, bool may_use_tensor_cores,
                            std::optional<float> scalar = std::nullopt) {
-  constexpr int kModeA = 3;
-  constexpr int kFallback = 2;
-  const Descriptor graph =
-      Descriptor(Kind::graph).set(kGraphOperations, operation).set(kGraphHandle, cudnn.get()).finalize();
-  for (const int mode : {kModeA, kFallback})
+  const Descriptor graph = Descriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
+                               .set(kGraphOperations, operation)
+                               .set(kGraphHandle, cudnn_handle(cudnn))
+                               .finalize();
+  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK})
     for (const Descriptor& config : find_configs(graph, mode)) {
       if (!is_trustworthy(config, may_use_tensor_cores)) continue;
-      const Descriptor plan = Descriptor(Kind::plan).set(kPlanHandle, cudnn.get()).set(kPlanConfig, config);
+      const Descriptor plan = Descriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
+                                  .set(kPlanHandle, cudnn_handle(cudnn))
+                                  .set(kPlanConfig, config);
       if (!plan.try_finalize()) continue;
       LibraryPlan result;
       plan.read(kPlanWorkspace, 1, &result.workspace_bytes);
       result.call = [cudnn, graph, plan, ids, scalar](std::span<void* const> addresses) mutable {
         std::vector<void*> pointers;
         for (const int64_t id : ids) pointers.push_back(id + 1 < std::ssize(addresses) ? addresses[id] : &*scalar);
-        const Descriptor pack = Descriptor(Kind::variant_pack)
+        const Descriptor pack = Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
                                     .set(kPackIds, ids)
                                     .set(kPackPointers, pointers)
                                     .set(kPackWorkspace, addresses.back())
                                     .finalize();
-        check_cudnn(cudnn_api().cudnnBackendExecute(cudnn.get(), plan.get(), pack.get()), "running a plan");
+        check_cudnn(cudnn_api().cudnnBackendExecute(cudnn_handle(cudnn), plan.get(), pack.get()), "running a plan");
       };
       return result;
     }
@@ -184,10 +190,9 @@ LibraryPlan plan_operation(const Handle& cudnn, const Descriptor& operation, con
 }  // namespace
 
 LibraryPlan plan_convolution(const Handle& cudnn, const CudnnConvolution& problem) {
-  constexpr int kCrossCorrelation = 1;
-  const Descriptor convolution = Descriptor(Kind::convolution)
+  const Descriptor convolution = Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
                                      .set(kComputeType, cudnn_type(DType::f32))
-                                     .set(kConvolutionMode, kCrossCorrelation)
+                                     .set(kConvolutionMode, CUDNN_CROSS_CORRELATION)
                                      .set(kSpatialRank, rank_of(problem.strides))
                                      .set(kFilterStrides, problem.strides)
                                      .set(kDilations, problem.dilations)
@@ -196,26 +201,23 @@ LibraryPlan plan_convolution(const Handle& cudnn, const CudnnConvolution& proble
                                      .finalize();
   const ConvolutionFields& fields = problem.transposed ? kBackwardData : kForward;
   Descriptor operation(fields.kind);
-  operation.set({fields.alpha, Of::real}, 1.0F)
-      .set({fields.beta, Of::real}, 0.0F)
-      .set({fields.convolution, Of::descriptor}, convolution);
+  operation.set({fields.alpha, CUDNN_TYPE_FLOAT}, 1.0F)
+      .set({fields.beta, CUDNN_TYPE_FLOAT}, 0.0F)
+      .set({fields.convolution, CUDNN_TYPE_BACKEND_DESCRIPTOR}, convolution);
   int64_t id = 0;
   for (const auto& [name, array] :
        {std::pair{fields.x, problem.x}, {fields.weights, problem.weights}, {fields.y, problem.y}})
-    operation.set({name, Of::descriptor}, describe_tensor(id++, array.type, array.layout));
+    operation.set({name, CUDNN_TYPE_BACKEND_DESCRIPTOR}, describe_tensor(id++, array.type, array.layout));
   return plan_operation(cudnn, operation.finalize(), iota(id), problem.x.type != DType::f32 || !problem.exact);
 }
 
 LibraryPlan plan_normalization(const Handle& cudnn, const Array& x, bool centres, float epsilon) {
-  constexpr int kLayerNorm = 0;
-  constexpr int kRmsNorm = 4;
-  constexpr int kInference = 0;
   const Ints order = channels_last_order(4);
   const Layout rows = Layout::dense({x.shape()[0], x.shape()[1], 1, 1}, order);
   const Layout row = Layout::dense({1, x.shape()[1], 1, 1}, order);
-  const Descriptor operation = Descriptor(Kind::norm)
-                                   .set(kNormMode, centres ? kLayerNorm : kRmsNorm)
-                                   .set(kNormPhase, kInference)
+  const Descriptor operation = Descriptor(CUDNN_BACKEND_OPERATION_NORM_FORWARD_DESCRIPTOR)
+                                   .set(kNormMode, centres ? CUDNN_LAYER_NORM : CUDNN_RMS_NORM)
+                                   .set(kNormPhase, CUDNN_NORM_FWD_INFERENCE)
                                    .set(kNormX, describe_tensor(0, x.type, rows))
                                    .set(kNormScale, describe_tensor(1, x.type, row))
                                    .set(kNormBias, describe_tensor(2, x.type, row))

@@ -6,8 +6,6 @@
 namespace ortx::cuda {
 namespace {
 
-constexpr int kPerChannel = 1;
-
 // As [batch, channels, positions, 1].
 Layout as_planes(const Array& x, const Ints& order) {
   const Shape shape{x.shape()[0], x.shape()[1], element_count(x.shape(), 2, x.rank()), 1};
@@ -43,12 +41,12 @@ struct CudnnBatchNormalization : CudnnFunction {
     const Array x = operand(gpu, order);
     std::vector<Array> arrays{x, like(x, order, gpu)};
     for (size_t i = 1; i <= 4; ++i) arrays.push_back(gpu.convert(gpu.stored_input(i), DType::f32, {0}));
-    const Handle both = describe_tensor(x.type, as_planes(x, order));
-    const Handle parameters = describe_tensor(DType::f32, Layout::dense({1, x.shape()[1], 1, 1}));
-    call(gpu, "cudnn_batch_normalization", arrays, [=, &api, epsilon = op.epsilon](void* cudnn, auto at) {
-      return api.cudnnBatchNormalizationForwardInference(cudnn, kPerChannel, &kOne, &kZero, both.get(), at[0],
-                                                         both.get(), at[1], parameters.get(), at[2], at[3], at[4],
-                                                         at[5], epsilon);
+    const auto both = describe_tensor(x.type, as_planes(x, order));
+    const auto parameters = describe_tensor(DType::f32, Layout::dense({1, x.shape()[1], 1, 1}));
+    call(gpu, "cudnn_batch_normalization", arrays, [=, &api, epsilon = op.epsilon](cudnnHandle_t cudnn, auto at) {
+      return api.cudnnBatchNormalizationForwardInference(cudnn, CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, both.get(),
+                                                         at[0], both.get(), at[1], parameters.get(), at[2], at[3],
+                                                         at[4], at[5], epsilon);
     });
     finish_output(gpu, arrays[1]);
   }
@@ -70,14 +68,14 @@ struct CudnnGroupNormalize : CudnnFunction {
     const Array x = operand(gpu, iota(gpu.stored_input(0).rank()));
     const Array y = like(x, iota(x.rank()), gpu);
     const int64_t rows = x.shape()[0] * op.group_count(x.shape());
-    const Handle both = describe_tensor(x.type, Layout::dense({1, rows, x.size() / rows, 1}));
-    const Handle parameters = describe_tensor(DType::f32, Layout::dense({1, rows, 1, 1}));
+    const auto both = describe_tensor(x.type, Layout::dense({1, rows, x.size() / rows, 1}));
+    const auto parameters = describe_tensor(DType::f32, Layout::dense({1, rows, 1, 1}));
     call(gpu, "cudnn_group_normalization",
          {moved_to_zero(x, rows, gpu), y, filled(gpu, DType::f32, rows, 1), filled(gpu, DType::f32, rows, 0)},
-         [=, &api, epsilon = op.epsilon](void* cudnn, auto at) {
-           return api.cudnnBatchNormalizationForwardTraining(cudnn, kPerChannel, &kOne, &kZero, both.get(), at[0],
-                                                             both.get(), at[1], parameters.get(), at[2], at[3], 1,
-                                                             nullptr, nullptr, epsilon, nullptr, nullptr);
+         [=, &api, epsilon = op.epsilon](cudnnHandle_t cudnn, auto at) {
+           return api.cudnnBatchNormalizationForwardTraining(cudnn, CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, both.get(),
+                                                             at[0], both.get(), at[1], parameters.get(), at[2], at[3],
+                                                             1, nullptr, nullptr, epsilon, nullptr, nullptr);
          });
     const int64_t count = gpu.inputs()[1].size();
     const Shape grouped{x.shape()[0], count, x.size() / x.shape()[0] / count};
@@ -101,11 +99,12 @@ struct CudnnLocalResponseNorm : CudnnFunction {
     const Ints order = iota(gpu.stored_input(0).rank());
     const Array x = operand(gpu, order);
     const Array y = like(x, order, gpu);
-    const Handle norm = create_cudnn_object(api.cudnnCreateLRNDescriptor, api.cudnnDestroyLRNDescriptor);
+    const auto norm = create_cudnn_object(api.cudnnCreateLRNDescriptor, api.cudnnDestroyLRNDescriptor);
     check_cudnn(api.cudnnSetLRNDescriptor(norm.get(), op.size, op.alpha, op.beta, op.bias), "describing a norm");
-    const Handle both = describe_tensor(x.type, as_planes(x, order));
-    call(gpu, "cudnn_lrn", {x, y}, [=, &api](void* cudnn, auto at) {
-      return api.cudnnLRNCrossChannelForward(cudnn, norm.get(), 0, &kOne, both.get(), at[0], &kZero, both.get(), at[1]);
+    const auto both = describe_tensor(x.type, as_planes(x, order));
+    call(gpu, "cudnn_lrn", {x, y}, [=, &api](cudnnHandle_t cudnn, auto at) {
+      return api.cudnnLRNCrossChannelForward(cudnn, norm.get(), CUDNN_LRN_CROSS_CHANNEL_DIM1, &kOne, both.get(), at[0],
+                                             &kZero, both.get(), at[1]);
     });
     finish_output(gpu, y);
   }

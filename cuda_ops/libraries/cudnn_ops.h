@@ -12,7 +12,6 @@ struct CudnnFunction {
   static constexpr DTypeSet kTypes{DType::f16, DType::f32};
   static constexpr float kOne = 1;
   static constexpr float kZero = 0;
-  static constexpr int kPropagateNan = 1;
   static constexpr int64_t kLongestGridAxis = 65535;
 
   static std::vector<int> narrow(const Ints& values) { return {values.begin(), values.end()}; }
@@ -26,9 +25,9 @@ struct CudnnFunction {
     return gpu.scratch(x.type, Layout::dense(x.shape(), order));
   }
 
-  static Handle describe_tensor(DType type, const Layout& layout) {
+  static Shared<cudnnTensorDescriptor_t> describe_tensor(DType type, const Layout& layout) {
     const CudnnApi& api = cudnn_api();
-    Handle descriptor = create_cudnn_object(api.cudnnCreateTensorDescriptor, api.cudnnDestroyTensorDescriptor);
+    auto descriptor = create_cudnn_object(api.cudnnCreateTensorDescriptor, api.cudnnDestroyTensorDescriptor);
     check_cudnn(api.cudnnSetTensorNdDescriptor(descriptor.get(), cudnn_type(type), static_cast<int>(layout.rank()),
                                                narrow(layout.shape).data(), narrow(layout.strides).data()),
                 "describing a tensor");
@@ -40,7 +39,7 @@ struct CudnnFunction {
   static void call(Launcher& gpu, std::string_view name, const std::vector<Array>& arrays, const Function& function,
                    int64_t workspace_bytes = 0) {
     const auto checked = [cudnn = gpu.libraries().cudnn(), name, function](std::span<void* const> at) {
-      check_cudnn(function(cudnn.get(), at), fmt::format("running {}", name));
+      check_cudnn(function(cudnn_handle(cudnn), at), fmt::format("running {}", name));
     };
     call_plan(gpu, kCudnn, name, {checked, workspace_bytes}, arrays);
   }

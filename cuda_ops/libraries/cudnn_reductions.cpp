@@ -34,25 +34,24 @@ struct CudnnPool : CudnnFunction {
   }
 
   static void launch(const Pool& op, Launcher& gpu) {
-    constexpr int kMax = 0;
-    constexpr int kAverageWithPadding = 1;
-    constexpr int kAverage = 2;
     const CudnnApi& api = cudnn_api();
     const Ints order = image_order(gpu.stored_input(0));
     const Array x = op.pooling == Pooling::max ? halved(gpu.stored_input(0), order, gpu) : operand(gpu, order);
     const Array y = gpu.scratch(x.type, Layout::dense(gpu.outputs().shape(0), order));
     const Window window = op.window.resolve(x.shape());
     const std::vector<int> kernel = narrow(with_two_spatial_axes(window.kernel, 1));
-    const Handle pooling = create_cudnn_object(api.cudnnCreatePoolingDescriptor, api.cudnnDestroyPoolingDescriptor);
-    const int mode = op.pooling == Pooling::max ? kMax : op.count_include_pad ? kAverageWithPadding : kAverage;
+    const auto pooling = create_cudnn_object(api.cudnnCreatePoolingDescriptor, api.cudnnDestroyPoolingDescriptor);
+    const cudnnPoolingMode_t mode = op.pooling == Pooling::max ? CUDNN_POOLING_MAX
+                                    : op.count_include_pad     ? CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING
+                                                               : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING;
     check_cudnn(
-        api.cudnnSetPoolingNdDescriptor(pooling.get(), mode, kPropagateNan, static_cast<int>(kernel.size()),
+        api.cudnnSetPoolingNdDescriptor(pooling.get(), mode, CUDNN_PROPAGATE_NAN, static_cast<int>(kernel.size()),
                                         kernel.data(), narrow(with_two_spatial_axes(window.pads_begin, 0)).data(),
                                         narrow(with_two_spatial_axes(window.strides, 1)).data()),
         "describing a pool");
-    const Handle from = describe_tensor(x.type, with_two_spatial_axes(x, order).layout);
-    const Handle to = describe_tensor(y.type, with_two_spatial_axes(y, order).layout);
-    call(gpu, "cudnn_pooling", {x, y}, [=, &api](void* cudnn, auto at) {
+    const auto from = describe_tensor(x.type, with_two_spatial_axes(x, order).layout);
+    const auto to = describe_tensor(y.type, with_two_spatial_axes(y, order).layout);
+    call(gpu, "cudnn_pooling", {x, y}, [=, &api](cudnnHandle_t cudnn, auto at) {
       return api.cudnnPoolingForward(cudnn, pooling.get(), &kOne, from.get(), at[0], &kZero, to.get(), at[1]);
     });
     finish_output(gpu, y, op.pooling == Pooling::max ? doubled() : Expression::accumulator());
@@ -64,9 +63,6 @@ struct CudnnSoftmax : CudnnFunction {
   static Verdict suits(const Softmax& /*op*/, const Problem& problem) { return sizes_suit_libraries(problem); }
 
   static void launch(const Softmax& op, Launcher& gpu) {
-    constexpr int kAccurate = 1;
-    constexpr int kLogarithm = 2;
-    constexpr int kOverChannels = 1;
     const CudnnApi& api = cudnn_api();
     const Array& stored = gpu.stored_input(0);
     const Ints order = op.flattens ? iota(stored.rank()) : stored.layout.order();
@@ -75,10 +71,12 @@ struct CudnnSoftmax : CudnnFunction {
     const Rows rows = op.flattens ? op.rows(x.shape())
                                   : rows_along(permute(x.shape(), order),
                                                inverse_permutation(order)[normalize_axis(op.axis, x.rank())]);
-    const Handle both = describe_tensor(x.type, Layout::dense({rows.outer, rows.length, rows.inner, 1}));
-    call(gpu, "cudnn_softmax", {x, y}, [=, &api, method = op.logarithm ? kLogarithm : kAccurate](void* cudnn, auto at) {
-      return api.cudnnSoftmaxForward(cudnn, method, kOverChannels, &kOne, both.get(), at[0], &kZero, both.get(), at[1]);
-    });
+    const auto both = describe_tensor(x.type, Layout::dense({rows.outer, rows.length, rows.inner, 1}));
+    call(gpu, "cudnn_softmax", {x, y},
+         [=, &api, method = op.logarithm ? CUDNN_SOFTMAX_LOG : CUDNN_SOFTMAX_ACCURATE](cudnnHandle_t cudnn, auto at) {
+           return api.cudnnSoftmaxForward(cudnn, method, CUDNN_SOFTMAX_MODE_CHANNEL, &kOne, both.get(), at[0], &kZero,
+                                          both.get(), at[1]);
+         });
     finish_output(gpu, y);
   }
 };
@@ -87,21 +85,21 @@ ORTX_CUDA_KERNEL(Softmax, CudnnSoftmax);
 struct CudnnReduce : CudnnFunction {
   static constexpr size_t kMostAxes = 8;
 
-  static std::optional<int> number_of(Reduction reduction) {
+  static std::optional<cudnnReduceTensorOp_t> operation_of(Reduction reduction) {
     switch (reduction) {
-      case Reduction::sum: return 0;
-      case Reduction::product: return 1;
-      case Reduction::min: return 2;
-      case Reduction::max: return 3;
-      case Reduction::mean: return 5;
-      case Reduction::l1: return 6;
-      case Reduction::l2: return 7;
+      case Reduction::sum: return CUDNN_REDUCE_TENSOR_ADD;
+      case Reduction::product: return CUDNN_REDUCE_TENSOR_MUL;
+      case Reduction::min: return CUDNN_REDUCE_TENSOR_MIN;
+      case Reduction::max: return CUDNN_REDUCE_TENSOR_MAX;
+      case Reduction::mean: return CUDNN_REDUCE_TENSOR_AVG;
+      case Reduction::l1: return CUDNN_REDUCE_TENSOR_NORM1;
+      case Reduction::l2: return CUDNN_REDUCE_TENSOR_NORM2;
       default: return std::nullopt;
     }
   }
 
   static Verdict suits(const Reduce& op, const Problem& problem) {
-    if (!number_of(op.reduction)) return no("it has no such reduction");
+    if (!operation_of(op.reduction)) return no("it has no such reduction");
     if (problem.inputs()[0].size() == problem.outputs()[0].size()) return no("nothing is reduced");
     if (axis_runs(problem.stored_input(0), op.reduced_axes(problem.inputs())).size() > kMostAxes)
       return no("there are too many axes");
@@ -124,19 +122,20 @@ struct CudnnReduce : CudnnFunction {
       terms.push_back(run.size);
       results.push_back(run.reduced ? 1 : run.size);
     }
-    const Handle from = describe_tensor(x.type, Layout::dense(terms));
-    const Handle to = describe_tensor(y.type, Layout::dense(results));
-    const Handle reduction =
+    const auto from = describe_tensor(x.type, Layout::dense(terms));
+    const auto to = describe_tensor(y.type, Layout::dense(results));
+    const auto reduction =
         create_cudnn_object(api.cudnnCreateReduceTensorDescriptor, api.cudnnDestroyReduceTensorDescriptor);
     constexpr std::string_view kDoing = "describing a reduction";
-    check_cudnn(api.cudnnSetReduceTensorDescriptor(reduction.get(), *number_of(op.reduction), cudnn_type(DType::f32),
-                                                   kPropagateNan, 0, 0),
-                kDoing);
+    check_cudnn(
+        api.cudnnSetReduceTensorDescriptor(reduction.get(), *operation_of(op.reduction), cudnn_type(DType::f32),
+                                           CUDNN_PROPAGATE_NAN, CUDNN_REDUCE_TENSOR_NO_INDICES, CUDNN_32BIT_INDICES),
+        kDoing);
     size_t workspace = 0;
-    check_cudnn(api.cudnnGetReductionWorkspaceSize(gpu.libraries().cudnn().get(), reduction.get(), from.get(), to.get(),
-                                                   &workspace),
+    check_cudnn(api.cudnnGetReductionWorkspaceSize(cudnn_handle(gpu.libraries().cudnn()), reduction.get(), from.get(),
+                                                   to.get(), &workspace),
                 kDoing);
-    const auto reduce = [=, &api](void* cudnn, auto at) {
+    const auto reduce = [=, &api](cudnnHandle_t cudnn, auto at) {
       return api.cudnnReduceTensor(cudnn, reduction.get(), nullptr, 0, at[2], workspace, &kOne, from.get(), at[0],
                                    &kZero, to.get(), at[1]);
     };

@@ -1,15 +1,34 @@
 #include "cuda_ops/libraries/libraries.h"
 
-#include "cuda_ops/libraries/cublas.h"
-#include "cuda_ops/libraries/cudnn.h"
+#include "engine/support/error.h"
 
 namespace ortx::cuda {
+namespace {
 
-Handle Libraries::open(Slot& slot, const std::function<Handle()>& create) {
+std::map<std::string_view, LibraryAdapter>& adapters() {
+  static std::map<std::string_view, LibraryAdapter> table;
+  return table;
+}
+
+}  // namespace
+
+bool register_adapter(std::string_view library, LibraryAdapter adapter) {
+  return adapters().emplace(library, adapter).second;
+}
+
+const LibraryAdapter& adapter_for(std::string_view library) {
+  const auto found = adapters().find(library);
+  if (found == adapters().end())
+    throw MachineError("this build of ortx was made without the headers of {}, so ortx's own kernels run instead",
+                       library);
+  return found->second;
+}
+
+Handle Libraries::open(Slot& slot, std::string_view library) {
   backend_->make_current();
   if (!slot.handle && slot.failure.empty()) {
     try {
-      Handle created = create();
+      Handle created = adapter_for(library).create_handle(stream_);
       void* address = created.get();
       slot.handle = {address, [backend = backend_, created = std::move(created)](void*) mutable {
                        backend->make_current();
@@ -23,11 +42,9 @@ Handle Libraries::open(Slot& slot, const std::function<Handle()>& create) {
   return slot.handle;
 }
 
-Handle Libraries::cudnn() {
-  return open(cudnn_, [this] { return create_cudnn_handle(stream_); });
-}
+Handle Libraries::cudnn() { return open(cudnn_, kCudnn); }
 
-CublasHandle Libraries::cublas() { return {open(cublas_, create_cublas_handle), stream_}; }
+CublasHandle Libraries::cublas() { return {open(cublas_, kCublas), stream_}; }
 
 LibraryPlan Libraries::plan_for(const std::string& problem, const std::function<LibraryPlan()>& build) {
   constexpr size_t kMostPlans = 1024;

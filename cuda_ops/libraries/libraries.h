@@ -1,4 +1,5 @@
 // cuDNN and cuBLASLt, which are optional. Neither is opened before a plan asks for it.
+// The files named cudnn* and cublas* need their library's headers, and a build without those leaves them out.
 #pragma once
 
 #include <map>
@@ -11,7 +12,9 @@ inline constexpr std::string_view kCudnn = "cuDNN";
 inline constexpr std::string_view kCublas = "cuBLASLt";
 
 // A library's handle, or one of its descriptors. It is destroyed with its last copy.
-using Handle = std::shared_ptr<void>;
+template <class Pointer>
+using Shared = std::shared_ptr<std::remove_pointer_t<Pointer>>;
+using Handle = Shared<void*>;
 
 struct CublasHandle {
   Handle handle;
@@ -23,6 +26,16 @@ struct LibraryPlan {
   LibraryCall call;
   int64_t workspace_bytes = 0;
 };
+
+class Libraries;
+
+// All that the rest of ortx knows of a library, besides its kernels. Both functions throw MachineError.
+struct LibraryAdapter {
+  Handle (*create_handle)(void* stream);
+  std::string (*describe)(Libraries* libraries);  // Its version and its path. Given handles, it also tries a plan.
+};
+bool register_adapter(std::string_view library, LibraryAdapter adapter);
+const LibraryAdapter& adapter_for(std::string_view library);  // Throws MachineError if the build has left it out.
 
 // One stream's handles. Each getter throws MachineError, with the cause, if its library cannot be used.
 class Libraries {
@@ -40,7 +53,7 @@ class Libraries {
     Handle handle;
     std::string failure;
   };
-  Handle open(Slot& slot, const std::function<Handle()>& create);
+  Handle open(Slot& slot, std::string_view library);
 
   std::shared_ptr<Backend> backend_;
   void* stream_;

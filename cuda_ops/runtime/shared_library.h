@@ -25,9 +25,6 @@ class SharedLibrary {
   std::string advice_;
 };
 
-// A member that points to a function whose header the build does without.
-#define ORTX_DECLARE(name, ...) std::add_pointer_t<__VA_ARGS__> const name = library.function<__VA_ARGS__>(#name)
-
 // A member that points to the function of its name. NVIDIA's headers rename some by macro, hence the two steps.
 #define ORTX_QUOTE(name) #name
 #define ORTX_IMPORT(name) decltype(::name)* const name = library.function<decltype(::name)>(ORTX_QUOTE(name))
