@@ -1,0 +1,201 @@
+"""Refits the tile model's constants to the `tuned ...` lines that `ortx bench --tune -v` logs, and prints them.
+
+The model is `estimate` in cuda_ops/matrix/tile_choice.cpp. It is repeated here, and a test keeps the two alike.
+"""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Constants = dict[str, float]
+
+SOURCE = Path(__file__).parents[1] / "cuda_ops/matrix/tile_choice.cpp"
+PROBLEM = re.compile(
+    r"tuned (?P<kind>warp|warpgroup) (?P<exact>exact-)?(?P<type>\w+) batch=(?P<batch>\d+) rows=(?P<m>\d+) "
+    r"columns=(?P<n>\d+) depth=(?P<k>\d+) taps=(?P<taps>\d+) out=\w+ operands=(?P<operands>\d+) code=\d+: (?P<times>.*)"
+)
+TIME = re.compile(r"(\d+)x(\d+)([p/])(\d+)s(\d+)=(\d+\.\d+)")
+# Only ratios of times matter, so the hardware's peak rate stays as it is, and keeps the others in cycles.
+FIXED = "kWgmmaRate"
+# Doubling a constant must gain as much as one tile that is 2% off, so those that the logs say little about stay put.
+RELUCTANCE = 0.03
+
+
+@dataclass
+class Gpu:
+    multiprocessors: int = 132
+    shared_bytes: int = 232448
+
+
+@dataclass
+class Timings:
+    """One entry in each array for each tile that was timed."""
+
+    problem: NDArray[np.int64]  # Counts from 0.
+    microseconds: Floats
+    features: dict[str, Floats]
+
+
+def read_constants(source: Path = SOURCE) -> Constants:
+    return {
+        name: float(value) for name, value in re.findall(r"constexpr double (k\w+) = ([\d.]+);", source.read_text())
+    }
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def features_of(problem: re.Match[str], tile: re.Match[str], gpu: Gpu) -> dict[str, float]:
+    """What TileConfig and rank_tiles work out for one tile."""
+    batch, rows, columns, k, taps = (int(problem[name]) for name in ("batch", "m", "n", "k", "taps"))
+    m, n, cluster, stages = (int(tile[group]) for group in (1, 2, 4, 5))
+    persistent, warp = tile[3] == "p", problem["kind"] == "warp"
+    split_k, multicast = (1, cluster) if persistent else (cluster, 1)
+
+    tap_bytes = k * (4 if problem["type"] == "float32" else 2)
+    if warp:
+        k_bytes = 128
+    elif taps > 1 and batch > 1:  # A grouped convolution. With one tap, the log cannot tell it from a batch.
+        k_bytes = next((size for size in (128, 64) if tap_bytes % size == 0), 32)
+    else:
+        k_bytes = next((size for size in (32, 64) if tap_bytes <= size), 128)
+    k_tiles = ceil_div(taps * ceil_div(tap_bytes, 16), 8) if warp else taps * ceil_div(tap_bytes, k_bytes)
+
+    ring_bytes, staging_bytes = stages * (m + n) * k_bytes, 0 if persistent else 4 * m * n
+    shared_bytes = (ring_bytes + staging_bytes if split_k > 1 else max(ring_bytes, staging_bytes)) + 16 * stages + 8
+    by_registers = 1 if persistent or m * n > 128 * 128 else 2 if m * n > 64 * 96 else 4
+    blocks = batch * ceil_div(rows, m * multicast) * ceil_div(columns, n) * cluster
+    return {
+        "m": m,
+        "n": n,
+        "split_k": split_k,
+        "multicast": multicast,
+        "stages": stages,
+        "persistent": persistent,
+        "k_bytes": k_bytes,
+        "k_tiles_in_block": ceil_div(k_tiles, split_k),
+        "waves": ceil_div(blocks, gpu.multiprocessors),
+        "resident": min(max(gpu.shared_bytes // (shared_bytes + 1200), 1), by_registers),
+        "half_full": 2 * blocks > gpu.multiprocessors,
+        "warp": warp,
+        "exact": problem["exact"] is not None,
+        "im2col": taps > 1,
+        "odd": columns % 2,
+        "operands": int(problem["operands"]),
+    }
+
+
+def parse(lines: Iterable[str], gpu: Gpu) -> Timings:
+    problems: list[int] = []
+    microseconds: list[float] = []
+    rows: list[dict[str, float]] = []
+    for problem in filter(None, map(PROBLEM.search, lines)):
+        tiles = [tile for tile in TIME.finditer(problem["times"]) if float(tile[6]) > 0]
+        if len(tiles) < 2:
+            continue
+        problems += [problems[-1] + 1 if problems else 0] * len(tiles)
+        microseconds += [float(tile[6]) for tile in tiles]
+        rows += [features_of(problem, tile, gpu) for tile in tiles]
+    if not rows:
+        raise ValueError("no GEMM has two timed tiles; log `ortx bench --tune -v` on a GPU, from an empty cache")
+    features = {name: np.array([row[name] for row in rows], np.float64) for name in rows[0]}
+    return Timings(np.array(problems), np.array(microseconds), features)
+
+
+def estimate(c: Constants, timings: Timings) -> Floats:
+    """Cycles."""
+    f = timings.features
+    area, waves, persistent = f["m"] * f["n"], f["waves"], f["persistent"] > 0
+    together = np.minimum(f["resident"], waves)
+
+    lone_warpgroup = (f["m"] == 64) & ~persistent & (together == 1)
+    wgmma_rate = c["kWgmmaRate"] / np.where(lone_warpgroup, c["kLoneWarpgroupSlowdown"], 1)
+    rate = np.where(f["warp"], np.where(f["exact"], c["kExactMmaRate"], c["kMmaRate"]), wgmma_rate)
+    multiply = area * f["k_bytes"] / rate
+    fetched = f["m"] * np.where(f["im2col"], c["kIm2colSlowdown"], 1) + f["n"] / f["multicast"]
+    load = fetched * f["k_bytes"] / c["kLoadBytesPerCycle"] + c["kLoadIssueCycles"]
+    latency = c["kLoadLatencyCycles"] / f["stages"] / together
+    mainloop = (multiply**4 + load**4 + latency**4) ** 0.25 * f["k_tiles_in_block"]
+
+    store = area / f["split_k"] * (c["kStoreCyclesPerElement"] + c["kOperandCyclesPerElement"] * f["operands"])
+    store *= np.where(f["odd"], np.where(persistent, c["kPersistentOddStoreSlowdown"], c["kOddStoreSlowdown"]), 1)
+    ping_pong = waves * np.hypot(mainloop, store / 2) + c["kPersistentExposedStore"] * store
+    ping_pong += c["kPersistentStartCycles"]
+
+    store = store * 128 / f["m"] + (f["split_k"] > 1) * (c["kSplitKCycles"] + c["kSplitKCyclesPerElement"] * area)
+    crowding = (f["resident"] > 1) * f["half_full"] * c["kCrowdingWaves"]
+    block_to_a_tile = (waves + crowding) * mainloop + np.ceil(waves / together) * (store + c["kBlockStartCycles"])
+    block_to_a_tile += (f["resident"] == 1) * c["kLoneBlockCycles"]
+    return np.where(persistent, ping_pong, block_to_a_tile)
+
+
+def errors(constants: Constants, timings: Timings) -> Floats:
+    """Log ratios of estimate to time, less their mean in each problem, since only the order of its tiles matters."""
+    ratios = np.log(estimate(constants, timings) / timings.microseconds)
+    means = np.bincount(timings.problem, ratios) / np.bincount(timings.problem)
+    return np.asarray(ratios - means[timings.problem], np.float64)
+
+
+def regret(constants: Constants, timings: Timings) -> float:
+    """How much slower the model's first choice is than the fastest tile, as a mean over the problems."""
+    starts = np.flatnonzero(np.diff(timings.problem)) + 1
+    problems = zip(np.split(estimate(constants, timings), starts), np.split(timings.microseconds, starts), strict=True)
+    return float(np.mean([times[cycles.argmin()] / times.min() - 1 for cycles, times in problems]))
+
+
+def fit(start: Constants, timings: Timings) -> Constants:
+    """Levenberg-Marquardt on the logarithms of the constants, which keeps them positive."""
+    names = [name for name in start if name != FIXED]
+
+    def moved(shifts: Floats) -> Constants:
+        return start | {name: start[name] * float(np.exp(shift)) for name, shift in zip(names, shifts, strict=True)}
+
+    def residuals(shifts: Floats) -> Floats:
+        return np.concatenate([errors(moved(shifts), timings), RELUCTANCE * shifts])
+
+    shifts, damping, identity = np.zeros(len(names)), 1.0, np.eye(len(names))
+    for _ in range(100):
+        current = residuals(shifts)
+        jacobian = np.column_stack([(residuals(shifts + 1e-6 * unit) - current) / 1e-6 for unit in identity])
+        change = np.linalg.solve(jacobian.T @ jacobian + damping * identity, -jacobian.T @ current)
+        if np.abs(change).max() < 1e-5:
+            break
+        if np.sum(residuals(shifts + change) ** 2) < np.sum(current**2):
+            shifts, damping = shifts + change, damping / 3
+        else:
+            damping *= 4
+    return moved(shifts)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("logs", nargs="+", type=Path)
+    parser.add_argument("--multiprocessors", type=int, default=Gpu.multiprocessors, help="default: an H100's")
+    parser.add_argument("--shared-bytes", type=int, default=Gpu.shared_bytes, help="the most that a block may have")
+    options = parser.parse_args()
+    try:
+        lines = [line for log in options.logs for line in log.read_text(errors="replace").splitlines()]
+        timings = parse(lines, Gpu(options.multiprocessors, options.shared_bytes))
+    except (OSError, ValueError) as error:
+        sys.exit(f"error: {error}")
+
+    old = read_constants()
+    new = {name: float(f"{value:.4g}") for name, value in fit(old, timings).items()}
+    for name, value in new.items():
+        print(f"constexpr double {name} = {value:g};  // Was {old[name]:g}.")
+    print(f"\n{len(timings.problem)} tiles of {timings.problem[-1] + 1} problems")
+    for label, constants in (("old", old), ("new", new)):
+        error_rms = np.sqrt(np.mean(errors(constants, timings) ** 2))
+        print(f"{label}: RMS error {error_rms:.1%}, first choice {regret(constants, timings):.1%} slower than the best")
+
+
+if __name__ == "__main__":
+    main()
