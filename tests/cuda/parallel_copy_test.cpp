@@ -33,7 +33,7 @@ bool copies_exactly(int64_t size, int seed = 0) {
   {
     const cuda::ParallelCopy copy(&to[1], from.data(), size);
   }
-  return std::ranges::equal(from, std::span(to).subspan(1, size)) && to.front() == std::byte{} &&
+  return (size == 0 || std::memcmp(from.data(), &to[1], size) == 0) && to.front() == std::byte{} &&
          to.back() == std::byte{};
 }
 
@@ -69,7 +69,7 @@ TEST_CASE("more threads may copy at once than the workers have room for") {
   std::vector<std::optional<cuda::ParallelCopy>> open(targets.size());
   for (size_t i = 0; i < open.size(); ++i) open[i].emplace(targets[i].data(), from.data(), std::ssize(from));
   open.clear();
-  CHECK(std::ranges::count(targets, from) == std::ssize(targets));
+  for (const Bytes& target : targets) CHECK(std::memcmp(target.data(), from.data(), from.size()) == 0);
 }
 
 TEST_CASE("copy workers wake from their sleep, and a forked child gets its own") {

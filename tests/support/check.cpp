@@ -138,7 +138,7 @@ void check_case(const std::function<OpPtr()>& bind, const OpCase& op_case, const
       }
       compile_everywhere(built.graph, built.inputs, {}, options);
     }
-  const auto second_opinion = gpu_device({.separate_buffers = true, .prefers_libraries = true});
+  const auto second_opinion = selected_gpu({.separate_buffers = true, .prefers_libraries = true});
   if (!second_opinion || !cuda::library_kernel_for(op->kind())) return;
   for (const CaseGraph& built : layouts) {
     INFO("preferring a library, channels-last: ", &built != layouts.data());

@@ -45,18 +45,24 @@ std::map<std::string, int>& library_runs() {
   return runs;
 }
 
-std::shared_ptr<Device> gpu_device(const cuda::DeviceOptions& options) {
+std::shared_ptr<Device> selected_gpu(const cuda::DeviceOptions& options) {
   if (!is_selected("gpu") || (options.prefers_libraries && !is_selected("libraries"))) return nullptr;
   static const std::shared_ptr<cuda::Backend> gpu = find_gpu();
-  case_state().skipped_gpu = !gpu;
+  case_state().skipped_gpu |= !gpu;
   return gpu ? device_over(gpu, options) : nullptr;
+}
+
+std::shared_ptr<Device> gpu_device(const cuda::DeviceOptions& options) {
+  std::shared_ptr<Device> gpu = selected_gpu(options);
+  case_state().skipped_gpu |= !gpu;
+  return gpu;
 }
 
 std::vector<std::shared_ptr<Device>> running_devices(const cuda::DeviceOptions& options) {
   static const std::shared_ptr<cuda::Backend> emulated = emulated_backend();
   std::vector<std::shared_ptr<Device>> devices;
   if (is_selected("emulated")) devices.push_back(device_over(emulated, options));
-  if (std::shared_ptr<Device> gpu = gpu_device(options)) devices.push_back(std::move(gpu));
+  if (std::shared_ptr<Device> gpu = selected_gpu(options)) devices.push_back(std::move(gpu));
   return devices;
 }
 

@@ -7,10 +7,13 @@
 
 namespace ortx::test {
 
-// The emulated device, and the GPU if there is one. Without a GPU, the current test case counts one skip.
+// The emulated device, and the GPU if there is one. If one is selected but missing, the test case counts as skipped.
 std::vector<std::shared_ptr<Device>> running_devices(const cuda::DeviceOptions& options = {});
 
-// The GPU alone, or null and one skip.
+// The GPU for a second opinion. Null if it is not selected; if it is missing, the test case also counts as skipped.
+std::shared_ptr<Device> selected_gpu(const cuda::DeviceOptions& options = {});
+
+// The GPU for a test that needs it. If this is null, for whatever reason, the test case counts as skipped.
 std::shared_ptr<Device> gpu_device(const cuda::DeviceOptions& options = {});
 
 // One for each of sm_80, sm_90a and sm_120. They compile each kernel function the first time they meet it; with

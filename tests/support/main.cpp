@@ -10,15 +10,14 @@ namespace {
 
 int passed = 0;
 int failed = 0;
-int skipped = 0;  // The GPU halves of test cases.
+int skipped = 0;  // Those that wanted a GPU and had none, unless what they could check without one failed.
 
 struct Tally final : doctest::IReporter {
   explicit Tally(const doctest::ContextOptions&) {}
 
   void test_case_start(const doctest::TestCaseData&) override { ortx::test::case_state() = {}; }
   void test_case_end(const doctest::CurrentTestCaseStats& stats) override {
-    ++(stats.testCaseSuccess ? passed : failed);
-    skipped += ortx::test::case_state().skipped_gpu ? 1 : 0;
+    ++(!stats.testCaseSuccess ? failed : ortx::test::case_state().skipped_gpu ? skipped : passed);
   }
   void test_run_end(const doctest::TestRunStats&) override {}
   void report_query(const doctest::QueryData&) override {}
