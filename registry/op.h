@@ -4,8 +4,8 @@
 //   static Op bind(Attributes&, int version)     for a family: bind(std::string_view name, Attributes&, int version)
 //   Types types(const Types&) const
 //   Traits traits() const                        optional: shape_inputs, reads_only_shapes, random, sized_by_data
+//   Doubles float_attributes() const             if it has any, and operator==: keeps 0.0 and -0.0 apart
 //   bool operator==(const Op&) const             optional: lets duplicate nodes merge
-//   Doubles float_attributes() const             with operator==, if it has any: 0.0 and -0.0 must not merge
 //
 // and one or more of these ways to compute it:
 //
