@@ -52,12 +52,14 @@ target_link_libraries(ortx_cuda_ops PRIVATE ${CMAKE_DL_LIBS})
 ortx_embed(ortx_cuda_ops device_sources cuda_ops/*.cuh)
 include(cmake/libraries.cmake)
 
-ortx_layer(cli -O1 USES engine registry cuda_ops)
+ortx_layer(session -O1 USES engine registry cuda_ops)
+
+ortx_layer(cli -O1 USES engine registry cuda_ops session)
 target_link_libraries(ortx_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${PNG_LIBRARY} ${JPEG_LIBRARY})
 ortx_embed(ortx_cli page_styles cli/report/*.css)
 target_compile_definitions(ortx_cli PRIVATE ORTX_VERSION="${PROJECT_VERSION}")
 
-set(ORTX_CORE ortx_engine ortx_engine_onnx ortx_registry ortx_cuda_ops)
+set(ORTX_CORE ortx_engine ortx_engine_onnx ortx_registry ortx_cuda_ops ortx_session)
 add_executable(ortx)
 target_link_libraries(ortx PRIVATE ${ORTX_CORE} ortx_cli)
 

@@ -26,10 +26,18 @@ Array Array::as_bits() const {
 
 int Array::vector_width(int64_t axis) const {
   if (layout.strides[axis] != 1) return 1;
-  int64_t width = std::gcd(std::gcd(16 / element_bytes(), layout.offset), shape()[axis]);
+  int64_t width = common_divisor(common_divisor(16 / element_bytes(), layout.offset), shape()[axis]);
   for (int64_t other = 0; other < rank(); ++other)
-    if (other != axis && shape()[other] > 1) width = std::gcd(width, layout.strides[other]);
+    if (other != axis && shape()[other] > 1) width = common_divisor(width, layout.strides[other]);
   return static_cast<int>(width);
+}
+
+Size extent_in_bytes(const Layout& layout, DType type) {
+  if (layout.size() == 0) return 0;
+  Size elements = layout.offset + 1;
+  for (int64_t axis = 0; axis < layout.rank(); ++axis)
+    elements += (layout.shape[axis] - 1) * larger(layout.strides[axis], 0);
+  return checked_multiply(elements, ceil_div(bits_of(type), 8));
 }
 
 std::string_view device_name(DType type) {

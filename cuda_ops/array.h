@@ -17,13 +17,13 @@ struct Array {
   explicit operator bool() const { return buffer >= 0; }
   const Shape& shape() const { return layout.shape; }
   int64_t rank() const { return layout.rank(); }
-  int64_t size() const { return layout.size(); }
+  Size size() const { return layout.size(); }
   int64_t element_bytes() const { return ceil_div(bits_of(type), 8); }
 
   Array with(Layout other) const { return {buffer, type, std::move(other)}; }
   Array permuted(const Ints& order) const { return with(layout.permuted(order)); }
   Array broadcast(const Shape& to) const { return with(layout.broadcast(to)); }
-  Array sliced(int64_t axis, int64_t start, int64_t count, int64_t step = 1) const {
+  Array sliced(int64_t axis, Size start, Size count, int64_t step = 1) const {
     return with(layout.sliced(axis, start, count, step));
   }
   Array reshaped(const Shape& to) const;  // The strides must allow it, as dense ones always do.
@@ -32,6 +32,9 @@ struct Array {
   // The most elements, up to 16 bytes of them, that one aligned access along `axis` can take.
   int vector_width(int64_t axis) const;
 };
+
+// From the start of the buffer to the end of the last element.
+Size extent_in_bytes(const Layout& layout, DType type);
 
 // The type's name in device code.
 std::string_view device_name(DType type);

@@ -1,9 +1,7 @@
 #include "cuda_ops/cuda_device.h"
 
 #include "cuda_ops/kernel.h"
-#include "cuda_ops/plan/library_choice.h"
 #include "cuda_ops/plan/program.h"
-#include "cuda_ops/plan/segment_recorder.h"
 #include "cuda_ops/plan/tuning.h"
 
 namespace ortx::cuda {
@@ -11,8 +9,8 @@ namespace {
 
 class CudaStream final : public Stream {
  public:
-  CudaStream(std::shared_ptr<const Device> device, std::shared_ptr<DeviceResources> resources)
-      : device_(std::move(device)), stream_(std::make_shared<StreamResources>(std::move(resources))) {}
+  explicit CudaStream(std::shared_ptr<DeviceResources> resources)
+      : stream_(std::make_shared<StreamResources>(std::move(resources))) {}
 
   Tensor allocate(DType type, const Shape& shape) override {
     return {type, shape, stream_->pool->allocate(Tensor::placeholder(type, shape).byte_size()), Place::device};
@@ -23,30 +21,29 @@ class CudaStream final : public Stream {
   }
   void synchronize() override { stream_->synchronize(); }
 
-  std::unique_ptr<Program> compile(Graph segment, const Tensors& inputs, const PlanOptions& options) override {
-    SegmentRecorder recorder(std::move(segment), options, *device_, *stream_);
-    if (options.tune) return tune(std::bind_front(&SegmentRecorder::record, &recorder), inputs, stream_);
-    return std::make_unique<RecordedProgram>(recorder.record(remembered_choices(*stream_->device)), stream_, inputs);
+  std::unique_ptr<Program> size(const std::shared_ptr<Segment>& segment) override {
+    return std::make_unique<SizedProgram>(std::static_pointer_cast<DeviceSegment>(segment), stream_);
   }
+  const std::shared_ptr<StreamResources>& resources() const { return stream_; }
 
  private:
-  std::shared_ptr<const Device> device_;
   std::shared_ptr<StreamResources> stream_;
 };
 
-class CudaDevice final : public Device, public std::enable_shared_from_this<CudaDevice> {
+class CudaDevice final : public Device {
  public:
   CudaDevice(std::shared_ptr<Backend> backend, const DeviceOptions& options)
       : device_(std::make_shared<DeviceResources>(std::move(backend), options)) {}
 
   std::string id() const override { return device_->backend->id(); }
   std::string name() const override { return device_->backend->name(); }
-  std::unique_ptr<Stream> open_stream() override { return std::make_unique<CudaStream>(shared_from_this(), device_); }
+  std::unique_ptr<Stream> open_stream() override { return std::make_unique<CudaStream>(device_); }
   int64_t bytes_in_use() const override { return device_->memory->bytes_in_use(); }
   const std::shared_ptr<Backend>& backend() const { return device_->backend; }
 
-  bool keeps_whole(const Graph& graph, const Node& node) const override {
-    return library_candidate(*node.op, leading_type(graph, node), device_->options) != nullptr;
+  std::shared_ptr<Segment> compile(Graph segment, const PlanOptions& options, Stream* stream) override {
+    if (options.tune) return tune(segment, options, dynamic_cast<CudaStream&>(*stream).resources());
+    return DeviceSegment::compile(std::move(segment), options, device_, remembered_choices(*device_));
   }
 
   // A node that ortx made has no name or version to look up, so its kernels are asked directly.

@@ -16,75 +16,43 @@
 
 namespace ortx::cuda {
 
-// What has been set, by byte position. Nothing is encoded until it becomes an Argument.
-class FieldValues {
- public:
-  operator Argument() const;
-
- protected:
-  enum class Encoding : uint8_t { i32, i64, divisor };
-
-  FieldValues(std::string type, size_t size, size_t alignment)
-      : type_(std::move(type)), size_(size), alignment_(alignment) {}
-
-  void set_integer(size_t position, Encoding encoding, int64_t value);
-  void set_other(size_t position, Argument value);
-  void set_nested(size_t position, const FieldValues& nested);
-
- private:
-  struct Integer {
-    size_t position;
-    Encoding encoding;
-    int64_t value;
-  };
-  struct Other {  // A pointer or a floating-point number.
-    size_t position;
-    Argument value;
-  };
-
-  std::string type_;
-  size_t size_;
-  size_t alignment_;
-  std::vector<Integer> integers_;
-  std::vector<Other> others_;
-};
-
 template <class Field>
 concept IntegerField =
     std::is_same_v<Field, int> || std::is_same_v<Field, device::i64> || std::is_same_v<Field, device::Divisor>;
 
 template <class Struct>
-class Fields : public FieldValues {
+class Fields {
   static_assert(std::is_trivially_copyable_v<Struct> && std::is_standard_layout_v<Struct>);
 
  public:
   // `type` is its name in device code, which a template must spell out.
   explicit Fields(std::string type = Struct::kDeviceName)
-      : FieldValues(std::move(type), sizeof(Struct), alignof(Struct)) {}
+      : whole_(std::move(type), &kProbe, sizeof(Struct), alignof(Struct)) {}
+  operator Argument() const { return whole_; }
 
   template <IntegerField Field>
-  void set(Field Struct::* field, int64_t value) {
-    set_integer(position_of(kProbe.*field), encoding_of<Field>(), value);
+  void set(Field Struct::* field, Size value) {
+    place(kProbe.*field, encode<Field>(value));
   }
   // One element of an array.
   template <IntegerField Field, size_t Count>
-  void set(Field (Struct::*field)[Count], int64_t index, int64_t value) {
-    set_integer(position_of((kProbe.*field)[checked(index, Count)]), encoding_of<Field>(), value);
+  void set(Field (Struct::*field)[Count], int64_t index, Size value) {
+    place((kProbe.*field)[checked(index, Count)], encode<Field>(value));
   }
   template <int Rank>
-  void set(device::Dims<Rank> Struct::* field, int64_t axis, int64_t value) {
-    set_integer(position_of((kProbe.*field).at[checked(axis, Rank)]), Encoding::i64, value);
+  void set(device::Dims<Rank> Struct::* field, int64_t axis, Size value) {
+    place((kProbe.*field).at[checked(axis, Rank)], value);
   }
 
   template <std::floating_point Field>
   void set(Field Struct::* field, double value) {
-    set_other(position_of(kProbe.*field), static_cast<Field>(value));
+    place(kProbe.*field, static_cast<Field>(value));
   }
 
   // An omitted array gives a null pointer.
   template <class Element>
   void set(Element* Struct::* field, const Array& array) {
-    set_other(position_of(kProbe.*field), array);
+    place(kProbe.*field, array);
   }
   template <class Element, int Rank>
   void set(device::Strided<Element, Rank> Struct::* field, const Array& array) {
@@ -101,25 +69,27 @@ class Fields : public FieldValues {
 
   template <class Nested>
   void set(Nested Struct::* field, const Fields<Nested>& nested) {
-    set_nested(position_of(kProbe.*field), nested);
+    place(kProbe.*field, nested);
   }
 
  private:
   static constexpr Struct kProbe{};
 
   template <class Field>
-  static size_t position_of(const Field& in_probe) {
-    return reinterpret_cast<const std::byte*>(&in_probe) - reinterpret_cast<const std::byte*>(&kProbe);
+  void place(const Field& in_probe, const Argument& value) {
+    whole_.place(value, reinterpret_cast<const std::byte*>(&in_probe) - reinterpret_cast<const std::byte*>(&kProbe));
   }
   template <class Field>
-  static Encoding encoding_of() {
-    if constexpr (std::is_same_v<Field, device::Divisor>) return Encoding::divisor;
-    return std::is_same_v<Field, int> ? Encoding::i32 : Encoding::i64;
+  static Argument encode(Size value) {
+    if constexpr (std::is_same_v<Field, device::Divisor>) return divisor(value);
+    return std::is_same_v<Field, int> ? int32(value) : value;
   }
   static int64_t checked(int64_t index, int64_t count) {
     ensure(index >= 0 && index < count, "an index lies outside its field");
     return index;
   }
+
+  Argument whole_;
 };
 
 }  // namespace ortx::cuda

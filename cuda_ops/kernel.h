@@ -8,7 +8,8 @@
 //   void launch(const Op&, Launcher&)
 //
 // An operator needs one general kernel: one without `suits`, which takes any shape and uses only for_each.
-// Views, decompositions and control operators need no kernel.
+// Views, decompositions and control operators need no kernel. A fast kernel may still claim an operator that has a
+// decomposition: it then gets every node whose types it covers, and the decomposition runs where it does not suit.
 //
 // An operator, decomposed or not, may also have one kernel that calls cuDNN or cuBLASLt, and names it in `kLibrary`. It
 // plays no part in coverage, and its `launch` may throw MachineError to leave the node to ortx's own kernels.

@@ -1,11 +1,16 @@
 // What a kernel's host code sees. Nothing runs here: launches are recorded, and later replayed as one CUDA graph.
 // A launch whose arrays are all constants runs once instead, and plans share its results.
+//
+// Sizes are traced (engine/sizes/size.h). Keep them as Size all the way into the arguments and the grid, and what is
+// recorded serves every shape. Where the code compares or pins one, the node is recorded again for shapes that differ.
 #pragma once
 
+#include <any>
 #include <array>
 #include <functional>
 
 #include "cuda_ops/argument.h"
+#include "engine/graph/variability.h"
 #include "engine/plan/options.h"
 
 namespace ortx::cuda {
@@ -30,9 +35,9 @@ struct Function {
 };
 
 struct Grid {
-  std::array<int64_t, 3> blocks{1, 1, 1};
+  std::array<Size, 3> blocks{1, 1, 1};
   int threads = 256;
-  int64_t shared_bytes = 0;  // Dynamic.
+  Size shared_bytes = 0;  // Dynamic.
   std::array<int, 3> cluster{1, 1, 1};
   int blocks_per_multiprocessor = 1;  // What the register allocation must leave room for.
   // The function calls wait_for_producers() itself, in every block, and until then reads only constants.
@@ -54,7 +59,10 @@ class Problem {
   // Input i as it lies: with any strides, and under --precision perhaps in a narrower type than declared.
   virtual const Array& stored_input(size_t i) const = 0;
   virtual DType stored_output_type(size_t i) const = 0;
-  virtual bool is_constant(const Array& array) const = 0;
+  virtual Variability variability(const Array& array) const = 0;
+  bool is_constant(const Array& array) const { return variability(array) == Variability::constant; }
+  // It follows from constants and sizes, so laying it out anew costs a run nothing.
+  bool is_prepared(const Array& array) const { return variability(array) != Variability::per_run; }
   // The element-wise work fused behind a Conv or a MatMul, which its kernel applies as it stores.
   virtual const Expression& epilogue() const = 0;
   // Whether output i leaves the plan, where it must be row-major: any other order then costs a copy.
@@ -95,7 +103,7 @@ class Launcher : public Problem {
   // Calls function(i, arguments...) for each i64 i in [0, count), in any order. This is the portable form: such a
   // function has no barriers, shuffles or shared memory, so tests also run it as host code.
   template <class... Args>
-  void for_each(int64_t count, const Function& function, const Args&... arguments) {
+  void for_each(Size count, const Function& function, const Args&... arguments) {
     record_for_each(count, function, {Argument(arguments)...});
   }
   // Calls function(arguments...) in every thread of the grid.
@@ -103,7 +111,7 @@ class Launcher : public Problem {
   void run(const Grid& grid, const Function& function, const Args&... arguments) {
     record(grid, function, {Argument(arguments)...});
   }
-  virtual void record_for_each(int64_t count, const Function& function, std::vector<Argument> arguments) = 0;
+  virtual void record_for_each(Size count, const Function& function, std::vector<Argument> arguments) = 0;
   virtual void record(const Grid& grid, const Function& function, std::vector<Argument> arguments) = 0;
 
   // Only for the kernels in cuda_ops/libraries.
@@ -111,11 +119,30 @@ class Launcher : public Problem {
   virtual void call(std::string_view library, std::string_view function, const std::vector<Array>& arrays,
                     LibraryCall work) = 0;
 
-  // Which of these equivalent ways to record this node's work to take. The first is the kernel's own guess; --tune
-  // times them all, and remembers the winner under `problem`, which names everything that the choice depends on.
-  virtual size_t choose(const std::string& problem, const Strings& variants) = 0;
+  // Picks one of several equivalent ways to record this node's work. `rank` lists them for the given values of `sizes`,
+  // its own guess first, and each has a name(). It is called again for later shapes, so it may capture no Size and no
+  // reference. --tune times them all, and files the winner under `problem`, which has a {} for each of the sizes and
+  // names all else that the choice depends on.
+  template <class Rank>
+  auto choose(const std::string& problem, const Shape& sizes, Rank rank) {
+    using Config = typename std::invoke_result_t<Rank, const Ints&>::value_type;
+    return std::any_cast<Config>(choose_variant(problem, sizes, [rank](const Ints& values) {
+      std::vector<Variant> variants;
+      for (const Config& config : rank(values)) variants.push_back({config.name(), config});
+      return variants;
+    }));
+  }
 
-  virtual void count_flops(double flops) = 0;  // For profiles: the arithmetic of the latest launch.
+  // For profiles: the latest launch sums `terms` products for each of its `results`.
+  virtual void count_multiply_adds(Size results, Size terms) = 0;
+
+ protected:
+  struct Variant {
+    std::string name;
+    std::any config;
+  };
+  using RankVariants = std::function<std::vector<Variant>(const Ints&)>;
+  virtual std::any choose_variant(const std::string& problem, const Shape& sizes, const RankVariants& rank) = 0;
 };
 
 }  // namespace ortx::cuda

@@ -1,6 +1,6 @@
 find_path(ORT_INCLUDE_DIR onnxruntime_ep_c_api.h PATH_SUFFIXES onnxruntime/core/session onnxruntime REQUIRED)
 
-ortx_layer(plugin -O1 EXCLUDE "plugin/(machine|formatting).cpp" USES engine registry cuda_ops)
+ortx_layer(plugin -O1 EXCLUDE "plugin/(machine|formatting).cpp" USES engine registry cuda_ops session)
 target_include_directories(ortx_plugin SYSTEM PRIVATE ${ORT_INCLUDE_DIR})
 target_compile_definitions(ortx_plugin PRIVATE ORTX_VERSION="${PROJECT_VERSION}")
 
@@ -12,7 +12,7 @@ target_compile_options(ortx_plugin_fmt PRIVATE -O1)
 # It leaves out the parts that read files or handle strings, which are those that need other libraries.
 function(ortx_plugin target)
   add_library(${target} MODULE ${ARGN} $<TARGET_OBJECTS:ortx_plugin> $<TARGET_OBJECTS:ortx_plugin_fmt>
-    $<TARGET_OBJECTS:ortx_cuda_ops>
+    $<TARGET_OBJECTS:ortx_cuda_ops> $<TARGET_OBJECTS:ortx_session>
     "$<FILTER:$<TARGET_OBJECTS:ortx_engine>,EXCLUDE,/(npy|log)\\.cpp>"
     "$<FILTER:$<TARGET_OBJECTS:ortx_registry>,EXCLUDE,/registry/(coverage/|runtimes/|ops/onnx/strings)>")
   target_include_directories(${target} PRIVATE $<TARGET_PROPERTY:ortx_plugin,INCLUDE_DIRECTORIES>)

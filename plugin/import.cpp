@@ -27,6 +27,21 @@ Type read_type(const OrtTypeInfo* info) {
   return {inner.element, inner.sequence, true};
 }
 
+std::vector<Dimension> declared_axes(const OrtValueInfo* value) {
+  const OrtTypeInfo* info = get(api().GetValueInfoTypeInfo, value);
+  if (!info || get(api().GetOnnxTypeFromTypeInfo, info) != ONNX_TYPE_TENSOR) return {};
+  const OrtTensorTypeAndShapeInfo* tensor = get(api().CastTypeInfoToTensorInfo, info);
+  Ints sizes(get(api().GetDimensionsCount, tensor));
+  std::vector<const char*> names(sizes.size());
+  check(api().GetDimensions(tensor, sizes.data(), sizes.size()));
+  check(api().GetSymbolicDimensions(tensor, names.data(), names.size()));
+
+  std::vector<Dimension> axes;
+  for (size_t i = 0; i < sizes.size(); ++i)
+    axes.push_back(sizes[i] >= 0 ? Dimension{.size = sizes[i]} : Dimension{.name = names[i] ? names[i] : ""});
+  return axes;
+}
+
 ValueInfos without_trailing_omissions(ValueInfos operands, size_t at_least) {
   while (operands.size() > at_least && !operands.back()) operands.pop_back();
   return operands;
@@ -188,7 +203,10 @@ Verdict covers(const OrtNode* node) {
 Graph import_graph(const OrtGraph* graph, const OrtNode* fused) {
   GraphBuilder builder;
   Scope scope(builder, nullptr, true);
-  for (const OrtValueInfo* input : plugin::inputs_of(fused)) scope.add_input(input, type_of(input));
+  for (const OrtValueInfo* input : plugin::inputs_of(fused)) {
+    scope.add_input(input, type_of(input));
+    builder.declare_axes(builder.graph().inputs.size() - 1, declared_axes(input));
+  }
   scope.add_nodes(graph);
   for (const OrtValueInfo* output : plugin::outputs_of(fused)) scope.add_output(output);
   return builder.finish();

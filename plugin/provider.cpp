@@ -1,9 +1,8 @@
 #include "plugin/provider.h"
 
-#include "engine/plan/execution_pool.h"
 #include "plugin/import.h"
 #include "plugin/partition.h"
-#include "registry/rewrites/widen_halves.h"
+#include "session/session.h"
 
 namespace ortx::plugin {
 namespace {
@@ -13,7 +12,8 @@ class FusedNode : public OrtNodeComputeInfo {
   FusedNode(Graph graph, const std::shared_ptr<Device>& device, const PlanOptions& options)
       : OrtNodeComputeInfo{ORT_API_VERSION},
         input_count_(graph.inputs.size()),
-        executions_(std::make_shared<Graph>(std::move(graph)), device, options) {
+        session_(graph_to_run({.graph = std::make_shared<Graph>(std::move(graph))}, options.precision), device, options,
+                 Traffic::any_shapes) {
     CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
       *state = nullptr;
       return nullptr;
@@ -33,7 +33,7 @@ class FusedNode : public OrtNodeComputeInfo {
       if (!value) throw ModelError("input {} was not given", i);
       inputs.emplace_back(borrow(value));
     }
-    const ExecutionPool::Lease execution = executions_.borrow();
+    const Session::Lease execution = session_.borrow();
     try {
       deliver(*execution, execution->enqueue(inputs), context);
     } catch (const std::exception&) {
@@ -46,15 +46,16 @@ class FusedNode : public OrtNodeComputeInfo {
   static void deliver(Execution& execution, const Values& results, OrtKernelContext* context) {
     for (size_t i = 0; i < results.size(); ++i) {
       const Tensor& result = results[i].tensor();
+      const Ints shape = result.shape();
       OrtValue* value = nullptr;
-      check(api().KernelContext_GetOutput(context, i, result.shape().data(), result.shape().size(), &value));
+      check(api().KernelContext_GetOutput(context, i, shape.data(), shape.size(), &value));
       Tensor output = borrow(value);
       execution.deliver(result, output);
     }
   }
 
   size_t input_count_;
-  ExecutionPool executions_;
+  Session session_;
 };
 
 void claim_nodes(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
@@ -83,11 +84,8 @@ Provider::Provider(std::shared_ptr<cuda::Backend> backend, const ProviderOptions
 void Provider::compile(std::span<const OrtGraph* const> graphs, const OrtNode* const* fused,
                        OrtNodeComputeInfo** results) const {
   std::vector<std::unique_ptr<FusedNode>> nodes;
-  for (size_t i = 0; i < graphs.size(); ++i) {
-    Graph graph = import_graph(graphs[i], fused[i]);
-    if (plan_.precision == Precision::fp32) graph = widen_halves(graph);
-    nodes.push_back(std::make_unique<FusedNode>(std::move(graph), device_, plan_));
-  }
+  for (size_t i = 0; i < graphs.size(); ++i)
+    nodes.push_back(std::make_unique<FusedNode>(import_graph(graphs[i], fused[i]), device_, plan_));
   for (size_t i = 0; i < nodes.size(); ++i) results[i] = nodes[i].release();
 }
 

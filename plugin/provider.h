@@ -4,7 +4,7 @@
 
 namespace ortx::plugin {
 
-// ortx within one session. Each group of nodes that it takes becomes a graph with its own pool of executions.
+// ortx within one session. Each group of nodes that it takes becomes a graph with its own Session.
 class Provider : public OrtEp {
  public:
   Provider(std::shared_ptr<cuda::Backend> backend, const ProviderOptions& options);

@@ -57,7 +57,7 @@ ValueId Decomposer::reshape(ValueId x, const Shape& shape) {
 
 ValueId Decomposer::transpose(ValueId x, const Ints& order) { return add("Transpose", {x}, {{"perm", order}}); }
 
-ValueId Decomposer::slice(ValueId x, int64_t axis, int64_t start, int64_t end, int64_t step) {
+ValueId Decomposer::slice(ValueId x, int64_t axis, Size start, Size end, int64_t step) {
   return add("Slice", {x, ints({start}), ints({end}), ints({axis}), ints({step})});
 }
 

@@ -18,7 +18,8 @@ class Decomposer {
 
   ValueId constant(const Tensor& tensor) { return graph_.add_tensor(tensor); }
   ValueId scalar(DType type, double value) { return constant(Tensor::scalar(type, value)); }
-  ValueId ints(const Ints& values) { return constant(Tensor::ints(values)); }
+  ValueId integer(Size value) { return constant(Tensor::traced(DType::i64, {}, {value})); }
+  ValueId ints(const Shape& values) { return constant(Tensor::ints(values)); }
 
   // An ai.onnx operator at its newest version: add("Concat", {a, b}, {{"axis", 1}}).
   ValueId add(std::string_view op, ValueIds inputs, std::vector<Attribute> attributes = {});
@@ -26,10 +27,11 @@ class Decomposer {
   ValueId add(const OpPtr& op, ValueIds inputs) { return add(op, std::move(inputs), 1)[0]; }
   ValueIds add(const OpPtr& op, ValueIds inputs, size_t output_count);
 
+  ValueId range(Size start, Size end) { return add("Range", {integer(start), integer(end), integer(1)}); }
   ValueId cast(ValueId x, DType to);
   ValueId reshape(ValueId x, const Shape& shape);  // 0 is a size, and -1 is whatever is left.
   ValueId transpose(ValueId x, const Ints& order);
-  ValueId slice(ValueId x, int64_t axis, int64_t start, int64_t end, int64_t step = 1);
+  ValueId slice(ValueId x, int64_t axis, Size start, Size end, int64_t step = 1);
 
   Graph finish(ValueIds outputs);
 

@@ -37,8 +37,7 @@ Outputs allocate_outputs(const Types& types, const Shapes& shapes) {
 Tensors evaluate_view(const Operator& op, const Inputs& inputs, size_t output_count) {
   op.shapes(inputs);  // Checks the inputs.
   Tensors outputs;
-  for (size_t i = 0; i < output_count; ++i) {
-    const std::optional<Layout> layout = op.view(inputs, Layout::dense(inputs.shape(0)), i);
+  for (const std::optional<Layout>& layout : op.views(inputs, Layout::dense(inputs.shape(0)), output_count)) {
     if (!layout) internal_error("a view refused a dense tensor");
     outputs.push_back(gather_strided(inputs[0], *layout));
   }

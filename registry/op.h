@@ -6,8 +6,9 @@
 //   Traits traits() const                        optional: shape_inputs, reads_only_shapes, random, sized_by_data
 //   Doubles float_attributes() const             if it has any, and operator==: keeps 0.0 and -0.0 apart
 //   bool operator==(const Op&) const             optional: lets duplicate nodes merge
+//   std::optional<Shape> trace(const Inputs&)    optional, for shape arithmetic: the output's elements as sizes
 //
-// and one or more of these ways to compute it:
+// It holds no traced Size, since it outlives the plan that made it. It has one or more of these ways to compute it:
 //
 //   shapes(const Inputs&) with reference(const Inputs&, Outputs&)   the usual pair; outputs arrive as zeros
 //   shapes(const Inputs&) with view(const Inputs&, const Layout& source, size_t output)   moves no data on the GPU
@@ -105,6 +106,18 @@ class Bound final : public Operator {
     } else {
       return evaluate_view(*this, inputs, output_types.size());
     }
+  }
+  std::vector<std::optional<Layout>> views(const Inputs& inputs, const Layout& source, size_t count) const override {
+    if constexpr (requires { &Op::views; })
+      return op_.views(inputs, source);
+    else
+      return Operator::views(inputs, source, count);
+  }
+  std::optional<Shape> trace(const Inputs& inputs) const override {
+    if constexpr (requires { &Op::trace; })
+      return op_.trace(inputs);
+    else
+      return std::nullopt;
   }
   Graph decompose(const Inputs& inputs, const Types& output_types) const override {
     if constexpr (requires { &Op::decompose; }) {

@@ -19,7 +19,8 @@ Constants = dict[str, float]
 SOURCE = Path(__file__).parents[1] / "cuda_ops/matrix/tile_choice.cpp"
 PROBLEM = re.compile(
     r"tuned (?P<kind>warp|warpgroup) (?P<exact>exact-)?(?P<type>\w+) batch=(?P<batch>\d+) rows=(?P<m>\d+) "
-    r"columns=(?P<n>\d+) depth=(?P<k>\d+) taps=(?P<taps>\d+) out=\w+ operands=(?P<operands>\d+) code=\d+: (?P<times>.*)"
+    r"columns=(?P<n>\d+) depth=(?P<k>\d+) taps=(?P<taps>\d+) out=\w+ operands=(?P<operands>\d+) code=\d+"
+    r"(?: k_bytes=\d+)?: (?P<times>.*)"
 )
 TIME = re.compile(r"(\d+)x(\d+)([p/])(\d+)s(\d+)=(\d+\.\d+)")
 # Only ratios of times matter, so the hardware's peak rate stays as it is, and keeps the others in cycles.

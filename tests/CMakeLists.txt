@@ -4,7 +4,7 @@ ortx_embed(ortx_tests_devices host_shim tests/devices/*.inc)
 find_program(ORTX_HOST_COMPILER NAMES x86_64-conda-linux-gnu-g++ g++ REQUIRED)
 target_compile_definitions(ortx_tests_devices PRIVATE ORTX_HOST_COMPILER="${ORTX_HOST_COMPILER}")
 
-ortx_layer(tests -O0 EXCLUDE "tests/(devices|tools|plugin|fuzz)" USES engine registry cuda_ops)
+ortx_layer(tests -O0 EXCLUDE "tests/(devices|tools|plugin|fuzz)" USES engine registry cuda_ops session)
 target_link_libraries(ortx_tests PRIVATE doctest::doctest)
 target_compile_definitions(ortx_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 file(GLOB onnx_test_data ${CMAKE_PREFIX_PATH}/lib/python3.*/site-packages/onnx/backend/test/data)

@@ -2,10 +2,12 @@
 #include "cli/bench/bench.h"
 
 #include "cli/bench/streams.h"
+#include "cli/bench/varying.h"
 #include "cli/common/load_model.h"
 #include "cli/report/profile.h"
 #include "cli/report/run_header.h"
 #include "cli/report/terminal.h"
+#include "cuda_ops/runtime/compiler.h"
 #include "engine/support/parse.h"
 
 namespace ortx::cli {
@@ -25,6 +27,7 @@ struct Benchmark {
   std::optional<Profile> profile;
   std::optional<double> new_shape_ms;
   std::optional<ConcurrentRuns> concurrent;
+  std::optional<VaryingRuns> varying;
 };
 
 // The first run of a loaded model at other sizes, with its inputs already on the device.
@@ -45,6 +48,8 @@ std::optional<double> time_new_shape(const BenchOptions& options, const Model& m
 }
 
 Benchmark measure(const BenchOptions& options) {
+  const bool varies = !options.varied.empty();
+  if (varies && options.streams) throw ModelError("--streams repeats one shape, so it cannot be combined with --vary");
   const Progress progress("reading the model");
   RunHeader header{options.model, load_model(options.model, options.import), choose_device(options.device)};
   check_kept_names(*header.model.graph, options.device.plan.keep_fp32);
@@ -55,16 +60,29 @@ Benchmark measure(const BenchOptions& options) {
   if (options.streams && device == nullptr) print_warning("--streams has no effect: the CPU reference has no streams");
 
   Progress::show(options.device.plan.tune ? "compiling and tuning" : "planning and compiling");
-  const std::shared_ptr<const Graph> graph = graph_to_run(header.model, options.device.plan.precision);
-  Session session(graph, header.device, options.device.plan);
+  Session session(graph_to_run(header.model, options.device.plan.precision), header.device, options.device.plan,
+                  varies ? Traffic::any_shapes : Traffic::few_shapes);
+  RequestDrawer drawer(header.model, options);
+  const int64_t compiled = cuda::kernels_compiled();
   double first_run_ms = 0;
-  header.feed = feed_model(header.model, options.inputs, [&](const Values& inputs) {
+  header.feed = feed_model(header.model, drawer.draw(), [&](const Values& inputs) {
     first_run_ms = Timings([&] { return session.run(inputs); }, 1, 0).min();
   });
   header.stats = session.stats();
   warn_of_placement(header.stats, options.device);
 
   Progress::show("measuring");
+  if (varies) {
+    VaryingRuns runs;
+    if (cuda::kernels_compiled() > compiled) runs = {.compile_waits = 1, .compile_wait_ms = first_run_ms};
+    time_varying_requests(header.model, options, drawer, session, runs);
+    Benchmark result{header, runs.latency, runs.latency.median(), first_run_ms,
+                     device != nullptr ? device->bytes_in_use() : 0};
+    if (profiles) result.profile = session.profile(header.feed.inputs);
+    result.varying = std::move(runs);
+    return result;
+  }
+
   const Values uploaded = session.upload(header.feed.inputs);
   const auto run = [&] { return session.run_uploaded(uploaded); };
   const bool warms_up = device != nullptr && !options.warmup;
@@ -79,8 +97,8 @@ Benchmark measure(const BenchOptions& options) {
     result.end_to_end_ms =
         Timings([&] { return session.run(header.feed.inputs); }, runs, milliseconds * kEndToEndShare).median();
   if (device != nullptr && options.streams)
-    result.concurrent = time_streams(header, graph, options.device.plan, *options.streams,
-                                     options.warmup.value_or(kWarmupRuns), runs, milliseconds);
+    result.concurrent =
+        time_streams(header, session, *options.streams, options.warmup.value_or(kWarmupRuns), runs, milliseconds);
   result.new_shape_ms = time_new_shape(options, header.model, session);
   return result;
 }
@@ -88,10 +106,21 @@ Benchmark measure(const BenchOptions& options) {
 void print_benchmark(const Benchmark& benchmark) {
   const Timings& latency = benchmark.latency;
   print_header(benchmark.header);
-  print_field("latency", fmt::format("median {:.3f} ms, p99 {:.3f} ms, min {:.3f} ms over {} runs", latency.median(),
-                                     latency.p99(), latency.min(), latency.count()));
-  print_field("", fmt::format("{:.3f} ms from host to host; {:.1f} ms for the first run", benchmark.end_to_end_ms,
-                              benchmark.first_run_ms));
+  if (const std::optional<VaryingRuns>& runs = benchmark.varying) {
+    print_field("shapes", fmt::format("{} different ones from {}; {} plan(s)", runs->shapes,
+                                      fmt::join(runs->ranges, ", "), runs->plans));
+    print_field("latency",
+                fmt::format("mean {:.3f} ms, median {:.3f} ms, p99 {:.3f} ms over {} runs, from host to host",
+                            latency.mean(), latency.median(), latency.p99(), latency.count()));
+    print_field("", fmt::format("{:.1f} ms for the first run; {} run(s) waited for the compiler, {:.0f} ms in all",
+                                benchmark.first_run_ms, runs->compile_waits, runs->compile_wait_ms));
+  } else {
+    print_field("shapes", "every run repeats this one; --vary changes them");
+    print_field("latency", fmt::format("median {:.3f} ms, p99 {:.3f} ms, min {:.3f} ms over {} runs", latency.median(),
+                                       latency.p99(), latency.min(), latency.count()));
+    print_field("", fmt::format("{:.3f} ms from host to host; {:.1f} ms for the first run", benchmark.end_to_end_ms,
+                                benchmark.first_run_ms));
+  }
   if (benchmark.new_shape_ms)
     print_field("", fmt::format("{:.1f} ms for the first run at the new size", *benchmark.new_shape_ms));
   print_field("rate", fmt::format("{:.1f} runs/s", 1000 / latency.mean()));
@@ -108,6 +137,7 @@ void print_benchmark(const Benchmark& benchmark) {
 
 Json benchmark_json(const Benchmark& benchmark) {
   Json json = header_json(benchmark.header);
+  json.set("mean_ms", benchmark.latency.mean());
   json.set("median_ms", benchmark.latency.median());
   json.set("p99_ms", benchmark.latency.p99());
   json.set("min_ms", benchmark.latency.min());
@@ -116,6 +146,13 @@ Json benchmark_json(const Benchmark& benchmark) {
   json.set("end_to_end_ms", benchmark.end_to_end_ms);
   json.set("first_run_ms", benchmark.first_run_ms);
   if (benchmark.new_shape_ms) json.set("new_shape_ms", *benchmark.new_shape_ms);
+  json.set("shapes", benchmark.varying ? benchmark.varying->shapes : 1);
+  if (const std::optional<VaryingRuns>& runs = benchmark.varying) {
+    json.set("vary", runs->ranges);
+    json.set("plans", runs->plans);
+    json.set("compile_waits", runs->compile_waits);
+    json.set("compile_wait_ms", runs->compile_wait_ms);
+  }
   json.set("gpu_bytes", benchmark.gpu_bytes);
   json.set("arena_bytes", benchmark.header.stats.arena.bytes);
   json.set("peak_live_bytes", benchmark.header.stats.arena.peak_live_bytes);

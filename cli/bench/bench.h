@@ -16,6 +16,7 @@ struct BenchOptions {
   std::optional<int64_t> runs;  // In place of `seconds`.
   std::optional<int64_t> warmup;
   Strings later_dims;  // Like InputFlags::dims.
+  Strings varied;      // NAME=LO:HI
   std::optional<int> streams;
   bool profile = false;
   std::string trace;

@@ -20,6 +20,8 @@ void add_bench_command(CommandLine& commands) {
                  [options](const std::string& text) { options->warmup = parse_size(text); });
   line.add_value("--then-dim", "NAME=SIZE", "Afterwards, time the first run with this dimension changed",
                  [options](const std::string& text) { options->later_dims.push_back(text); });
+  line.add_list("--vary", "NAME=LO:HI", "Draw this dimension anew for each of 200 requests, or of --runs",
+                options->varied);
   line.add_value("--streams", "N", "Also measure N threads at once, each with its own stream",
                  [options](const std::string& text) {
                    constexpr int kMostStreams = 1024;

@@ -2,14 +2,14 @@
 
 #include <future>
 
-#include "engine/plan/execution_pool.h"
+#include "session/session.h"
 
 namespace ortx::cli {
 
-ConcurrentRuns time_streams(const RunHeader& header, const std::shared_ptr<const Graph>& graph, const PlanOptions& plan,
-                            int streams, int64_t warmup, int64_t runs, double milliseconds) {
+ConcurrentRuns time_streams(const RunHeader& header, Session& session, int streams, int64_t warmup, int64_t runs,
+                            double milliseconds) {
   struct Lane {
-    ExecutionPool::Lease execution;
+    Session::Lease execution;
     Values inputs;
 
     Values run() const {
@@ -18,10 +18,9 @@ ConcurrentRuns time_streams(const RunHeader& header, const std::shared_ptr<const
       return results;
     }
   };
-  ExecutionPool pool(graph, header.device, plan);
   std::vector<Lane> lanes;
   for (int i = 0; i < streams; ++i) {
-    Lane& lane = lanes.emplace_back(pool.borrow());
+    Lane& lane = lanes.emplace_back(session.borrow());
     lane.inputs = lane.execution->upload(header.feed.inputs);
   }
   const auto time_all = [&](int64_t count, double duration) {

@@ -3,6 +3,7 @@
 
 #include "cli/bench/timings.h"
 #include "cli/report/run_header.h"
+#include "session/session.h"
 
 namespace ortx::cli {
 
@@ -14,7 +15,7 @@ struct ConcurrentRuns {
 };
 
 // Each thread warms up with an Execution of its own, and then all measure together, as Timings does.
-ConcurrentRuns time_streams(const RunHeader& header, const std::shared_ptr<const Graph>& graph, const PlanOptions& plan,
-                            int streams, int64_t warmup, int64_t runs, double milliseconds);
+ConcurrentRuns time_streams(const RunHeader& header, Session& session, int streams, int64_t warmup, int64_t runs,
+                            double milliseconds);
 
 }  // namespace ortx::cli

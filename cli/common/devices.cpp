@@ -4,7 +4,6 @@
 
 #include "cli/report/terminal.h"
 #include "cuda_ops/libraries/libraries.h"
-#include "engine/graph/reference.h"
 #include "engine/support/parse.h"
 
 namespace ortx::cli {
@@ -65,28 +64,6 @@ Precision precision_on(const Device* device, const PlanOptions& options) {
 }
 
 std::string_view name_of(Precision precision) { return kPrecisionNames[static_cast<size_t>(precision)]; }
-
-Session::Session(std::shared_ptr<const Graph> graph, const std::shared_ptr<Device>& device, const PlanOptions& options)
-    : graph_(std::move(graph)), execution_(device ? std::make_shared<Execution>(graph_, device, options) : nullptr) {}
-
-Values Session::run(const Values& inputs) {
-  return execution_ ? execution_->run(inputs) : run_reference(*graph_, inputs);
-}
-
-Values Session::upload(const Values& inputs) { return execution_ ? execution_->upload(inputs) : inputs; }
-
-Values Session::run_uploaded(const Values& inputs) {
-  if (!execution_) return run(inputs);
-  Values results = execution_->enqueue(inputs);
-  execution_->synchronize();
-  return results;
-}
-
-std::vector<LaunchInfo> Session::profile(const Values& inputs) {
-  return execution_ ? execution_->profile(inputs) : std::vector<LaunchInfo>{};
-}
-
-RunStats Session::stats() const { return execution_ ? execution_->stats() : RunStats{}; }
 
 void warn_of_placement(const RunStats& stats, const DeviceFlags& flags) {
   for (const Fallback& fallback : stats.fallbacks)

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "cuda_ops/cuda_device.h"
-#include "engine/plan/execution.h"
+#include "session/session.h"
 
 namespace ortx::cli {
 
@@ -27,22 +27,6 @@ std::string describe_device(const Device* device);  // cuda:0 (NVIDIA H100 80GB 
 // The precision that a run really has: the reference never lowers it.
 Precision precision_on(const Device* device, const PlanOptions& options);
 std::string_view name_of(Precision precision);
-
-// An Execution, or the CPU reference behind the same steps.
-class Session {
- public:
-  Session(std::shared_ptr<const Graph> graph, const std::shared_ptr<Device>& device, const PlanOptions& options);
-
-  Values run(const Values& inputs);
-  Values upload(const Values& inputs);
-  Values run_uploaded(const Values& inputs);  // Waits for the results, and leaves them on the device.
-  std::vector<LaunchInfo> profile(const Values& inputs);
-  RunStats stats() const;
-
- private:
-  std::shared_ptr<const Graph> graph_;
-  std::shared_ptr<Execution> execution_;
-};
 
 // Warns of each node that ran on the CPU, and if --prefer-cudnn had no effect.
 void warn_of_placement(const RunStats& stats, const DeviceFlags& flags);

@@ -4,7 +4,6 @@
 
 #include "engine/graph/reference.h"
 #include "registry/op.h"
-#include "registry/rewrites/widen_halves.h"
 
 namespace ortx::cli {
 
@@ -25,11 +24,6 @@ Model load_model(const std::filesystem::path& path, const ImportOptions& options
   // A gap inside a subgraph matters only if that branch is taken.
   for (const Node& node : model.graph->nodes) require_operator(node);
   return model;
-}
-
-std::shared_ptr<const Graph> graph_to_run(const Model& model, Precision precision) {
-  if (precision != Precision::fp32) return model.graph;
-  return std::make_shared<Graph>(widen_halves(*model.graph));
 }
 
 void check_kept_names(const Graph& graph, const Strings& names) {

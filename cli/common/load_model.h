@@ -1,15 +1,12 @@
 #pragma once
 
 #include "engine/onnx/import.h"
-#include "engine/plan/options.h"
+#include "session/session.h"
 
 namespace ortx::cli {
 
 // Imports a model in order to run it. Throws UnsupportedError, before any work is done, if a node has no operator.
 Model load_model(const std::filesystem::path& path, const ImportOptions& options);
-
-// The graph that is computed under --precision: fp32 changes it, for the reference too.
-std::shared_ptr<const Graph> graph_to_run(const Model& model, Precision precision);
 
 // Throws ModelError for a name of --keep-fp32 that is neither a node nor an operator of the graph.
 void check_kept_names(const Graph& graph, const Strings& names);

@@ -29,15 +29,19 @@ void add_machine_flags(Flags& line, DeviceFlags& flags) {
   line.add_switch("--no-cublas", "Never open cuBLASLt", flags.device.allows_cublas, false);
 }
 
+void add_precision_flags(Flags& line, PlanOptions& plan) {
+  line.add_value("--precision", fmt::to_string(fmt::join(kPrecisionNames, "|")),
+                 "Lower float32 arithmetic on the GPU, or with fp32 raise that of 16 bits (default: model)",
+                 [&plan](const std::string& text) { plan.precision = parse_precision(text); });
+  line.add_list("--keep-fp32", "NODE|OP", "Hold this node, or all of this operator, in float32 under --precision",
+                plan.keep_fp32);
+}
+
 void add_device_flags(Flags& line, DeviceFlags& flags) {
   add_machine_flags(line, flags);
   line.add_switch("--prefer-cudnn", "Use cuDNN, and cuBLASLt, wherever they apply: a second opinion",
                   flags.device.prefers_libraries);
-  line.add_value("--precision", fmt::to_string(fmt::join(kPrecisionNames, "|")),
-                 "Lower float32 arithmetic on the GPU, or with fp32 raise that of 16 bits (default: model)",
-                 [&flags](const std::string& text) { flags.plan.precision = parse_precision(text); });
-  line.add_list("--keep-fp32", "NODE|OP", "Hold this node, or all of this operator, in float32 under --precision",
-                flags.plan.keep_fp32);
+  add_precision_flags(line, flags.plan);
   line.add_switch("--no-cpu-fallback", "Fail, naming the nodes, rather than run any on the CPU",
                   flags.plan.cpu_fallback, false);
   line.add_value("--memory-limit", "SIZE", "Cap on GPU memory, such as 4GiB",

@@ -13,6 +13,7 @@ double parse_amount(const std::string& text);
 int parse_count(const std::string& text);
 
 void add_machine_flags(Flags& line, DeviceFlags& flags);
+void add_precision_flags(Flags& line, PlanOptions& plan);
 void add_device_flags(Flags& line, DeviceFlags& flags);
 void add_input_flags(Flags& line, InputFlags& flags);
 void add_tolerance_flags(Flags& line, std::optional<double>& rtol, std::optional<double>& atol);

@@ -31,7 +31,7 @@ std::optional<int64_t> table_size(const Use& use) {
   const auto size_of = [&](size_t table, int64_t axis) -> int64_t {
     if (!use.constants.has(table)) return 1;
     const Shape& shape = use.constants.shape(table);
-    return axis < -rank_of(shape) || axis >= rank_of(shape) ? 1 : shape[normalize_axis(axis, rank_of(shape))];
+    return axis < -rank_of(shape) || axis >= rank_of(shape) ? Size(1) : shape[normalize_axis(axis, rank_of(shape))];
   };
   if (use.is("Gather", 1) || use.is("GatherElements", 1) || use.is("ScatterElements", 1))
     return size_of(0, use.attribute("axis", 0));
@@ -63,7 +63,7 @@ int64_t sequence_length(const Model& model, const Shapes& shapes, const Uses& us
     first = first.value_or(i);
   }
   const bool time_first = plays(uses, {{"LSTM", 4}, {"GRU", 4}, {"RNN", 4}});
-  return first ? shapes[*first][time_first ? 0 : 1] : 1;
+  return first ? shapes[*first][time_first ? 0 : 1] : Size(1);
 }
 
 // A single value that the graph tests for, such as a mode or a rate.
@@ -174,7 +174,7 @@ Tensor generate(const Recipe& recipe, DType type, const Shape& shape, uint64_t s
   const auto draw = [&](Draws& draws, int64_t index) {
     if (recipe.kind == Recipe::Kind::normal) return draws.normal();
     if (recipe.kind == Recipe::Kind::positions)
-      return std::min(high, low + static_cast<double>(shape.empty() ? 0 : index % shape.back()));
+      return std::min(high, low + static_cast<double>(shape.empty() ? Size(0) : index % shape.back()));
     if (is_float(type)) return low + (high - low) * draws.fraction();
     return std::min(high, low + std::floor((high - low + 1) * draws.fraction()));
   };

@@ -107,7 +107,7 @@ Tensor image_as_input(const Tensor& image, DType type, const Shape& shape, const
   if (!kRealTypes.contains(type) || element_count(shape) == 0)
     throw ModelError("a {} tensor cannot hold an image", describe(Tensor::placeholder(type, shape)));
   const ImageAxes axes = image_axes(shape);
-  const int64_t channels = axes.channels ? shape[*axes.channels] : 1;
+  const int64_t channels = axes.channels ? shape[*axes.channels] : Size(1);
   const int64_t width = shape[axes.height + 1];
   const Doubles rgba = resized(image, shape[axes.height], width).to<double>();
   const Doubles mean = per_channel(flags.mean, channels, "--mean");

@@ -10,6 +10,8 @@
 #include <string>
 #include <vector>
 
+#include "engine/sizes/size.h"
+
 namespace ortx::cli {
 
 // Json::object({{"name", name}, {"shape", shape}}). Copies share their content.
@@ -24,6 +26,7 @@ class Json {
   Json(const std::string& value) : Json(std::string_view(value)) {}
   template <std::integral T>
   Json(T value) : Json(static_cast<int64_t>(value)) {}
+  Json(Size value) : Json(static_cast<int64_t>(value)) {}
   template <class T>
   Json(const std::vector<T>& items) : Json(array()) {
     for (const T& item : items) push(item);

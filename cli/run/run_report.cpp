@@ -18,7 +18,7 @@ std::string describe_content(const OutputReport& output) {
                        summary.rms);
   }
   Strings elements;
-  for (int64_t i = 0; i < std::min(tensor.size(), kMostElementsShown); ++i)
+  for (int64_t i = 0; i < std::min<int64_t>(tensor.size(), kMostElementsShown); ++i)
     elements.push_back(describe_element(tensor, i));
   return fmt::format("[{}{}]", fmt::join(elements, ", "), tensor.size() > kMostElementsShown ? ", ..." : "");
 }

@@ -24,8 +24,7 @@ Array full_mask(const Problem& problem) {
 
 void count_attention_flops(Launcher& gpu) {
   const Shape& v = gpu.inputs().shape(2);
-  gpu.count_flops(2.0 * static_cast<double>(v[2]) *
-                  static_cast<double>(gpu.inputs()[0].size() + gpu.outputs()[0].size()));
+  gpu.count_multiply_adds(gpu.inputs()[0].size() + gpu.outputs()[0].size(), v[2]);
 }
 
 struct GeneralAttention {
@@ -37,8 +36,9 @@ struct GeneralAttention {
     gpu.for_each(element_count(y.shape(), 0, 3) * ceil_div(y.shape()[3], kSlice),
                  {"attention/general.cuh", fmt::format("general_attention<{}>", kSlice)}, strided(gpu.stored_input(0)),
                  strided(gpu.stored_input(1)), strided(gpu.stored_input(2)), strided(full_mask(gpu)), strided(y),
-                 op.scale, op.softcap, op.masked_score, op.causal, op.causal_offset, op.zero_masked_rows,
-                 op.zero_nan_rows, op.mask_replaces);
+                 op.scale, op.softcap, op.masked_score, op.causal,
+                 op.offset_for(y.shape()[2], gpu.inputs().shape(1)[2]), op.zero_masked_rows, op.zero_nan_rows,
+                 op.mask_replaces);
     count_attention_flops(gpu);
   }
 };
@@ -50,13 +50,14 @@ struct FlashTile {
   int keys;
 
   int queries() const { return 16 * tiles * warps; }
+  std::string name() const { return fmt::format("{}x{}x{}", warps, tiles, keys); }
 };
 
 int64_t padded_width(const Problem& problem, size_t input, int64_t multiple) {
   return round_up(problem.inputs().shape(input)[3], multiple);
 }
 
-int64_t block_count(const FlashTile& tile, const Problem& problem) {
+Size block_count(const FlashTile& tile, const Problem& problem) {
   const Shape& q = problem.inputs().shape(0);
   return q[0] * q[1] * ceil_div(q[2], tile.queries());
 }
@@ -83,7 +84,7 @@ Argument task_of(const ScaledAttention& op, const FlashTile& tile, const Array& 
   task.set(&Task::mask, mask);
   task.set(&Task::y, y);
   task.set(&Task::keys, v[2]);
-  task.set(&Task::causal_offset, std::clamp<int64_t>(op.causal_offset, -q[2], v[2]));
+  task.set(&Task::causal_offset, smaller(larger(op.offset_for(q[2], v[2]), -q[2]), v[2]));
   task.set(&Task::zero_masked_rows, op.zero_masked_rows ? 1 : 0);
   task.set(&Task::zero_nan_rows, op.zero_nan_rows ? 1 : 0);
   task.set(&Task::scale, op.scale);
@@ -97,7 +98,9 @@ Argument task_of(const ScaledAttention& op, const FlashTile& tile, const Array& 
 
 // What both flash kernels start from.
 struct Flash {
-  Flash(const ScaledAttention& op, std::string_view kernel, const std::vector<FlashTile>& candidates, Launcher& gpu) {
+  // `candidates` lists the tiles for a number of keys.
+  Flash(const ScaledAttention& op, std::string_view kernel,
+        const std::function<std::vector<FlashTile>(int64_t)>& candidates, Launcher& gpu) {
     for (size_t i = 0; i < operands.size(); ++i)
       operands[i] = with_aligned_rows(gpu.stored_input(i), operand_type(gpu), gpu);
     const Shape& q = operands[0].shape();
@@ -105,12 +108,10 @@ struct Flash {
     const Array mask = full_mask(gpu);
     form = fmt::format("AttentionForm<{}, {}, {}, {}{}>", needs_float32_accuracy(gpu), op.causal, op.softcap > 0,
                        mask && mask.vector_width(3) > 1 ? 2 : 1, op.mask_replaces ? ", true" : "");
-    Strings names;
-    for (const FlashTile& candidate : candidates)
-      names.push_back(fmt::format("{}x{}x{}", candidate.warps, candidate.tiles, candidate.keys));
-    tile = candidates[gpu.choose(
-        fmt::format("{} {} {} q={} v={} mask={}", kernel, form, operands[0].type, describe(q), describe(v), mask.type),
-        names)];
+    tile = gpu.choose(fmt::format("{} {} {} q=[{{}},{{}},{{}},{}] v=[{{}},{{}},{}] mask={}", kernel, form,
+                                  operands[0].type, q[3], v[3], mask.type),
+                      {q[0], q[1], q[2], v[1], v[2]},
+                      [candidates](const Ints& sizes) { return candidates(sizes.back()); });
 
     const Array y = attention_output(gpu);
     task = mask ? task_of<4>(op, tile, mask, y, gpu) : task_of<0>(op, tile, mask, y, gpu);
@@ -152,7 +153,7 @@ struct WarpAttention {
   }
 
   static void launch(const ScaledAttention& op, Launcher& gpu) {
-    Flash flash(op, "warp attention", candidates(gpu), gpu);
+    Flash flash(op, "warp attention", [tiles = candidates(gpu)](int64_t) { return tiles; }, gpu);
     const FlashTile tile = flash.tile;
     const auto& [q, k, v] = flash.operands;
     flash.grid.shared_bytes = shared_bytes(tile, gpu);
@@ -174,23 +175,22 @@ struct WarpgroupAttention {
   }
 
   // Tiles of equal size, so that the last is not nearly empty.
-  static std::vector<FlashTile> candidates(const Problem& problem) {
-    const int64_t keys = problem.inputs().shape(1)[2];
+  static std::vector<FlashTile> candidates(int64_t value_width, int64_t keys) {
     const auto even = [&](int64_t most) {
       return static_cast<int>(round_up(ceil_div(keys, ceil_div(keys, most)), 16));
     };
     std::vector<FlashTile> tiles{{4, 1, even(128)}, {4, 1, even(64)}, {8, 1, even(128)}, {8, 1, even(64)}};
-    if (padded_width(problem, 2, 64) > 64) std::swap(tiles[0], tiles[1]);
+    if (value_width > 64) std::swap(tiles[0], tiles[1]);
     return tiles;
   }
 
   static void launch(const ScaledAttention& op, Launcher& gpu) {
-    Flash flash(op, "warpgroup attention", candidates(gpu), gpu);
+    Flash flash(op, "warpgroup attention", std::bind_front(candidates, padded_width(gpu, 2, 64)), gpu);
     const FlashTile tile = flash.tile;
     const auto& [q, k, v] = flash.operands;
     const int64_t width = padded_width(gpu, 0, 64);
     const int64_t value_width = padded_width(gpu, 2, 64);
-    const int64_t stages = std::min<int64_t>(ceil_div(k.shape()[2], tile.keys), 2);
+    const Size stages = smaller(ceil_div(k.shape()[2], tile.keys), 2);
     const int64_t registers = (value_width + tile.keys * (gpu.inputs().has(3) ? 2 : 1)) / 2 + 60;
     flash.grid.shared_bytes = 1024 + 2 * (tile.queries() * width + stages * tile.keys * (width + value_width));
     flash.grid.blocks_per_multiprocessor = static_cast<int>(std::max<int64_t>(512 / registers * 4 / tile.warps, 1));

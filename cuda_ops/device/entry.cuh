@@ -27,6 +27,16 @@ inline void note_end(u64* clock) {
 
 inline void do_nothing(i64 /*i*/) {}
 
+// Puts a traced tensor into memory. A float comes as the bits of a double.
+template <bool Floating, class T, int N>
+void write_sizes(i64 i, const Dims<N>& values, T* y) {
+  const i64 bits = values[static_cast<int>(i)];
+  if constexpr (Floating)
+    y[i] = convert<T>(*reinterpret_cast<const double*>(&bits));
+  else
+    y[i] = static_cast<T>(bits);
+}
+
 // Types narrower than a byte, between ONNX's packing and one element to a byte.
 template <int Bits>
 void unpack_element(i64 i, const u8* packed, u8* elements) {

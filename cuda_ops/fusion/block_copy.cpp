@@ -15,9 +15,9 @@ int cover_vector(const Layout& layout, int64_t elements, Shape& block) {
   for (int64_t covered = 1; covered < elements; ++axes) {
     const int64_t axis = std::ranges::find(layout.strides, covered) - layout.strides.begin();
     if (axis == layout.rank()) return 0;
-    const int64_t size = std::min(layout.shape[axis], elements / covered);
+    const int64_t size = smaller(layout.shape[axis], elements / covered);
     if (layout.shape[axis] % size != 0 || elements / covered % size != 0) return 0;
-    block[axis] = std::max(block[axis], size);
+    block[axis] = larger(block[axis], size);
     covered *= size;
   }
   return axes;
@@ -26,22 +26,26 @@ int cover_vector(const Layout& layout, int64_t elements, Shape& block) {
 // One side of the copy.
 struct Side {
   Ints elements;  // The block's elements in memory order.
-  Ints vector_offsets;
-  Ints block_strides;
+  Shape vector_offsets;
+  Shape block_strides;
 };
 
 std::optional<Side> side_of(const Layout& layout, const Shape& block, int64_t width) {
-  const Layout within{block, layout.strides};
-  Side side{iota(within.size())};
-  std::ranges::stable_sort(side.elements, {}, [&](int64_t element) { return within.offset_of(element); });
+  Shape offsets;
+  Ints index(block.size());
+  do {
+    offsets.push_back(std::inner_product(index.begin(), index.end(), layout.strides.begin(), Size(0)));
+  } while (next_index(index, block));
+  Side side{iota(std::ssize(offsets))};
+  std::ranges::stable_sort(side.elements, {}, [&](int64_t element) { return offsets[element]; });
   bool aligned = layout.offset % width == 0;
-  for (int64_t i = 0; i < within.size(); ++i) {
-    const int64_t offset = within.offset_of(side.elements[i]);
+  for (int64_t i = 0; i < std::ssize(offsets); ++i) {
+    const Size offset = offsets[side.elements[i]];
     if (i % width == 0) side.vector_offsets.push_back(offset);
     aligned &= offset == side.vector_offsets.back() + i % width && side.vector_offsets.back() % width == 0;
   }
   for (int64_t axis = 0; axis < layout.rank(); ++axis) {
-    side.block_strides.push_back(layout.shape[axis] == block[axis] ? 0 : layout.strides[axis] * block[axis]);
+    side.block_strides.push_back(layout.shape[axis] == block[axis] ? Size(0) : layout.strides[axis] * block[axis]);
     aligned &= side.block_strides.back() % width == 0;
   }
   return aligned ? std::optional(side) : std::nullopt;

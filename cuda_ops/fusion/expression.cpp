@@ -1,7 +1,6 @@
 #include "cuda_ops/fusion/expression.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "cuda_ops/kernel.h"
 #include "registry/ops/onnx/pointwise.h"
@@ -10,15 +9,7 @@
 namespace ortx::cuda {
 namespace {
 
-std::string literal(double value, bool wide) {
-  const std::string_view type = wide ? "double" : "float";
-  if (std::isnan(value)) return fmt::format("{}(quiet_nan())", type);
-  if (std::isinf(value)) return fmt::format("{}({}infinity())", type, value < 0 ? "-" : "");
-  return fmt::format("{}({:a})", type, value);
-}
-
-// Integer scalars often come from shapes, so they stay arguments, and a new shape compiles nothing.
-bool becomes_literal(const Graph& graph, ValueId id) {
+bool is_float_scalar(const Graph& graph, ValueId id) {
   return graph.is_constant(id) && graph.tensor(id).size() == 1 && is_float(graph.type(id).element);
 }
 
@@ -42,11 +33,16 @@ class Writer {
   }
 
  private:
+  std::string scalar(double value, bool wide) {
+    expression_.scalars.push_back(wide ? Argument(value) : Argument(static_cast<float>(value)));
+    return fmt::format("c{}", expression_.scalars.size() - 1);
+  }
+
   std::string name_of(ValueId id) {
     if (id == kNoValue) return "None{}";
     if (!names_[id].empty()) return names_[id];
-    if (becomes_literal(body_, id))
-      return literal(body_.tensor(id).item<double>(), body_.type(id).element == DType::f64);
+    if (is_float_scalar(body_, id))
+      return names_[id] = scalar(body_.tensor(id).item<double>(), body_.type(id).element == DType::f64);
     names_[id] = fmt::format("widen(x{})", expression_.operands.size());
     expression_.operands.push_back(inputs_[std::ranges::find(body_.inputs, id) - body_.inputs.begin()]);
     return names_[id];
@@ -54,13 +50,13 @@ class Writer {
 
   std::string call(const Pointwise& op, const Node& node) {
     const DType type = body_.type(node.inputs[0]).element;
-    if (op.function == "Pow" && is_float(type) && becomes_literal(body_, node.inputs[1])) {
+    if (op.function == "Pow" && is_float(type) && is_float_scalar(body_, node.inputs[1])) {
       const auto exponent = body_.tensor(node.inputs[1]).item<double>();
       if (exponent == 2 || exponent == 3) return fmt::format("whole_power<{}>({})", exponent, name_of(node.inputs[0]));
     }
     Strings arguments;
     for (const ValueId id : node.inputs) arguments.push_back(name_of(id));
-    for (const double parameter : op.parameters) arguments.push_back(literal(parameter, type == DType::f64));
+    for (const double parameter : op.parameters) arguments.push_back(scalar(parameter, type == DType::f64));
     if (approximate_ && is_float(type) && type != DType::f64)
       for (const std::string_view function :
            {"Sigmoid", "Tanh", "Erf", "Gelu", "GeluTanh", "Swish", "HardSwish", "Mul", "Div"})
@@ -84,9 +80,9 @@ void launch_body(const Graph& body, Launcher& gpu) {
   const Expression expression = Expression::of(body, inputs, narrowed);
   const Shape& shape = gpu.outputs().shape(0);
   Ints order = iota(rank_of(shape));
-  int64_t largest = 0;
+  Size largest = 0;
   for (const Array& operand : expression.operands) {
-    if (operand.size() <= largest || gpu.wants_row_major(0)) continue;
+    if (gpu.wants_row_major(0) || operand.size() <= largest) continue;
     largest = operand.size();
     order = operand.layout.broadcast(shape).order();
   }

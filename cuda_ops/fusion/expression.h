@@ -8,7 +8,8 @@ namespace ortx::cuda {
 struct Expression {
   std::vector<Array> operands;  // Each broadcasts to the output. In code, they are x0, x1 and so on.
   std::string statements;
-  std::string result;  // The anchor's own result is `sum`.
+  std::string result;             // The anchor's own result is `sum`.
+  std::vector<Argument> scalars;  // c0, c1 and so on. As arguments, they let layers with other scales share a kernel.
 
   static Expression identity(const Array& source) { return {{source}, "", "x0"}; }
   static Expression accumulator() { return {{}, "", "sum"}; }
@@ -30,8 +31,8 @@ struct Store {
   std::string definitions;
   Argument argument;
   int width = 1;
-  int64_t rows = 0;
-  int64_t columns = 0;
+  Size rows = 0;
+  Size columns = 0;
 };
 
 // The last axis of `order` gives the columns, and the others the rows. `width` is at most `widest`, and divides it.

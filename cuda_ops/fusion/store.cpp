@@ -10,10 +10,10 @@ namespace {
 constexpr int64_t kTile = 32;
 
 bool needs_wide_offsets(const Array& array) {
-  int64_t reach = 0;
+  Size reach = 0;
   for (int64_t axis = 0; axis < array.rank(); ++axis)
-    reach += (array.shape()[axis] - 1) * std::abs(array.layout.strides[axis]);
-  return std::max(reach, array.size()) > INT32_MAX;
+    reach += (array.shape()[axis] - 1) * larger(array.layout.strides[axis], -array.layout.strides[axis]);
+  return reach > INT32_MAX || array.size() > INT32_MAX;
 }
 
 // The output and then the operands, broadcast and with their axes in `order`.
@@ -41,12 +41,12 @@ void merge_leading_axes(std::vector<Array>& arrays, int64_t spared) {
 
 // An Operand of elementwise.cuh.
 Argument operand_of(const Array& array, int width) {
-  const Ints& strides = array.layout.strides;
-  const Ints row_strides(strides.begin(), strides.end() - 1);
+  const Shape& strides = array.layout.strides;
+  const Shape row_strides(strides.begin(), strides.end() - 1);
   const int run = strides.back() == 0   ? 0
                   : strides.back() == 1 ? std::gcd(array.vector_width(array.rank() - 1), width)
                                         : -1;
-  const bool varies_by_row = std::ranges::any_of(row_strides, [](int64_t stride) { return stride != 0; });
+  const bool varies_by_row = std::ranges::any_of(row_strides, [](Size stride) { return stride != 0; });
   Argument argument(array);
   Layout distinct = array.layout;
   for (int64_t axis = 0; axis < array.rank(); ++axis)
@@ -84,15 +84,21 @@ Store store_of(const Expression& expression, std::vector<Array> arrays, int wide
   }
   // The first axis needs no division, so its place is only a filler.
   for (size_t axis = 0; axis < std::max<size_t>(row_shape.size(), 1); ++axis) {
-    const int64_t size = axis == 0 ? 1 : row_shape[axis];
+    const Size size = axis == 0 ? Size(1) : row_shape[axis];
     store.argument.append(wide ? Argument(size) : divisor(size));
   }
+  std::string scalars;
+  for (size_t i = 0; i < expression.scalars.size(); ++i) {
+    store.argument.append(expression.scalars[i]);
+    scalars += fmt::format(" {} c{};", expression.scalars[i].type, i);
+  }
   store.argument.type = "Store";
-  store.definitions = fmt::format(R"(struct Store {{
+  store.definitions =
+      fmt::format(R"(struct Store {{
   using Index = {0};
   using Out = {1};
   static constexpr int kWidth = {2};
-{3}  RowAxes<Index, {4}> rows;
+{3}  RowAxes<Index, {4}> rows;{10}
   struct Loaded {{{5} }};
   Loaded load(Index row, Index column) const {{ const auto at = rows.split(row); return {{{6}}}; }}
   template <class Sums>
@@ -107,8 +113,8 @@ Store store_of(const Expression& expression, std::vector<Array> arrays, int wide
     out.store(rows.split(row), column, compute(loaded, sums));
   }}
 }};)",
-                                  wide ? "i64" : "int", device_name(output.type), store.width, members,
-                                  row_shape.size(), loaded, loads, elements, expression.statements, expression.result);
+                  wide ? "i64" : "int", device_name(output.type), store.width, members, row_shape.size(), loaded, loads,
+                  elements, expression.statements, expression.result, scalars);
   return store;
 }
 
@@ -117,7 +123,7 @@ std::optional<int64_t> crossing_axis(const std::vector<Array>& arrays) {
   const Array& output = arrays[0];
   if (arrays.size() != 2 || output.rank() < 2 || output.shape().back() < 8 || needs_wide_offsets(output))
     return std::nullopt;
-  const Ints& strides = arrays[1].layout.strides;
+  const Shape& strides = arrays[1].layout.strides;
   const auto found = std::ranges::find(strides, 1);
   if (found >= strides.end() - 1 || strides.back() == 0 || output.shape()[found - strides.begin()] < 8)
     return std::nullopt;
@@ -131,12 +137,12 @@ void launch_transposing(const Expression& expression, std::vector<Array> arrays,
   std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end() - 1);
   for (Array& array : arrays) array = array.permuted(order);
   const Store store = store_of(expression, arrays, 1);
-  const int64_t height = arrays[0].shape()[rank - 2];
-  const int64_t across = ceil_div(store.columns, kTile);
-  const int64_t down = ceil_div(height, kTile);
+  const Size height = arrays[0].shape()[rank - 2];
+  const Size across = ceil_div(store.columns, kTile);
+  const Size down = ceil_div(height, kTile);
   gpu.run({.blocks = {store.rows / height * down * across, 1, 1}, .threads = 128},
           {"fusion/transposing.cuh", fmt::format("transposing<{}>", kTile), store.definitions}, store.argument,
-          static_cast<int>(height), static_cast<int>(store.columns), divisor(down), divisor(across));
+          int32(height), int32(store.columns), divisor(down), divisor(across));
 }
 
 }  // namespace
@@ -155,7 +161,7 @@ void launch_expression(const Expression& expression, const Array& output, Launch
     return launch_transposing(expression, std::move(arrays), *axis, gpu);
   const bool wide = std::ranges::any_of(arrays, needs_wide_offsets);
   const Store store = store_of(expression, std::move(arrays), 8);
-  const int64_t vectors = store.columns / store.width;
+  const Size vectors = store.columns / store.width;
   gpu.for_each(store.rows * vectors, {"fusion/elementwise.cuh", "elementwise", store.definitions}, store.argument,
                wide ? Argument(vectors) : divisor(vectors));
 }

@@ -21,7 +21,7 @@ struct CublasMatMul {
     const Array y = gpu.scratch(type, Shape{gemm.batch, gemm.m, gemm.n});
     call_plan(gpu, kCublas, "cublas_matmul", plan_gemm(cublas, gemm.a, gemm.b, y, needs_float32_accuracy(gpu)),
               {gemm.a, gemm.b, y});
-    gpu.count_flops(2.0 * static_cast<double>(y.size()) * static_cast<double>(gemm.k()));
+    gpu.count_multiply_adds(y.size(), gemm.k());
     finish_output(gpu, y.reshaped(gpu.outputs().shape(0)), gpu.epilogue());
   }
 };

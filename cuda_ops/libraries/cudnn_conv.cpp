@@ -25,7 +25,7 @@ std::optional<Ints> end_pads(const Window& window) {
         window.position(axis, window.output[axis] - 1, window.kernel[axis] - 1) + 1 - window.input[axis];
     const int64_t most = least + window.strides[axis] - 1;
     if (most < 0 || window.pads_begin[axis] < 0) return std::nullopt;
-    pads.push_back(std::clamp(window.pads_begin[axis], least, most));
+    pads.push_back(std::clamp<int64_t>(window.pads_begin[axis], least, most));
   }
   return pads;
 }
@@ -71,8 +71,7 @@ struct CudnnConvolve {
                            problem.dilations, problem.pads_begin, problem.pads_end});
     call_plan(gpu, kCudnn, name, gpu.libraries().plan_for(key, [&] { return plan_convolution(cudnn, problem); }),
               arrays);
-    gpu.count_flops(2.0 * static_cast<double>(problem.y.size()) *
-                    static_cast<double>(window.taps() * problem.weights.shape()[1]));
+    gpu.count_multiply_adds(problem.y.size(), window.taps() * problem.weights.shape()[1]);
     finish_output(gpu, result, conv_epilogue(gpu));
   }
 };

@@ -120,7 +120,7 @@ struct CudnnReduce : CudnnFunction {
     Shape results = terms;
     for (const AxisRun& run : runs) {
       terms.push_back(run.size);
-      results.push_back(run.reduced ? 1 : run.size);
+      results.push_back(run.reduced ? Size(1) : run.size);
     }
     const auto from = describe_tensor(x.type, Layout::dense(terms));
     const auto to = describe_tensor(y.type, Layout::dense(results));

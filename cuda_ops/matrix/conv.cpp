@@ -23,8 +23,8 @@ struct ConvOperands {
 // Windows that do not overlap and need no padding are just the rows of a matrix.
 bool is_plain_gemm(const Window& window, int64_t channels) {
   for (int64_t axis = 0; axis < window.rank(); ++axis)
-    if (window.pads_begin[axis] != 0 || window.output[axis] * window.kernel[axis] > window.input[axis] ||
-        window.strides[axis] != window.kernel[axis] || window.extent(axis) != window.kernel[axis])
+    if (window.strides[axis] != window.kernel[axis] || window.extent(axis) != window.kernel[axis] ||
+        window.pads_begin[axis] != 0 || window.output[axis] * window.kernel[axis] > window.input[axis])
       return false;
   return window.taps() == 1 || channels <= kFewChannels || std::ranges::max(window.strides) > 8;
 }
@@ -46,7 +46,7 @@ void describe_plain_gemm(const ConvOperands& conv, DType type, Gemm& gemm, Launc
     patches.strides.push_back(image.strides[axis + 1]);
     weight_order.push_back(axis + 1);
   }
-  const auto as_matrix = [&](Array array, int64_t rows) {
+  const auto as_matrix = [&](Array array, Size rows) {
     const Shape shape{1, rows, array.size() / rows};
     if (!array.layout.reshaped(shape)) array = gpu.convert(array, type, iota(array.rank()));
     return with_aligned_rows(array.reshaped(shape), type, gpu);
@@ -55,13 +55,13 @@ void describe_plain_gemm(const ConvOperands& conv, DType type, Gemm& gemm, Launc
   gemm.b = as_matrix(conv.weights.permuted(weight_order), gemm.n);
 }
 
-Array pad_pixels(const Array& from, DType type, int64_t pad, int64_t width, int64_t channels, Launcher& gpu) {
+Array pad_pixels(const Array& from, DType type, Size pad, Size width, int64_t channels, Launcher& gpu) {
   Shape shape = from.shape();
   shape[shape.size() - 2] = width;
   shape.back() = channels;
   const Array to = gpu.derived(from, type, Layout::dense(shape));
   gpu.for_each(to.size() / channels, {"matrix/conv.cuh", fmt::format("pad_pixels<{}>", channels)}, strided(from),
-               divisor(width), static_cast<int>(pad), to);
+               divisor(width), int32(pad), to);
   return to;
 }
 
@@ -75,7 +75,7 @@ ConvOperands fold_last_axis(ConvOperands conv, DType type, Launcher& gpu) {
   while (channels * window.strides[last] % unit != 0) channels *= 2;
   // TMA is slow on rows that end early, so a tap of zero weights may fill them up.
   window.kernel[last] = round_up(window.kernel[last] * channels, std::max(channels, 2 * unit)) / channels;
-  const int64_t width = round_up((window.output[last] - 1) * window.strides[last] + window.kernel[last], unit);
+  const Size width = round_up((window.output[last] - 1) * window.strides[last] + window.kernel[last], unit);
   conv.x = pad_pixels(conv.x, type, window.pads_begin[last], width, channels, gpu);
   conv.weights = pad_pixels(conv.weights, type, 0, window.kernel[last], channels, gpu);
 
@@ -144,10 +144,10 @@ struct TensorCoreConv {
     if (op.group > 1 && joined * weights[1] * (joined * weights[0] / op.group) < 16)
       return no("its groups would leave the tiles nearly empty");
     if (window.rank() > Gemm::kMostSpatialAxes) return no("it has too many spatial axes");
-    int64_t reach = problem.inputs().shape(0)[0];
+    Size reach = problem.inputs().shape(0)[0];
     for (int64_t axis = 0; axis < window.rank() && reach < (1 << 30); ++axis)
-      reach *= std::min<int64_t>(
-          window.pads_begin[axis] + window.input[axis] + window.pads_end[axis] + window.strides[axis] + 8, 1 << 30);
+      reach *= smaller(window.pads_begin[axis] + window.input[axis] + window.pads_end[axis] + window.strides[axis] + 8,
+                       1 << 30);
     if (reach >= (1 << 30) || element_count(weights) >= (1 << 30) / joined)
       return no("there are too many pixels for 32-bit indices");
     return tensor_cores_suit(Kind, problem);
@@ -177,8 +177,7 @@ struct TensorCoreConv {
       describe_implicit_gemm(conv, type, gemm, gpu);
     }
     launch_gemm(gemm, Kind, gpu);
-    gpu.count_flops(2.0 * static_cast<double>(gemm.output.size()) *
-                    static_cast<double>(element_count(weights, 1, rank_of(weights))));
+    gpu.count_multiply_adds(gemm.output.size(), element_count(weights, 1, rank_of(weights)));
   }
 };
 

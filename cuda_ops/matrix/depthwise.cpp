@@ -13,13 +13,15 @@ namespace {
 struct Share {
   int run;    // Pixels to a thread.
   int lanes;  // Channels to a thread.
+
+  std::string name() const { return fmt::format("{}x{}", run, lanes); }
 };
 
 // A line is an image of height 1.
 Window as_plane(Window window) {
   if (window.rank() == 2) return window;
-  for (Ints* sizes : {&window.input, &window.kernel, &window.strides, &window.dilations, &window.output})
-    sizes->insert(sizes->begin(), 1);
+  for (Shape* sizes : {&window.input, &window.output}) sizes->insert(sizes->begin(), 1);
+  for (Ints* sizes : {&window.kernel, &window.strides, &window.dilations}) sizes->insert(sizes->begin(), 1);
   window.pads_begin.insert(window.pads_begin.begin(), 0);
   return window;
 }
@@ -41,7 +43,7 @@ std::vector<Share> rank_shares(const Window& window, int64_t outputs, int widest
   return shares;
 }
 
-Argument sizes_of(const Window& window, int64_t channels, int lanes, int64_t runs) {
+Argument sizes_of(const Window& window, int64_t channels, int lanes, Size runs) {
   using device::DepthwiseSizes;
   Fields<DepthwiseSizes> sizes;
   sizes.set(&DepthwiseSizes::height, window.input[0]);
@@ -70,9 +72,9 @@ struct DepthwiseConv {
     if (x.size() > 4) return no("it has more than two spatial axes");
     const Window window = as_plane(op.resolve(x, weights));
     if (window.extent(1) > 64 || window.strides[1] > 8) return no("its windows are too wide to keep in registers");
-    const int64_t padded = checked_multiply(window.input[0] + window.extent(0) + window.pads_begin[0],
-                                            window.input[1] + window.pads_begin[1] + 128);
-    if (std::max(checked_multiply(padded, x[0] * x[1]), problem.outputs()[0].size()) > INT32_MAX ||
+    const Size padded = checked_multiply(window.input[0] + window.extent(0) + window.pads_begin[0],
+                                         window.input[1] + window.pads_begin[1] + 128);
+    if (larger(checked_multiply(padded, x[0] * x[1]), problem.outputs()[0].size()) > INT32_MAX ||
         problem.inputs()[0].size() == 0)
       return no("its size does not suit 32-bit indices");
     return yes();
@@ -89,21 +91,22 @@ struct DepthwiseConv {
     const Window window = as_plane(op.resolve(x.shape(), weights.shape()));
 
     const int widest = std::min({x.vector_width(1), y.vector_width(1), weights.vector_width(0)});
-    const std::vector<Share> shares = rank_shares(window, y.size(), widest, gpu.target());
-    Strings names;
-    for (const Share share : shares) names.push_back(fmt::format("{}x{}", share.run, share.lanes));
+    const Window kernel{.kernel = window.kernel, .strides = window.strides, .dilations = window.dilations};
     const Share share =
-        shares[gpu.choose(fmt::format("depthwise {} {} kernel={} strides={}", x.type, describe(x.shape()),
-                                      describe(window.kernel), describe(window.strides)),
-                          names)];
+        gpu.choose(fmt::format("depthwise {} {{}}x{{}}x{{}}x{{}} kernel={} strides={} dilations={} lanes={}", x.type,
+                               describe(window.kernel), describe(window.strides), describe(window.dilations), widest),
+                   {x.shape()[0], op.group, window.output[0], window.output[1]},
+                   [kernel, widest, target = gpu.target()](const Ints& outputs) {
+                     return rank_shares(kernel, element_count(outputs), widest, target);
+                   });
 
     const Store store = make_store(conv_epilogue(gpu), y, order, share.lanes);
-    const int64_t runs = ceil_div(window.output[1], share.run);
+    const Size runs = ceil_div(window.output[1], share.run);
     const std::string name = fmt::format("depthwise<{}, {}, {}, {}, {}>", window.kernel[0], window.kernel[1],
                                          window.strides[1], window.dilations[1], share.run);
     gpu.for_each(y.size() / window.output[1] / store.width * runs, {"matrix/depthwise.cuh", name, store.definitions}, x,
                  weights, sizes_of(window, op.group, store.width, runs), store.argument);
-    gpu.count_flops(2.0 * static_cast<double>(y.size() * window.taps()));
+    gpu.count_multiply_adds(y.size(), window.taps());
   }
 };
 ORTX_CUDA_KERNEL(Conv, DepthwiseConv);

@@ -17,10 +17,35 @@ constexpr int64_t kFewestElements = 512;
 // M, N and the count of k-tiles are 32-bit, with room for a tile past the edge.
 constexpr int64_t kLargestSize = 1 << 30;
 
-// `piece_bytes` is the unit in which the kernel walks along K.
-Argument tiling_of(const Gemm& gemm, const TileConfig& tile, int64_t piece_bytes) {
-  const int64_t down = ceil_div(gemm.m, int64_t{tile.m} * tile.multicast);
-  const int64_t across = ceil_div(gemm.n, tile.n);
+TileConfig choose_tile(const Gemm& gemm, TensorCores kind, Launcher& gpu) {
+  const TileProblem fixed{.taps = gemm.taps(),
+                          .element_bytes = gemm.a.element_bytes(),
+                          .k_bytes = kind == TensorCores::warpgroup ? warpgroup_k_bytes(gemm) : 128,
+                          .operands = gemm.epilogue.operands.size(),
+                          .kind = kind,
+                          .exact = needs_float32_accuracy(gpu)};
+  // What --tune has stored is filed under these words, and scripts/fit_tile_model.py reads them.
+  const std::string problem =
+      fmt::format("{} {}{} batch={{}} rows={{}} columns={{}} depth={{}} taps={} out={} operands={} code={} k_bytes={}",
+                  kind == TensorCores::warp ? "warp" : "warpgroup", fixed.exact ? "exact-" : "", gemm.a.type,
+                  fixed.taps, gemm.output.type, fixed.operands, gemm.epilogue.statements.size(), fixed.k_bytes);
+  // Every tile's M is a multiple of 64, so shapes that round alike share the work of ranking.
+  return gpu.choose(problem, {gemm.batch, round_up(gemm.m, 64), gemm.n, gemm.k()},
+                    [fixed, target = gpu.target()](const Ints& sizes) {
+                      TileProblem sized = fixed;
+                      sized.batch = sizes[0];
+                      sized.m = sizes[1];
+                      sized.n = sizes[2];
+                      sized.k = sizes[3];
+                      return rank_tiles(sized, target);
+                    });
+}
+
+Argument tiling_of(const Gemm& gemm, const TileConfig& tile, TensorCores kind) {
+  const int64_t piece_bytes =
+      kind == TensorCores::warp ? 16 : tile.k_bytes;  // The unit in which the kernel walks along K.
+  const Size down = ceil_div(gemm.m, int64_t{tile.m} * tile.multicast);
+  const Size across = ceil_div(gemm.n, tile.n);
   const bool m_goes_first = gemm.n * gemm.taps() > gemm.m;
 
   using device::Tiling;
@@ -28,7 +53,7 @@ Argument tiling_of(const Gemm& gemm, const TileConfig& tile, int64_t piece_bytes
   tiling.set(&Tiling::m, gemm.m);
   tiling.set(&Tiling::n, gemm.n);
   tiling.set(&Tiling::k, gemm.k());
-  tiling.set(&Tiling::k_tiles, tile.k_tiles);
+  tiling.set(&Tiling::k_tiles, count_k_tiles(gemm.k() * gemm.a.element_bytes(), gemm.taps(), tile.k_bytes, kind));
   if (gemm.window)
     tiling.set(&Tiling::batch_stride_n, gemm.n);
   else
@@ -66,7 +91,7 @@ Argument windows_of(const Gemm& gemm) {
   return windows;
 }
 
-int64_t stride_of(const Array& array, int64_t axis) {
+Size stride_of(const Array& array, int64_t axis) {
   if (array.shape()[axis] == 1) return 0;
   return array.layout.strides[axis];
 }
@@ -93,7 +118,7 @@ void launch_on_warps(const Gemm& gemm, const TileConfig& tile, const Store& stor
   const std::string name = fmt::format("warp_gemm<{}, {}, {}, {}, {}>", tile.m, tile.n, tile.split_k, tile.stages,
                                        needs_float32_accuracy(gpu));
   gpu.run(grid, {"matrix/warp_gemm.cuh", name, store.definitions}, gemm.a, gemm.b, strides_of(gemm),
-          tiling_of(gemm, tile, 16), windows_of(gemm), store.argument);
+          tiling_of(gemm, tile, TensorCores::warp), windows_of(gemm), store.argument);
 }
 
 // The windows as TMA wants them: the range of their corners, beyond the image's own edges.
@@ -128,9 +153,9 @@ bool tma_can_feed(const Gemm& gemm) {
 // instead.
 Array prepack_columns(const Array& b, int64_t width, Launcher& gpu) {
   if (width <= 2) return b;
-  const int64_t planes = b.shape()[0];
-  const int64_t n = round_up(b.shape()[1], 4 * width);
-  const int64_t k = b.shape()[2];
+  const Size planes = b.shape()[0];
+  const Size n = round_up(b.shape()[1], 4 * width);
+  const Size k = b.shape()[2];
   const auto make = [&] {
     const Layout padded = Layout::dense({planes, n, round_up(k, 16 / b.element_bytes())});
     return gpu.derived(b, b.type, padded).sliced(2, 0, k);
@@ -159,7 +184,8 @@ Argument feed_of(const Gemm& gemm, const TileConfig& tile, const Problem& proble
   }
 
   if (problem.is_constant(gemm.b)) {
-    const bool one_wave = !tile.persistent && tile.blocks <= 2L * problem.target().multiprocessors;
+    const bool one_wave =
+        !tile.persistent && tile.blocks(gemm.batch, gemm.m, gemm.n) <= 2L * problem.target().multiprocessors;
     feed.set(&TmaFeed::b_is_constant, 1);
     feed.set(&TmaFeed::prefetches_all_of_b, one_wave ? 1 : 0);
   }
@@ -181,8 +207,8 @@ void launch_on_warpgroups(const Gemm& gemm, const TileConfig& tile, const Store&
                           fmt::format("{}<{}, {}, {}, {}, {}, Mma>", kernel, tile.m, tile.n, grid.cluster[0],
                                       tile.k_bytes, device_name(gemm.a.type)),
                           define_wgmma("Mma", gemm.a.type, tile.n) + store.definitions};
-  gpu.run(grid, function, a, b, feed_of(gemm, tile, gpu), tiling_of(gemm, tile, tile.k_bytes), windows_of(gemm),
-          store.argument);
+  gpu.run(grid, function, a, b, feed_of(gemm, tile, gpu), tiling_of(gemm, tile, TensorCores::warpgroup),
+          windows_of(gemm), store.argument);
 }
 
 }  // namespace
@@ -197,7 +223,7 @@ Array with_aligned_rows(const Array& array, DType type, Launcher& gpu) {
   Shape padded = array.shape();
   padded.back() = round_up(padded.back(), unit);
   const Array whole = gpu.derived(array, type, Layout::dense(padded));
-  const int64_t length = array.shape().back();
+  const Size length = array.shape().back();
   // No kernel uses the padding, but a copy of 16 bytes that is told to stop short of it still counts as reading it.
   if (padded.back() > length) gpu.fill(whole.sliced(array.rank() - 1, length, padded.back() - length), 0);
   Array copy = whole.sliced(array.rank() - 1, 0, length);
@@ -214,40 +240,30 @@ Verdict tensor_cores_suit(TensorCores kind, const Problem& problem) {
     return no("the GEMM is tiny");
   const Shape& output = problem.outputs().shape(0);
   for (const Shape* shape : {&a.shape(), &b.shape(), &output})
-    if (!shape->empty() && std::ranges::max(*shape) > kLargestSize / 8)
+    if (std::ranges::any_of(*shape, [](Size size) { return size > kLargestSize / 8; }))
       return no("an axis is too long for 32-bit indices");
   return yes();
 }
 
 void launch_gemm(const Gemm& gemm, TensorCores kind, Launcher& gpu) {
   if (!tma_can_feed(gemm)) kind = TensorCores::warp;
-  const std::vector<TileConfig> candidates = rank_tiles(gemm, kind, needs_float32_accuracy(gpu), gpu.target());
-  Strings names;
-  for (const TileConfig& candidate : candidates) names.push_back(candidate.name());
-  // What --tune has stored is filed under these words, and scripts/fit_tile_model.py reads them.
-  const std::string problem =
-      fmt::format("{} {}{} batch={} rows={} columns={} depth={} taps={} out={} operands={} code={}",
-                  kind == TensorCores::warp ? "warp" : "warpgroup", needs_float32_accuracy(gpu) ? "exact-" : "",
-                  gemm.a.type, gemm.batch, gemm.m, gemm.n, gemm.k(), gemm.taps(), gemm.output.type,
-                  gemm.epilogue.operands.size(), gemm.epilogue.statements.size());
-  const TileConfig& tile = candidates[gpu.choose(problem, names)];
+  const TileConfig tile = choose_tile(gemm, kind, gpu);
+  const Size blocks = tile.blocks(gemm.batch, gemm.m, gemm.n);
 
   const bool prepacks = gpu.is_constant(gemm.b) && (!gemm.window || gemm.batch == 1 || gemm.n % 32 == 0);
   const Store store = make_store(gemm.epilogue, gemm.output, gemm.order,
-                                 static_cast<int>(std::gcd(gemm.n, tile.persistent && !prepacks ? 2 : 8)));
+                                 static_cast<int>(common_divisor(gemm.n, tile.persistent && !prepacks ? 2 : 8)));
 
   // Two blocks overlap each other's epilogues, but the widest tiles need all the registers for themselves.
   const bool roomy = !tile.persistent && tile.m * tile.n <= 128 * (kind == TensorCores::warp ? 64 : 128) &&
                      !needs_float32_accuracy(gpu);
-  const Grid grid{
-      .blocks = {tile.persistent ? std::min<int64_t>(tile.blocks, gpu.target().multiprocessors / 2 * 2) : tile.blocks,
-                 1, 1},
-      .shared_bytes = tile.shared_bytes(),
-      .cluster = {tile.split_k * tile.multicast, 1, 1},
-      .blocks_per_multiprocessor = roomy ? 2 : 1,
-      .waits_itself = true};
+  const Grid grid{.blocks = {tile.persistent ? smaller(blocks, gpu.target().multiprocessors / 2 * 2) : blocks, 1, 1},
+                  .shared_bytes = tile.shared_bytes(),
+                  .cluster = {tile.split_k * tile.multicast, 1, 1},
+                  .blocks_per_multiprocessor = roomy ? 2 : 1,
+                  .waits_itself = true};
   (kind == TensorCores::warp ? launch_on_warps : launch_on_warpgroups)(gemm, tile, store, grid, gpu);
-  gpu.count_flops(2.0 * static_cast<double>(gemm.output.size()) * static_cast<double>(gemm.k() * gemm.taps()));
+  gpu.count_multiply_adds(gemm.output.size(), gemm.k() * gemm.taps());
 }
 
 }  // namespace ortx::cuda

@@ -17,14 +17,14 @@ struct Gemm {
   // [batch, N, K], or with a window [taps, groups * N, K].
   Array b;
   std::optional<Window> window;
-  int64_t batch = 1;  // For a convolution, the groups.
-  int64_t m = 0;
-  int64_t n = 0;
+  Size batch = 1;  // For a convolution, the groups.
+  Size m = 0;
+  Size n = 0;
   Array output;
   Ints order;  // Of the output's axes: the last runs along N.
   Expression epilogue;
 
-  int64_t k() const { return b.shape().back(); }  // Of one tap.
+  Size k() const { return b.shape().back(); }  // Of one tap.
   int64_t taps() const { return window ? window->taps() : 1; }
 };
 

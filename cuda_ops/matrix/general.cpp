@@ -29,7 +29,7 @@ struct GeneralMatMul {
     gpu.for_each(y.size(), {"matrix/general.cuh", "general_matmul", store.definitions}, strided(a.with(layouts[0])),
                  strided(b.with(layouts[1])), sizes.depth, a.layout.strides.back(), b.layout.strides.back(),
                  store.columns, store.argument);
-    gpu.count_flops(2.0 * static_cast<double>(y.size()) * static_cast<double>(sizes.depth));
+    gpu.count_multiply_adds(y.size(), sizes.depth);
   }
 };
 ORTX_CUDA_KERNEL(MatMul, GeneralMatMul);
@@ -48,7 +48,7 @@ struct GeneralConv {
     gpu.for_each(y.size(), {"matrix/general.cuh", fmt::format("general_conv<{}>", channels_last), store.definitions},
                  strided(x), strided(weights), dims(permute(y.shape(), order)), dims(window.strides),
                  dims(window.dilations), dims(window.pads_begin), y.shape()[1] / op.group, store.argument);
-    gpu.count_flops(2.0 * static_cast<double>(y.size()) * static_cast<double>(window.taps() * weights.shape()[1]));
+    gpu.count_multiply_adds(y.size(), window.taps() * weights.shape()[1]);
   }
 };
 ORTX_CUDA_KERNEL(Conv, GeneralConv);

@@ -9,14 +9,14 @@ namespace ortx::cuda {
 namespace {
 
 // [batch or 1, M or N, K], copied only if its strides allow nothing else.
-Array as_batch(const Array& matrices, const Shape& batch, int64_t count, int64_t length, Launcher& gpu) {
+Array as_batch(const Array& matrices, const Shape& batch, Size count, Size length, Launcher& gpu) {
   const DType type = operand_type(gpu);
-  const int64_t k = matrices.shape().back();
+  const Size k = matrices.shape().back();
   Shape full = batch;
   full.insert(full.end(), matrices.shape().end() - 2, matrices.shape().end());
   const bool shared = matrices.size() == length * k;
   Array array = shared ? matrices : matrices.broadcast(full);
-  const Shape shape{shared ? 1 : count, length, k};
+  const Shape shape{shared ? Size(1) : count, length, k};
   if (!array.layout.reshaped(shape)) array = with_aligned_rows(array, type, gpu);
   if (!array.layout.reshaped(shape)) array = gpu.dense(array);
   return with_aligned_rows(array.reshaped(shape), type, gpu);

@@ -5,7 +5,7 @@ namespace {
 
 // A GEMM of constants runs once, so there is no reason to lower it.
 Precision precision_of(const Problem& problem) {
-  const bool runs_once = problem.is_constant(problem.stored_input(0)) && problem.is_constant(problem.stored_input(1));
+  const bool runs_once = problem.is_prepared(problem.stored_input(0)) && problem.is_prepared(problem.stored_input(1));
   return runs_once ? Precision::model : problem.precision();
 }
 

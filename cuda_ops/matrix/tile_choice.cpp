@@ -40,41 +40,43 @@ int64_t resident_blocks(const TileConfig& tile, const Target& target) {
   return std::clamp<int64_t>(target.shared_bytes / (tile.shared_bytes() + kReservedBytes), 1, by_registers);
 }
 
+double fourth_power(double x) { return x * x * x * x; }
+
 // A rough time in cycles. It only has to order the candidates.
-double estimate(const TileConfig& tile, const Gemm& gemm, TensorCores kind, bool exact, const Target& target) {
+double estimate(const TileConfig& tile, const TileProblem& gemm, int64_t k_tiles, const Target& target) {
+  const int64_t blocks = tile.blocks(gemm.batch, gemm.m, gemm.n);
   const double area = tile.m * tile.n;
-  const auto waves = static_cast<double>(ceil_div(tile.blocks, target.multiprocessors));
+  const auto waves = static_cast<double>(ceil_div(blocks, target.multiprocessors));
   const int64_t resident = resident_blocks(tile, target);
   const double together = std::min(static_cast<double>(resident), waves);
 
   // A k-tile waits for the slowest of the tensor cores, the L2 cache's bandwidth and its latency.
   const bool lone_warpgroup = tile.m == 64 && !tile.persistent && together == 1;
-  const double rate = kind == TensorCores::warp ? (exact ? kExactMmaRate : kMmaRate)
-                      : lone_warpgroup          ? kWgmmaRate / kLoneWarpgroupSlowdown
-                                                : kWgmmaRate;
+  const double rate = gemm.kind == TensorCores::warp ? (gemm.exact ? kExactMmaRate : kMmaRate)
+                      : lone_warpgroup               ? kWgmmaRate / kLoneWarpgroupSlowdown
+                                                     : kWgmmaRate;
   const double multiply = area * tile.k_bytes / rate;
-  const double fetched =
-      tile.m * (gemm.taps() > 1 ? kIm2colSlowdown : 1) + static_cast<double>(tile.n) / tile.multicast;
+  const double fetched = tile.m * (gemm.taps > 1 ? kIm2colSlowdown : 1) + static_cast<double>(tile.n) / tile.multicast;
   const double load = fetched * tile.k_bytes / kLoadBytesPerCycle + kLoadIssueCycles;
   const double latency = kLoadLatencyCycles / tile.stages / together;
-  const double k_tile = std::pow(std::pow(multiply, 4) + std::pow(load, 4) + std::pow(latency, 4), 0.25);
-  const double mainloop = k_tile * static_cast<double>(ceil_div(tile.k_tiles, tile.split_k));
+  const double k_tile = std::sqrt(std::sqrt(fourth_power(multiply) + fourth_power(load) + fourth_power(latency)));
+  const double mainloop = k_tile * static_cast<double>(ceil_div(k_tiles, tile.split_k));
 
-  const auto operands = static_cast<double>(gemm.epilogue.operands.size());
+  const auto operands = static_cast<double>(gemm.operands);
   double store = area / tile.split_k * (kStoreCyclesPerElement + kOperandCyclesPerElement * operands);
   if (gemm.n % 2 != 0) store *= tile.persistent ? kPersistentOddStoreSlowdown : kOddStoreSlowdown;
   if (tile.persistent)
     return waves * std::hypot(mainloop, store / 2) + kPersistentExposedStore * store + kPersistentStartCycles;
 
   store = store * 128 / tile.m + (tile.split_k > 1 ? kSplitKCycles + kSplitKCyclesPerElement * area : 0);
-  const double crowding = resident > 1 && 2 * tile.blocks > target.multiprocessors ? kCrowdingWaves : 0;
+  const double crowding = resident > 1 && 2 * blocks > target.multiprocessors ? kCrowdingWaves : 0;
   return (waves + crowding) * mainloop + std::ceil(waves / together) * (store + kBlockStartCycles) +
          (resident == 1 ? kLoneBlockCycles : 0);
 }
 
 // Within half a multiprocessor's shared memory, a second block, or the next kernel, can overlap with this one.
-std::vector<int> stage_counts(TileConfig tile, TensorCores kind, const Target& target) {
-  const int64_t k_tiles = ceil_div(tile.k_tiles, tile.split_k);
+std::vector<int> stage_counts(TileConfig tile, int64_t all_k_tiles, TensorCores kind, const Target& target) {
+  const int64_t k_tiles = ceil_div(all_k_tiles, tile.split_k);
   const int least = kind == TensorCores::warp ? 2 : static_cast<int>(std::min<int64_t>(k_tiles, 2));
   const int most = kind == TensorCores::warp ? 4 : kMostStages;
   std::vector<int> counts;
@@ -90,19 +92,17 @@ std::vector<int> stage_counts(TileConfig tile, TensorCores kind, const Target& t
 }  // namespace
 
 int warpgroup_k_bytes(const Gemm& gemm) {
-  const int64_t bytes = gemm.k() * gemm.a.element_bytes();
+  const Size bytes = gemm.k() * gemm.a.element_bytes();
   // A group's last k-tile must not reach into the next group.
   if (gemm.window && gemm.batch > 1) return bytes % 128 == 0 ? 128 : bytes % 64 == 0 ? 64 : 32;
   return bytes <= 32 ? 32 : bytes <= 64 ? 64 : 128;
 }
 
-std::vector<TileConfig> rank_tiles(const Gemm& gemm, TensorCores kind, bool exact, const Target& target) {
-  const bool warpgroup = kind == TensorCores::warpgroup;
-  const int64_t tap_bytes = gemm.k() * gemm.a.element_bytes();
-  TileConfig tile{.k_bytes = warpgroup ? warpgroup_k_bytes(gemm) : 128};
-  tile.k_tiles =
-      warpgroup ? gemm.taps() * ceil_div(tap_bytes, tile.k_bytes) : ceil_div(gemm.taps() * ceil_div(tap_bytes, 16), 8);
-  const int widest = warpgroup ? 256 : exact ? 64 : 128;
+std::vector<TileConfig> rank_tiles(const TileProblem& gemm, const Target& target) {
+  const bool warpgroup = gemm.kind == TensorCores::warpgroup;
+  const int64_t k_tiles = count_k_tiles(gemm.k * gemm.element_bytes, gemm.taps, gemm.k_bytes, gemm.kind);
+  TileConfig tile{.k_bytes = gemm.k_bytes};
+  const int widest = warpgroup ? 256 : gemm.exact ? 64 : 128;
 
   std::vector<std::pair<double, TileConfig>> ranked;
   for (const int m : {64, 128})
@@ -112,30 +112,24 @@ std::vector<TileConfig> rank_tiles(const Gemm& gemm, TensorCores kind, bool exac
         tile.m = m;
         tile.n = n;
         tile.split_k = split_k;
-        tile.blocks = gemm.batch * ceil_div(gemm.m, m) * ceil_div(gemm.n, n) * split_k;
-        if (split_k > 1 &&
-            (target.arch < 90 || tile.k_tiles < 2L * split_k || tile.blocks > 2L * target.multiprocessors))
+        const int64_t blocks = tile.blocks(gemm.batch, gemm.m, gemm.n);
+        if (split_k > 1 && (target.arch < 90 || k_tiles < 2L * split_k || blocks > 2L * target.multiprocessors))
           continue;
-        for (const int stages : stage_counts(tile, kind, target)) {
+        for (const int stages : stage_counts(tile, k_tiles, gemm.kind, target)) {
           tile.stages = stages;
-          ranked.emplace_back(estimate(tile, gemm, kind, exact, target), tile);
+          ranked.emplace_back(estimate(tile, gemm, k_tiles, target), tile);
         }
       }
 
   for (const auto& [m, n] :
        {std::pair{128, 128}, {128, 96}, {128, 64}, {128, 32}, {64, 256}, {64, 192}, {64, 128}, {64, 64}})
     for (const int multicast : {1, 2}) {
-      TileConfig persistent{.m = m,
-                            .n = n,
-                            .stages = kMostStages,
-                            .k_bytes = tile.k_bytes,
-                            .persistent = true,
-                            .multicast = multicast,
-                            .k_tiles = tile.k_tiles};
-      persistent.blocks = gemm.batch * round_up(ceil_div(gemm.m, m), multicast) * ceil_div(gemm.n, n);
+      TileConfig persistent{
+          .m = m, .n = n, .stages = kMostStages, .k_bytes = tile.k_bytes, .persistent = true, .multicast = multicast};
       while (persistent.shared_bytes() > target.shared_bytes) --persistent.stages;
-      if (warpgroup && n < gemm.n + 32 && 10 * persistent.blocks > 9L * target.multiprocessors)
-        ranked.emplace_back(estimate(persistent, gemm, kind, exact, target), persistent);
+      if (warpgroup && n < gemm.n + 32 &&
+          10 * persistent.blocks(gemm.batch, gemm.m, gemm.n) > 9L * target.multiprocessors)
+        ranked.emplace_back(estimate(persistent, gemm, k_tiles, target), persistent);
     }
 
   std::ranges::stable_sort(ranked, {}, &std::pair<double, TileConfig>::first);

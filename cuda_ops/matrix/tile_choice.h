@@ -13,9 +13,12 @@ struct TileConfig {
   int k_bytes = 128;  // The extent of a k-tile.
   bool persistent = false;
   int multicast = 1;  // How many persistent blocks fetch each tile of B together.
-  int64_t k_tiles = 1;
-  int64_t blocks = 1;
 
+  // Of a GEMM, in plain integers or in traced sizes.
+  template <class Int>
+  Int blocks(Int batch, Int gemm_m, Int gemm_n) const {
+    return batch * round_up(ceil_div(gemm_m, m), multicast) * ceil_div(gemm_n, n) * split_k;
+  }
   int64_t stage_bytes() const { return int64_t{m + n} * k_bytes; }
   int64_t staging_bytes() const { return persistent ? 0 : int64_t{m} * n * 4; }
   int64_t staging_offset() const { return split_k > 1 ? stages * stage_bytes() : 0; }
@@ -26,8 +29,28 @@ struct TileConfig {
   }
 };
 
-// The configurations worth trying, the most promising first. `exact` asks for float32's accuracy.
-std::vector<TileConfig> rank_tiles(const Gemm& gemm, TensorCores kind, bool exact, const Target& target);
+// All that the choice of a tile depends on.
+struct TileProblem {
+  int64_t batch = 1;
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  int64_t taps = 1;
+  int64_t element_bytes = 2;
+  int k_bytes = 128;
+  size_t operands = 0;  // Of the epilogue.
+  TensorCores kind = TensorCores::warp;
+  bool exact = false;  // It asks for float32's accuracy.
+};
+
+template <class Int>
+Int count_k_tiles(Int tap_bytes, int64_t taps, int k_bytes, TensorCores kind) {
+  return kind == TensorCores::warpgroup ? taps * ceil_div(tap_bytes, k_bytes)
+                                        : ceil_div(taps * ceil_div(tap_bytes, 16), 8);
+}
+
+// The configurations worth trying, the most promising first.
+std::vector<TileConfig> rank_tiles(const TileProblem& gemm, const Target& target);
 
 // The extent of a k-tile in the wgmma kernels: no more than a tap needs.
 int warpgroup_k_bytes(const Gemm& gemm);

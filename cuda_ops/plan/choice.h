@@ -17,6 +17,10 @@ struct Choice {
   Origins origins;
 };
 
+// It outlives the plan's first request. A null one always takes the first variant.
 using Chooser = std::function<size_t(const Choice&)>;
+
+// `problem` with a value in place of each {}.
+std::string with_values(std::string_view problem, const Ints& values);
 
 }  // namespace ortx::cuda

@@ -1,6 +1,6 @@
 #include "cuda_ops/plan/constants.h"
 
-#include <cstring>
+#include <set>
 
 namespace ortx::cuda {
 namespace {
@@ -13,21 +13,22 @@ void for_each_buffer(const std::vector<RecordedLaunch>& launches, const Visit& v
 
 class Preparation {
  public:
-  Preparation(const Recording& recording, StreamResources& stream)
-      : recording_(recording),
-        buffers_(recording.buffers),
+  Preparation(const BufferTable& table, const std::vector<BufferId>& wanted, StreamResources& stream)
+      : buffers_(table.buffers),
+        setups_(table.setups),
+        wanted_(wanted),
         stream_(stream),
         device_(*stream.device),
         blocks_(buffers_.size()),
         addresses_(buffers_.size()),
         kept_(buffers_.size()),
         last_setup_(buffers_.size()),
-        runs_(recording.setups.size()) {}
+        runs_(setups_.size()) {}
 
-  std::vector<Allocation> run(MemoryNeeds needs) {
+  std::vector<Allocation> run(std::vector<const KernelSource*> kernels, MemoryNeeds needs) {
     find_missing();
     stream_.pool->require_room(with_weights(needs));
-    load_kernels();
+    load_kernels(std::move(kernels));
     const std::scoped_lock lock(device_.uploading);
     find_missing();  // Another stream may have made some in the meantime.
     for (size_t id = 0; id < buffers_.size(); ++id) {
@@ -36,11 +37,11 @@ class Preparation {
     }
     for (size_t i = 0; i < runs_.size(); ++i)
       if (runs_[i]) run_setup(i);
-    for_each_buffer(recording_.launches, [&](BufferId id) { upload(id); });
+    std::ranges::for_each(wanted_, [&](BufferId id) { upload(id); });
     if (made_.empty()) return std::move(blocks_);
     // Other streams may use a constant as soon as it is published.
     stream_.synchronize();
-    stream_.pool->release_idle();
+    if (used_pool_) stream_.pool->release_idle();
     for (const auto& [key, block] : made_) device_.publish_constant(key, block);
     return std::move(blocks_);
   }
@@ -51,17 +52,17 @@ class Preparation {
     runs_.assign(runs_.size(), false);
     const auto need = [&](BufferId id) {
       const Buffer& buffer = buffers_[id];
-      if (!buffer.is_constant() || blocks_[id]) return;
+      if (!buffer.is_resident() || blocks_[id]) return;
       place(id, device_.find_constant(buffer.key));
       if (!blocks_[id] && buffer.role == Buffer::Role::derived) runs_[buffer.index] = true;
     };
-    for_each_buffer(recording_.launches, [&](BufferId id) {
+    std::ranges::for_each(wanted_, [&](BufferId id) {
       kept_[id] = true;
       need(id);
     });
     for (size_t i = runs_.size(); i-- > 0;) {
       if (!runs_[i]) continue;
-      for_each_buffer(recording_.setups[i].launches, [&](BufferId id) {
+      for_each_buffer(setups_[i]->launches, [&](BufferId id) {
         last_setup_[id] = std::max(last_setup_[id], i);
         need(id);
       });
@@ -75,8 +76,7 @@ class Preparation {
     int64_t passing = 0;
     const auto count = [&](BufferId id) {
       const Buffer& buffer = buffers_[id];
-      if (blocks_[id] || (!buffer.is_constant() && buffer.role != Buffer::Role::state) || !counted.insert(id).second)
-        return;
+      if (blocks_[id] || !buffer.is_resident() || !counted.insert(id).second) return;
       if (!kept_[id])
         passing += stream_.pool->bytes_taken_by(buffer.bytes);
       else if (buffer.role != Buffer::Role::constant || keys.insert(buffer.key).second)
@@ -85,23 +85,20 @@ class Preparation {
     };
     for (size_t i = 0; i < runs_.size(); ++i) {
       if (!runs_[i]) continue;
-      for_each_buffer(recording_.setups[i].launches, count);
-      for_each_buffer(recording_.setups[i].launches, [&](BufferId id) {
+      for_each_buffer(setups_[i]->launches, count);
+      for_each_buffer(setups_[i]->launches, [&](BufferId id) {
         if (!kept_[id] && last_setup_[id] == i && counted.erase(id) > 0)
           passing -= stream_.pool->bytes_taken_by(buffers_[id].bytes);
       });
     }
-    for_each_buffer(recording_.launches, count);
+    std::ranges::for_each(wanted_, count);
     return needs;
   }
 
-  void load_kernels() {
-    std::vector<const KernelSource*> sources;
-    for (const RecordedLaunch& launch : recording_.launches)
-      if (!launch.call) sources.push_back(&launch.source);
+  void load_kernels(std::vector<const KernelSource*> sources) {
     for (size_t i = 0; i < runs_.size(); ++i)
-      for (const RecordedLaunch& launch : recording_.setups[i].launches)
-        if (runs_[i]) sources.push_back(&launch.source);
+      for (const RecordedLaunch& launch : setups_[i]->launches)
+        if (runs_[i]) sources.push_back(launch.source.get());
     device_.load_kernels(sources);
   }
 
@@ -113,11 +110,12 @@ class Preparation {
   // A key may hold the address of weights on the host, so a constant that outlives this program keeps those alive.
   void allocate(BufferId id) {
     const Buffer& buffer = buffers_[id];
+    used_pool_ |= !kept_[id];
     if (!kept_[id]) return place(id, stream_.pool->allocate(buffer.bytes));
     const auto owner = std::make_shared<std::pair<Allocation, std::shared_ptr<const void>>>(
         stream_.pool->allocate_apart(buffer.bytes), sources_);
     place(id, {owner, owner->first.get()});
-    if (buffer.is_constant()) made_[buffer.key] = blocks_[id];
+    made_[buffer.key] = blocks_[id];
   }
 
   void upload(BufferId id) {
@@ -130,20 +128,30 @@ class Preparation {
   }
 
   void run_setup(size_t index) {
-    const Setup& setup = recording_.setups[index];
-    for (const BufferId id : setup.derived) allocate(id);
+    const Setup& setup = *setups_[index];
+    // Other streams may be reading those of its results that are there already, so it writes spare copies of them.
+    std::vector<Allocation> spares;
+    for (const BufferId id : setup.derived)
+      if (blocks_[id])
+        addresses_[id] = spares.emplace_back(stream_.pool->allocate(buffers_[id].bytes)).get();
+      else
+        allocate(id);
     for_each_buffer(setup.launches, [&](BufferId id) { upload(id); });
     for (const RecordedLaunch& launch : setup.launches) {
-      const BoundLaunch bound = bind_launch(launch, device_.kernel(launch.source), addresses_, stream_);
+      const BoundLaunch bound = bind_launch(
+          launch, device_.kernel(*launch.source), SizeValues(), [&](BufferId id) { return addresses_[id]; },
+          *device_.backend);
       stream_.queue->launch({&bound, 1});
     }
+    for (const BufferId id : setup.derived) addresses_[id] = blocks_[id].get();
     for_each_buffer(setup.launches, [&](BufferId id) {
       if (!kept_[id] && last_setup_[id] == index) place(id, nullptr);
     });
   }
 
-  const Recording& recording_;
-  const std::vector<Buffer>& buffers_;
+  const std::deque<Buffer>& buffers_;
+  const std::vector<std::shared_ptr<const Setup>>& setups_;
+  const std::vector<BufferId>& wanted_;
   StreamResources& stream_;
   DeviceResources& device_;
   std::vector<Allocation> blocks_;
@@ -151,27 +159,17 @@ class Preparation {
   std::vector<bool> kept_;  // Read on every run, not only by setups.
   std::vector<size_t> last_setup_;
   std::vector<bool> runs_;
+  bool used_pool_ = false;
   std::map<Digest, Allocation> made_;
   std::shared_ptr<std::vector<Allocation>> sources_ = std::make_shared<std::vector<Allocation>>();
 };
 
 }  // namespace
 
-std::vector<Allocation> prepare_constants(const Recording& recording, StreamResources& stream, MemoryNeeds needs) {
-  return Preparation(recording, stream).run(needs);
-}
-
-BoundLaunch bind_launch(const RecordedLaunch& launch, KernelHandle kernel, std::span<std::byte* const> addresses,
-                        StreamResources& stream) {
-  BoundLaunch bound{kernel, launch.grid, launch.arguments.bytes, launch.call};
-  for (const Argument::Pointer& pointer : launch.arguments.pointers) {
-    std::byte* address = addresses[pointer.buffer] + pointer.byte_offset;
-    std::byte* field = &bound.arguments[pointer.position];
-    std::memcpy(field, static_cast<const void*>(&address), sizeof address);
-    for (const auto& [position, map] : launch.tensor_maps)
-      if (position == pointer.position) stream.device->backend->encode(map, address, field);
-  }
-  return bound;
+std::vector<Allocation> prepare_constants(const BufferTable& table, const std::vector<BufferId>& wanted,
+                                          std::vector<const KernelSource*> kernels, StreamResources& stream,
+                                          MemoryNeeds needs) {
+  return Preparation(table, wanted, stream).run(std::move(kernels), needs);
 }
 
 }  // namespace ortx::cuda

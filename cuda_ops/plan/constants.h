@@ -4,13 +4,11 @@
 
 namespace ortx::cuda {
 
-// Loads the recording's kernels, and puts on the device each constant that its launches read: by sharing another
-// program's copy, by uploading it, or by running the setup that derives it. One entry for each buffer.
+// Loads the kernels, and puts each of the `wanted` resident buffers on the device: by sharing another plan's copy, by
+// uploading it, or by running the setup that derives it. The result has one entry for each buffer of the table.
 // First, it throws MachineError unless there is room for them and for the other `needs`.
-std::vector<Allocation> prepare_constants(const Recording& recording, StreamResources& stream, MemoryNeeds needs);
-
-// `addresses` has one entry for each buffer.
-BoundLaunch bind_launch(const RecordedLaunch& launch, KernelHandle kernel, std::span<std::byte* const> addresses,
-                        StreamResources& stream);
+std::vector<Allocation> prepare_constants(const BufferTable& table, const std::vector<BufferId>& wanted,
+                                          std::vector<const KernelSource*> kernels, StreamResources& stream,
+                                          MemoryNeeds needs);
 
 }  // namespace ortx::cuda

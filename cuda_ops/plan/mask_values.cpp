@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "engine/graph/variability.h"
 #include "engine/values/small_float.h"
 #include "registry/ops/internal/scaled_attention.h"
 #include "registry/ops/onnx/conv.h"
@@ -13,7 +14,6 @@
 #include "registry/ops/onnx/pointwise.h"
 #include "registry/ops/onnx/resize.h"
 #include "registry/ops/onnx/softmax.h"
-#include "registry/rewrites/editor.h"
 #include "registry/rewrites/fused.h"
 
 namespace ortx::cuda {
@@ -85,10 +85,12 @@ Sources sources_of(const Node& node) {
 
 // The constants that can reach an activation. The rest are weights, and are never read here.
 std::vector<bool> find_constants_to_read(const Graph& graph, const std::vector<Sources>& sources) {
-  const std::vector<bool> runs_once = find_constant_nodes(graph);
+  const std::vector<Variability> variability = find_variability(graph).nodes;
   std::vector<bool> reaches(graph.values.size());
   for (size_t i = graph.nodes.size(); i-- > 0;) {
-    const auto passes_on = [&](ValueId id) { return id != kNoValue && (!runs_once[i] || reaches[id]); };
+    const auto passes_on = [&](ValueId id) {
+      return id != kNoValue && (variability[i] == Variability::per_run || reaches[id]);
+    };
     if (std::ranges::none_of(graph.nodes[i].outputs, passes_on)) continue;
     for (const ValueId id : sources[i].inputs) reaches[id] = true;
   }

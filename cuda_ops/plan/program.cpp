@@ -4,74 +4,86 @@
 #include <bit>
 #include <cstring>
 
-#include "cuda_ops/plan/constants.h"
 #include "cuda_ops/plan/read_back.h"
 #include "engine/support/log.h"
 
 namespace ortx::cuda {
 namespace {
 
-constexpr size_t kMostBindings = 4;
-constexpr size_t kProfiledRuns = 15;
+using Home = SizedSegment::Home;
 
-LaunchInfo with_limit(LaunchInfo launch, const Target& target) {
-  const auto time = [](double amount, double peak) { return peak > 0 ? amount / peak : 0; };
-  launch.least_microseconds = std::max(time(launch.bytes, target.peak_bytes), time(launch.flops, target.peak_flops));
-  return launch;
-}
+constexpr size_t kMostBindings = 4;
+// Building a CUDA graph takes as long as launching its kernels several times. So among changing shapes, one gets a
+// graph only when it comes twice in a row, or this often.
+constexpr int kUsesWorthAGraph = 16;
+constexpr size_t kProfiledRuns = 15;
 
 }  // namespace
 
-RecordedProgram::RecordedProgram(Recording recording, std::shared_ptr<StreamResources> stream, const Tensors& inputs)
-    : stream_(std::move(stream)), recording_(std::move(recording)) {
-  plan_arena();
-  blocks_ = prepare_constants(recording_, *stream_, needs_beside_weights(inputs));
-  for (RecordedLaunch& launch : recording_.launches) {
-    kernels_.push_back(launch.call ? nullptr : stream_->device->kernel(launch.source));
-    infos_.push_back(with_limit(launch.info, stream_->device->backend->target()));
-    launch.source = {};
-    log_detail("launch {} on {} blocks", launch.info.kernel, element_count(launch.grid.blocks));
-  }
-  recording_.setups.clear();
-  for (size_t id = 0; id < blocks_.size(); ++id) {
-    Buffer& buffer = recording_.buffers[id];
-    buffer.values = {};
-    if (buffer.role == Buffer::Role::arena && stream_->device->options.separate_buffers)
-      blocks_[id] = stream_->pool->allocate_apart(buffer.bytes);
-  }
-  log_info("planned {} launches with an arena of {} bytes", infos_.size(), arena_.bytes);
+SizedProgram::SizedProgram(std::shared_ptr<DeviceSegment> segment, std::shared_ptr<StreamResources> stream)
+    : segment_(std::move(segment)),
+      stream_(std::move(stream)),
+      sized_(segment_->size(*stream_)),
+      id_(++stream_->programs_sized),
+      per_shape_(stream_->per_shape_block(segment_.get())),
+      addresses_(sized_.places.size()),
+      has_weights_(segment_->find_weights(sized_, addresses_)) {
+  if (segment_->is_stepwise()) graph_ = at_current_sizes(segment_->graph());
 }
 
-void RecordedProgram::plan_arena() {
-  if (stream_->device->options.separate_buffers) return;
-  std::vector<Lifetime> lifetimes;
-  Ints block_of(recording_.buffers.size(), -1);
-  for (size_t step = 0; step < recording_.launches.size(); ++step)
-    for (const Argument::Pointer& pointer : recording_.launches[step].arguments.pointers) {
-      const Buffer& buffer = recording_.buffers[pointer.buffer];
-      if (buffer.role != Buffer::Role::arena) continue;
-      if (block_of[pointer.buffer] < 0) {
-        block_of[pointer.buffer] = std::ssize(lifetimes);
-        lifetimes.push_back({buffer.bytes, step});
-      }
-      lifetimes[block_of[pointer.buffer]].last_launch = step;
-    }
-  const MemoryPlan plan = plan_memory(lifetimes, kBufferAlignment);
-  arena_ = {plan.bytes, peak_live_bytes(lifetimes)};
-  for (const int64_t block : block_of) arena_offsets_.push_back(block < 0 ? 0 : plan.offsets[block]);
+Program::Lack SizedProgram::lack() const {
+  return !stream_->device->has_kernels(kernels_of(sized_)) ? Lack::kernels
+         : has_weights_                                    ? Lack::nothing
+                                                           : Lack::weights;
 }
 
-MemoryNeeds RecordedProgram::needs_beside_weights(const Tensors& inputs) const {
-  MemoryNeeds needs{.arena = std::max<int64_t>(arena_.bytes - stream_->arena_bytes, 0)};
+void SizedProgram::prepare(const Tensors& inputs) {
+  const MemoryNeeds needs = needs_beside_weights(inputs);
+  if (has_weights_) {
+    stream_->pool->require_room(needs);
+    stream_->device->load_kernels(kernels_of(sized_));
+  } else {
+    segment_->load_weights(sized_, *stream_, needs);
+    has_weights_ = segment_->find_weights(sized_, addresses_);
+    for (const RecordedLaunch* launch : sized_.launches) log_detail("launch {}", launch->info.kernel);
+    log_info("planned {} launches with an arena of {} bytes", sized_.launches.size(), sized_.arena.bytes);
+  }
+
+  if (!stream_->device->options.separate_buffers) return;
+  separate_blocks_.resize(sized_.places.size());
+  for (size_t i = 0; i < sized_.places.size(); ++i)
+    if (const SizedSegment::Place& place = sized_.places[i]; place.home == Home::arena || place.home == Home::per_shape)
+      separate_blocks_[i] = stream_->pool->allocate_apart(place.bytes);
+  sized_.arena = {};
+  sized_.per_shape_bytes = 0;
+}
+
+MemoryNeeds SizedProgram::needs_beside_weights(const Tensors& inputs) const {
+  MemoryNeeds needs{.arena = std::max<int64_t>(sized_.arena.bytes - stream_->arena_bytes, 0)};
+  if (sized_.per_shape_bytes > per_shape_->bytes) needs.arena += stream_->pool->bytes_taken_by(sized_.per_shape_bytes);
   for (const Tensor& input : inputs)
     if (input.on_host()) needs.inputs_and_outputs += stream_->pool->bytes_taken_by(input.byte_size());
-  for (const Tensor& output : recording_.outputs)
+  for (const Tensor& output : sized_.outputs)
     needs.inputs_and_outputs += stream_->pool->bytes_taken_by(output.byte_size());
   return needs;
 }
 
+std::vector<LaunchInfo> SizedProgram::describe(const Launches& launches) const {
+  std::vector<LaunchInfo> infos;
+  for (const RecordedLaunch* launch : launches)
+    infos.push_back(describe_launch(*launch, sized_.sizes, stream_->device->backend->target()));
+  return infos;
+}
+
+std::vector<LaunchInfo> SizedProgram::library_launches() const {
+  Launches calls;
+  std::ranges::copy_if(sized_.launches, std::back_inserter(calls),
+                       [](const RecordedLaunch* launch) { return launch->call != nullptr; });
+  return describe(calls);
+}
+
 // Kernels were planned for aligned buffers, which a row cut from a larger tensor may not be.
-Tensors RecordedProgram::aligned(Tensors inputs) const {
+Tensors SizedProgram::aligned(Tensors inputs) const {
   for (Tensor& input : inputs) {
     if (std::bit_cast<uintptr_t>(input.bytes()) % 16 == 0 || input.size() == 0) continue;
     const Tensor copy(input.type(), input.shape(), stream_->pool->allocate(input.byte_size()), Place::device);
@@ -81,50 +93,73 @@ Tensors RecordedProgram::aligned(Tensors inputs) const {
   return inputs;
 }
 
-Tensors RecordedProgram::allocate_outputs() const {
-  stream_->reserve_arena(arena_.bytes);
+Tensors SizedProgram::allocate_outputs() {
+  stream_->reserve_arena(sized_.arena.bytes);
+  if (sized_.per_shape_bytes > per_shape_->bytes)
+    *per_shape_ = {.memory = stream_->pool->allocate(sized_.per_shape_bytes),
+                   .bytes = stream_->pool->bytes_taken_by(sized_.per_shape_bytes)};
   Tensors outputs;
-  for (const Tensor& output : recording_.outputs)
+  for (const Tensor& output : sized_.outputs)
     outputs.emplace_back(output.type(), output.shape(), stream_->pool->allocate(output.byte_size()), Place::device);
   return outputs;
 }
 
-std::vector<std::byte*> RecordedProgram::addresses_for(const Tensors& inputs, const Tensors& outputs) const {
-  std::vector<std::byte*> addresses;
-  for (size_t id = 0; id < blocks_.size(); ++id) {
-    const Buffer& buffer = recording_.buffers[id];
-    using enum Buffer::Role;
-    addresses.push_back(buffer.role == input                   ? inputs.at(buffer.index).bytes()
-                        : buffer.role == output                ? outputs[buffer.index].bytes()
-                        : buffer.role == fault                 ? stream_->fault_address()
-                        : buffer.role == arena && !blocks_[id] ? stream_->arena.get() + arena_offsets_[id]
-                                                               : blocks_[id].get());
+void SizedProgram::set_addresses(const Tensors& inputs, const Tensors& outputs) {
+  for (size_t i = 0; i < sized_.places.size(); ++i) {
+    const SizedSegment::Place& place = sized_.places[i];
+    const auto within = [&](const Allocation& block) {
+      return separate_blocks_.empty() ? block.get() + place.offset : separate_blocks_[i].get();
+    };
+    switch (place.home) {
+      case Home::arena: addresses_[i] = within(stream_->arena); break;
+      case Home::per_shape: addresses_[i] = within(per_shape_->memory); break;
+      case Home::input: addresses_[i] = inputs.at(place.offset).bytes(); break;
+      case Home::output: addresses_[i] = outputs[place.offset].bytes(); break;
+      case Home::fault: addresses_[i] = stream_->fault_address(); break;
+      case Home::resident: break;
+    }
   }
-  return addresses;
 }
 
-std::vector<BoundLaunch> RecordedProgram::bind(std::span<std::byte* const> addresses) const {
-  std::vector<BoundLaunch> launches;
-  for (size_t i = 0; i < kernels_.size(); ++i)
-    launches.push_back(bind_launch(recording_.launches[i], kernels_[i], addresses, *stream_));
-  return launches;
+std::vector<BoundLaunch> SizedProgram::bind(const Launches& launches) const {
+  DeviceResources& device = *stream_->device;
+  const AddressOf address_of = [this](BufferId id) { return addresses_[sized_.place_of[id]]; };
+  std::vector<BoundLaunch> bound;
+  bound.reserve(launches.size());
+  for (const RecordedLaunch* launch : launches)
+    bound.push_back(bind_launch(*launch, launch->source ? device.kernel(*launch->source) : nullptr, sized_.sizes,
+                                address_of, *device.backend));
+  return bound;
 }
 
-Tensors RecordedProgram::run(const Tensors& inputs) {
+void SizedProgram::write_per_shape_buffers() {
+  if (!sized_.per_shape_launches.empty()) stream_->queue->launch(bind(sized_.per_shape_launches));
+  per_shape_->program = id_;
+  per_shape_->faults = stream_->faults_thrown;
+}
+
+Tensors SizedProgram::run(const Tensors& inputs) {
   const Tensors sources = aligned(inputs);
   Tensors outputs = allocate_outputs();
-  std::vector<std::byte*> key{stream_->arena.get()};
+  // A fault may have come from the per-shape launches, and then every run must raise it.
+  const bool repeats = per_shape_->program == id_ && per_shape_->faults == stream_->faults_thrown;
+
+  std::vector<std::byte*> key{stream_->arena.get(), per_shape_->memory.get()};
   for (const Tensor& tensor : sources) key.push_back(tensor.bytes());
   for (const Tensor& tensor : outputs) key.push_back(tensor.bytes());
-
   const auto known = std::ranges::find(bindings_, key, &Binding::key);
+  if (!repeats || known == bindings_.end()) set_addresses(sources, outputs);
+  if (!repeats) write_per_shape_buffers();
+
   if (known == bindings_.end()) {
-    bindings_.push_front({std::move(key), bind(addresses_for(sources, outputs))});
+    bindings_.push_front({std::move(key), bind(sized_.launches)});
     if (bindings_.size() > kMostBindings) bindings_.pop_back();
   } else {
     bindings_.splice(bindings_.begin(), bindings_, known);
-    if (!known->replay && kernels_.size() > 1) known->replay = stream_->queue->capture(known->launches);
+    if (!known->replay && sized_.launches.size() > 1 && (repeats || ++known->uses >= kUsesWorthAGraph))
+      known->replay = stream_->queue->capture(known->launches);
   }
+
   if (const Binding& binding = bindings_.front(); binding.replay)
     binding.replay->enqueue();
   else
@@ -132,45 +167,54 @@ Tensors RecordedProgram::run(const Tensors& inputs) {
   return outputs;
 }
 
-Tensors RecordedProgram::run_in_steps(const Tensors& inputs, const std::function<void(const Step&)>& observe) {
+Tensors SizedProgram::run_in_steps(const Tensors& inputs, const std::function<void(const Step&)>& observe) {
   const Tensors sources = aligned(inputs);
   Tensors outputs = allocate_outputs();
-  const std::vector<std::byte*> addresses = addresses_for(sources, outputs);
-  const std::vector<BoundLaunch> launches = bind(addresses);
-  size_t launched = 0;
-  const auto launch_until = [&](size_t end) {
-    stream_->queue->launch(std::span(launches).subspan(launched, end - launched));
+  set_addresses(sources, outputs);
+  write_per_shape_buffers();
+
+  for (size_t i = 0; i < sized_.forms.size(); ++i) {
+    const Form& form = *sized_.forms[i];
+    Step step{.rounding = form.rounding};
+    Launches launches;
+    for (const RecordedLaunch& launch : form.launches) {
+      step.kernels.push_back(launch.info.kernel);
+      if (launch.variability == Variability::per_run) launches.push_back(&launch);
+    }
+    stream_->queue->launch(bind(launches));
     stream_->synchronize();
-    launched = end;
-  };
-  for (size_t i = 0; i < recording_.steps.size(); ++i) {
-    const RecordedStep& recorded = recording_.steps[i];
-    launch_until(recorded.end_launch);
-    Step step{.rounding = recorded.rounding};
-    for (size_t k = recorded.first_launch; k < recorded.end_launch; ++k) step.kernels.push_back(infos_[k].kernel);
-    for (size_t k = 0; k < recorded.results.size() && !step.kernels.empty(); ++k) {
-      const Array& result = recorded.results[k];
-      const DType declared = graph().type(graph().nodes[i].outputs[k]).element;
-      step.outputs.push_back(result ? read_back(result, addresses[result.buffer], declared, *stream_->queue)
-                                    : Tensor{});
+    if (i == 0 || i + 1 == sized_.forms.size()) continue;
+
+    const Node& node = graph_.nodes[i - 1];
+    if (node.op->traits().is_view && launches.empty()) step.kernels.clear();
+    for (size_t k = 0; k < form.results.size() && !step.kernels.empty(); ++k) {
+      const Array& result = form.results[k];
+      const int32_t place = result ? sized_.place_of[result.buffer] : -1;
+      step.outputs.push_back(result
+                                 ? read_back(with_sizes(result, sized_.sizes), place < 0 ? nullptr : addresses_[place],
+                                             graph_.type(node.outputs[k]).element, *stream_->queue)
+                                 : Tensor{});
     }
     observe(step);
   }
-  launch_until(launches.size());
   return outputs;
 }
 
 // Times the kernels as they really run, overlapped in a CUDA graph: each notes when it ends.
-std::vector<LaunchInfo> RecordedProgram::profile(const Tensors& inputs) {
+std::vector<LaunchInfo> SizedProgram::profile(const Tensors& inputs) {
   const Tensors sources = aligned(inputs);
   const Tensors outputs = allocate_outputs();
-  const RecordedLaunch nothing = make_launch({"device/entry.cuh", "do_nothing"}, {}, {}, 1);
-  const BoundLaunch marker = bind_launch(nothing, stream_->device->kernel(nothing.source), {}, *stream_);
+  set_addresses(sources, outputs);
+  write_per_shape_buffers();
+
+  const RecordedLaunch nothing = make_launch({"device/entry.cuh", "do_nothing"}, {}, {}, Size(1));
+  const BoundLaunch marker =
+      bind_launch(nothing, stream_->device->kernel(*nothing.source), SizeValues(), nullptr, *stream_->device->backend);
   std::vector<BoundLaunch> launches{marker};
-  for (BoundLaunch& launch : bind(addresses_for(sources, outputs)))
+  for (BoundLaunch& launch : bind(sized_.launches))
     if (launches.emplace_back(std::move(launch)).call) launches.push_back(marker);  // It cannot note its own end.
 
-  Ints ends(infos_.size() + 1);
+  Ints ends(sized_.launches.size() + 1);
   auto* on_host = reinterpret_cast<std::byte*>(ends.data());
   const auto bytes = static_cast<int64_t>(std::span(ends).size_bytes());
   const Allocation clocks = stream_->pool->allocate(bytes);
@@ -184,13 +228,14 @@ std::vector<LaunchInfo> RecordedProgram::profile(const Tensors& inputs) {
   stream_->queue->launch(launches);  // A library may set itself up on its first call, which cannot be captured.
 
   const std::unique_ptr<Replay> replay = stream_->queue->capture(launches);
-  std::vector<Ints> nanoseconds(infos_.size());
+  std::vector<Ints> nanoseconds(sized_.launches.size());
   for (size_t run = 0; run < kProfiledRuns; ++run) {
     replay->enqueue();
     stream_->queue->copy(on_host, Place::host, clocks.get(), Place::device, bytes);
-    for (size_t i = 0; i < infos_.size(); ++i) nanoseconds[i].push_back(std::max<int64_t>(ends[i + 1] - ends[i], 0));
+    for (size_t i = 0; i < sized_.launches.size(); ++i)
+      nanoseconds[i].push_back(std::max<int64_t>(ends[i + 1] - ends[i], 0));
   }
-  std::vector<LaunchInfo> timed = infos_;
+  std::vector<LaunchInfo> timed = describe(sized_.launches);
   for (size_t i = 0; i < timed.size(); ++i) {
     std::ranges::sort(nanoseconds[i]);
     timed[i].microseconds = 1e-3 * static_cast<double>(nanoseconds[i][kProfiledRuns / 2]);

@@ -16,9 +16,7 @@ Tensor pack(const Tensor& one_to_a_byte, DType type) {
 
 Tensor read_back(const Array& array, const std::byte* address, DType declared, Queue& queue) {
   if (array.size() == 0) return {declared, array.shape()};
-  int64_t end = array.layout.offset + 1;
-  for (int64_t axis = 0; axis < array.rank(); ++axis)
-    end += (array.shape()[axis] - 1) * std::max<int64_t>(array.layout.strides[axis], 0);
+  const int64_t end = extent_in_bytes(array.layout, array.type) / array.element_bytes();
   const Tensor buffer(is_packed(array.type) ? DType::u8 : array.type, {end});
   queue.copy(buffer.bytes(), Place::host, address, Place::device, buffer.byte_size());
   const Tensor stored = gather_strided(buffer, array.layout);

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <map>
+
 #include "cuda_ops/fusion/expression.h"
 #include "cuda_ops/plan/choice.h"
 #include "cuda_ops/plan/recording.h"
 
 namespace ortx::cuda {
 
-// The Launcher: it records one step after another.
+// The Launcher: it records one piece of work after another.
 class Recorder final : public Launcher {
  public:
   struct Result {
@@ -14,10 +16,11 @@ class Recorder final : public Launcher {
     bool row_major = false;
     Array array;  // Set by the kernel.
   };
-  // The work of one node, or of moving one value into or out of the plan.
-  struct Step {
+
+  // That of one node, or of moving a value into or out of the segment.
+  struct Work {
     Origins origins;
-    bool constant = false;
+    Variability variability = Variability::per_run;
     Inputs inputs;
     Outputs outputs;
     std::vector<Array> arrays;  // For each input.
@@ -27,63 +30,76 @@ class Recorder final : public Launcher {
     Precision precision = Precision::model;
   };
 
-  Recorder(const Target& target, Libraries& libraries, Chooser chooser)
-      : target_(target), libraries_(libraries), chooser_(std::move(chooser)) {}
+  Recorder(const Target& target, Chooser chooser) : target_(target), chooser_(std::move(chooser)) {}
 
-  // Calls `work`, and returns the step's results.
-  std::vector<Result> record_step(Step step, const std::function<void()>& work);
-  // Calls `work` within a step, and takes back all that it recorded if it throws MachineError.
-  Verdict attempt(const std::function<void()>& work);
-  const Step& step() const { return step_; }
+  // Forgets the launches so far. Without `libraries`, a kernel that asks for them throws MachineError.
+  void begin(Libraries* libraries);
+  // Calls `launch`, and returns the results.
+  std::vector<Result> record_work(Work work, const std::function<void()>& launch);
+  // Calls `launch` within a piece of work, and takes back all that it recorded if it throws MachineError.
+  Verdict attempt(const std::function<void()>& launch);
+  const Work& work() const { return work_; }
+  std::vector<RecordedLaunch>& launches() { return launches_; }  // Since `begin`.
+  bool asked_for_libraries() const { return asked_for_libraries_; }
+
   Array add_buffer(Buffer buffer, DType type, const Layout& layout);
-  Recording& recording() { return recording_; }
+  const BufferTable& table() const { return table_; }
+  const std::vector<std::shared_ptr<const KernelSource>>& kernels() const { return kernels_; }
+  // A view of a constant may still have sizes that change.
+  Variability variability(const Array& array) const override;
 
   // Between a flat array of ONNX's packed bytes and an array of one element to a byte.
   Array unpack(const Array& bytes, DType type, const Shape& shape);
   Array pack(const Array& elements);
 
   const Target& target() const override { return target_; }
-  Precision precision() const override { return step_.precision; }
-  const Inputs& inputs() const override { return step_.inputs; }
-  const Outputs& outputs() const override { return step_.outputs; }
+  Precision precision() const override { return work_.precision; }
+  const Inputs& inputs() const override { return work_.inputs; }
+  const Outputs& outputs() const override { return work_.outputs; }
   const Array& stored_input(size_t i) const override;
-  DType stored_output_type(size_t i) const override { return step_.results.at(i).stored_type; }
-  bool is_constant(const Array& array) const override { return recording_.buffers.at(array.buffer).is_constant(); }
-  const Expression& epilogue() const override { return step_.epilogue; }
-  bool wants_row_major(size_t i) const override { return step_.results.at(i).row_major; }
+  DType stored_output_type(size_t i) const override { return work_.results.at(i).stored_type; }
+  const Expression& epilogue() const override { return work_.epilogue; }
+  bool wants_row_major(size_t i) const override { return work_.results.at(i).row_major; }
 
   Array stored_output(size_t i, const Ints& order) override;
   void set_output(size_t i, const Array& array) override;
   Array packed_input(size_t i) override;
   using Launcher::scratch;
-  Array scratch(DType type, const Layout& layout) override { return allocate(type, layout, step_.constant); }
-  Array derived(const Array& source, DType type, const Layout& layout) override {
-    return allocate(type, layout, is_constant(source));
-  }
+  Array scratch(DType type, const Layout& layout) override { return allocate(type, layout, work_.variability); }
+  Array derived(const Array& source, DType type, const Layout& layout) override;
   Array constant(const Tensor& values) override;
   Array state(const Tensor& values) override;
   Argument fault(std::string_view message) override;
-  void record_for_each(int64_t count, const Function& function, std::vector<Argument> arguments) override;
+  void record_for_each(Size count, const Function& function, std::vector<Argument> arguments) override;
   void record(const Grid& grid, const Function& function, std::vector<Argument> arguments) override;
-  Libraries& libraries() override { return libraries_; }
+  Libraries& libraries() override;
   void call(std::string_view library, std::string_view function, const std::vector<Array>& arrays,
             LibraryCall work) override;
-  size_t choose(const std::string& problem, const Strings& variants) override;
-  void count_flops(double flops) override;
+  void count_multiply_adds(Size results, Size terms) override;
 
   // The bytes of a constant as they are: packed, for a type narrower than a byte.
   Array constant_bytes(const Tensor& values);
 
  private:
-  Array allocate(DType type, const Layout& layout, bool constant);
+  std::any choose_variant(const std::string& problem, const Shape& sizes, const RankVariants& rank) override;
+  Array allocate(DType type, const Layout& layout, Variability variability);
   void add_launch(RecordedLaunch launch);
   void seal_setup();
 
-  const Target& target_;
-  Libraries& libraries_;
+  Target target_;
   Chooser chooser_;
-  Recording recording_;
-  Step step_;
+  BufferTable table_;
+  std::vector<std::shared_ptr<const KernelSource>> kernels_;  // In the order in which they were first needed.
+  std::map<Digest, size_t> kernel_numbers_;
+  // Each variant that a choice has come to, by the answer that stands for it.
+  std::shared_ptr<std::map<int64_t, std::any>> chosen_ = std::make_shared<std::map<int64_t, std::any>>();
+
+  Libraries* libraries_ = nullptr;
+  bool asked_for_libraries_ = false;
+  BufferId first_own_buffer_ = 0;
+  std::vector<RecordedLaunch> launches_;
+
+  Work work_;
   Setup setup_;
   std::string choice_;
   bool latest_launch_is_setup_ = false;

@@ -1,62 +1,82 @@
-// A segment as buffers and launches, before anything has an address.
+// Buffers and launches as they are recorded: before anything has an address, and with their sizes still traced.
 #pragma once
 
+#include <deque>
+
 #include "cuda_ops/runtime/backend.h"
-#include "cuda_ops/runtime/digest.h"
+#include "engine/graph/variability.h"
 #include "engine/plan/device.h"
+#include "engine/sizes/tape.h"
 
 namespace ortx::cuda {
 
 struct Buffer {
-  enum class Role : uint8_t { arena, input, output, constant, derived, state, fault };
+  enum class Role : uint8_t {
+    arena,      // Written on every run.
+    per_shape,  // Written when the sizes change.
+    input,
+    constant,
+    derived,  // A constant that a setup computes.
+    state,
+    fault,
+  };
 
   Role role = Role::arena;
-  int64_t bytes = 0;
-  size_t index = 0;               // Of the segment's input or output, or of the setup that fills a derived buffer.
+  Size bytes = 0;
+  size_t index = 0;               // Of the segment's input, or of the setup that fills a derived buffer.
   Tensor values;                  // Of a constant, or the first values of a state.
-  Digest key;                     // Constant and derived buffers with one key have the same content.
+  Digest key;                     // Resident buffers with one key are one block of memory.
   bool known_by_address = false;  // The key holds the address of `values`, not their hash.
 
   bool is_constant() const { return role == Role::constant || role == Role::derived; }
+  bool is_resident() const { return is_constant() || role == Role::state; }
+  Variability variability() const {
+    return is_constant() || role == Role::fault ? Variability::constant
+           : role == Role::per_shape            ? Variability::per_shape
+                                                : Variability::per_run;
+  }
 };
 
 struct RecordedLaunch {
-  KernelSource source;
+  std::shared_ptr<const KernelSource> source;
   Grid grid;
-  Argument arguments;  // One struct. It starts with the address that a profile writes to.
+  std::optional<Size> count;  // For for_each, in place of the grid.
+  Argument arguments;         // One struct. It starts with the address that a profile writes to.
   std::vector<std::pair<size_t, TensorMap>> tensor_maps;  // By position in the arguments.
-  LaunchInfo info;
+  LibraryCall call;  // In place of `source`. The arguments are then only its arrays.
+
+  // A launch may also read what it writes.
+  std::vector<BufferId> reads;
+  std::vector<BufferId> writes;
+  Variability variability = Variability::per_run;
+
+  LaunchInfo info;  // Without its sizes.
+  Size results = 0;
+  Size terms = 0;
   std::string choice;  // The problem of Launcher::choose that led to it, if any.
-  LibraryCall call;    // In place of `source`. The arguments are then only its arrays.
 };
 
-// The launches of one node that read only constants, and so run once.
+// Launches that read only constants, and so run once.
 struct Setup {
   std::vector<RecordedLaunch> launches;
   std::vector<BufferId> derived;
 };
 
-// Where one node of the segment leaves its results.
-struct RecordedStep {
-  size_t first_launch = 0;
-  size_t end_launch = 0;
-  std::vector<Array> results;
-  DType rounding = DType::f64;
+// It only grows, and its entries never move.
+struct BufferTable {
+  std::deque<Buffer> buffers;
+  std::vector<std::shared_ptr<const Setup>> setups;
 };
 
-struct Recording {
-  std::vector<Buffer> buffers;
-  std::vector<Setup> setups;
-  std::vector<RecordedLaunch> launches;
-  Tensors outputs;  // Placeholders.
-  // These two only under PlanOptions::stepwise.
-  std::shared_ptr<const Graph> graph;
-  std::vector<RecordedStep> steps;
-};
-
-// With a `count`, the function is called once for each index below it, and `grid` is worked out.
+// With a `count`, the function is called once for each index below it.
 RecordedLaunch make_launch(const Function& function, std::vector<Argument> arguments, Grid grid,
-                           std::optional<int64_t> count = std::nullopt);
+                           std::optional<Size> count = std::nullopt);
+
+using AddressOf = std::function<std::byte*(BufferId)>;
+BoundLaunch bind_launch(const RecordedLaunch& launch, KernelHandle kernel, const SizeValues& sizes,
+                        const AddressOf& address_of, Backend& backend);
+LaunchInfo describe_launch(const RecordedLaunch& launch, const SizeValues& sizes, const Target& target);
+Array with_sizes(Array array, const SizeValues& sizes);
 
 // A fault's code stands for its message throughout the process.
 uint64_t fault_code(const std::string& message);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cuda_ops/plan/mask_values.h"
+#include "engine/graph/variability.h"
 #include "engine/values/small_float.h"
 #include "registry/ops/internal/scaled_attention.h"
 #include "registry/ops/onnx/conv.h"
@@ -11,7 +12,6 @@
 #include "registry/ops/onnx/pointwise.h"
 #include "registry/ops/onnx/reduce.h"
 #include "registry/ops/onnx/softmax.h"
-#include "registry/rewrites/editor.h"
 #include "registry/rewrites/fused.h"
 
 namespace ortx::cuda {
@@ -103,21 +103,19 @@ bool may_leave_range(const Graph& graph, const Node& node) {
 
 StoragePlan plan_storage(const Graph& graph, const PlanOptions& options) {
   const std::vector<Uses> uses = find_uses(graph, options.keep_fp32);
-  const std::vector<bool> runs_once = find_constant_nodes(graph);
+  const Variabilities variability = find_variability(graph);
   const bool lowers_storage = options.precision == Precision::fp16 || options.precision == Precision::bf16;
   const DType narrow = options.precision == Precision::fp16 ? DType::f16 : DType::bf16;
   const std::vector<bool> masks = lowers_storage ? find_mask_values(graph, narrow) : std::vector<bool>{};
   StoragePlan plan;
   std::vector<Storage>& storage = plan.values;
-  std::vector<bool> constant;
   std::vector<bool> held(graph.values.size());  // The results of kept nodes, which no product may round either.
   for (size_t id = 0; id < graph.values.size(); ++id) {
     storage.push_back({graph.values[id].type.element, uses[id].row_major_output});
-    constant.push_back(graph.values[id].is_constant());
   }
   const auto is_narrow = [&](ValueId id) { return id != kNoValue && storage[id].type == narrow; };
   const auto is_wide_activation = [&](ValueId id) {
-    return id != kNoValue && !constant[id] && storage[id].type == DType::f32;
+    return id != kNoValue && variability.values[id] == Variability::per_run && storage[id].type == DType::f32;
   };
 
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
@@ -133,10 +131,9 @@ StoragePlan plan_storage(const Graph& graph, const PlanOptions& options) {
                                 std::ranges::none_of(node.inputs, is_wide_activation);
     for (const ValueId id : node.outputs) {
       if (id == kNoValue) continue;
-      constant[id] = runs_once[i];
       held[id] = kept || (is_view && held[node.inputs[0]]);
       const Uses& use = uses[id];
-      if (!lowers_storage || runs_once[i] || storage[id].type != DType::f32) continue;
+      if (!lowers_storage || variability.nodes[i] != Variability::per_run || storage[id].type != DType::f32) continue;
       const bool narrows =
           is_view ? is_narrow(node.inputs[0])
                   : !use.output && !use.logits && !use.kept_node && !kept &&

@@ -38,14 +38,14 @@ struct Contest {
   size_t winner() const { return std::ranges::min_element(microseconds) - microseconds.begin(); }
   bool is_over() const { return microseconds.size() == choice.variants.size(); }
 
-  void add_time(const std::vector<RecordedLaunch>& launches, const std::vector<LaunchInfo>& timed) {
+  void add_time(const std::vector<const RecordedLaunch*>& launches, const std::vector<LaunchInfo>& timed) {
     const bool own = choice.kind == Choice::Kind::tiles || microseconds.empty();
     const auto is_ours = [&](const auto& origin) { return nodes.contains(origin.get()); };
     double total = 0;
     bool called = false;
     Origins fused;
     for (size_t i = 0; i < timed.size(); ++i) {
-      if (choice.kind == Choice::Kind::tiles ? launches[i].choice != choice.problem
+      if (choice.kind == Choice::Kind::tiles ? launches[i]->choice != choice.problem
                                              : std::ranges::none_of(timed[i].origins, is_ours))
         continue;
       total += timed[i].microseconds;
@@ -71,23 +71,33 @@ Tensors upload_zeros(const Tensors& placeholders, const StreamResources& stream)
 
 class Tuner {
  public:
-  Tuner(const Lowerer& lower, const Tensors& inputs, const std::shared_ptr<StreamResources>& stream)
-      : lower_(lower), inputs_(inputs), stream_(stream) {}
+  Tuner(const Graph& graph, const PlanOptions& options, const std::shared_ptr<StreamResources>& stream)
+      : graph_(graph), options_(options), stream_(stream), inputs_(graph.operands(graph.inputs).all()) {}
 
-  std::unique_ptr<Program> run() {
+  std::shared_ptr<DeviceSegment> run() {
     const auto start = Clock::now();
+    const Chooser exploring = std::bind_front(&Tuner::choose, this);
     stream_->synchronize();
-    rebuild();
-    if (contests_.empty()) return std::move(program_);
-    inputs_ = upload_zeros(inputs_, *stream_);
+    rebuild(exploring);
+    if (!contests_.empty()) inputs_ = upload_zeros(inputs_, *stream_);
     for (size_t kind = 0; kind < kTimeLimits.size(); ++kind) {
       exploring_ = static_cast<Choice::Kind>(kind);
-      while (has_open_contests() && Clock::now() < start + kTimeLimits[kind]) play_round();
+      while (has_open_contests() && Clock::now() < start + kTimeLimits[kind]) play_round(exploring);
     }
-    exploring_.reset();
-    rebuild();
-    for (const auto& [problem, contest] : contests_) remember(contest);
-    return std::move(program_);
+
+    std::map<std::string, size_t> winners;
+    for (const auto& [problem, contest] : contests_) {
+      winners[problem] = contest.winner();
+      remember(contest);
+    }
+    DeviceResources& device = *stream_->device;
+    DiskCache().write(tuning_marker(*device.backend), "");
+    device.has_tuning = true;
+    rebuild([winners, &device](const Choice& choice) {
+      const auto found = winners.find(choice.problem);
+      return found != winners.end() ? found->second : recall(device, choice).value_or(0);
+    });
+    return segment_;
   }
 
  private:
@@ -99,7 +109,7 @@ class Tuner {
   size_t choose(const Choice& choice) {
     if (!contests_.contains(choice.problem)) {
       if (const auto known = recall(*stream_->device, choice)) return *known;
-      if (exploring_ > choice.kind || (!exploring_ && program_)) return 0;  // Its turn has passed.
+      if (exploring_ > choice.kind) return 0;  // Its turn has passed.
     }
     Contest& contest = contests_.try_emplace(choice.problem, choice).first->second;
     for (const auto& origin : choice.origins) contest.nodes.insert(origin.get());
@@ -107,16 +117,20 @@ class Tuner {
   }
 
   // The old program goes only once the new one holds the weights.
-  void rebuild() {
-    program_ = std::make_unique<RecordedProgram>(lower_(std::bind_front(&Tuner::choose, this)), stream_, inputs_);
+  void rebuild(const Chooser& chooser) {
+    auto segment = DeviceSegment::compile(graph_, options_, stream_->device, chooser);
+    auto program = std::make_unique<SizedProgram>(segment, stream_);
+    program->prepare(inputs_);
+    segment_ = std::move(segment);
+    program_ = std::move(program);
   }
 
-  void play_round() {
-    rebuild();
+  void play_round(const Chooser& chooser) {
+    rebuild(chooser);
     const std::vector<LaunchInfo> timed = program_->profile(inputs_);
     *stream_->queue->fault_flag() = 0;  // Made-up inputs prove nothing.
     for (auto& [problem, contest] : contests_)
-      if (is_open(contest)) contest.add_time(program_->recording().launches, timed);
+      if (is_open(contest)) contest.add_time(program_->sized().launches, timed);
   }
 
   void remember(const Contest& contest) const {
@@ -131,17 +145,20 @@ class Tuner {
     log_info("tuned {}: {}", choice.problem, fmt::join(results, " "));
   }
 
-  const Lowerer& lower_;
-  Tensors inputs_;
+  const Graph& graph_;
+  const PlanOptions& options_;
   const std::shared_ptr<StreamResources>& stream_;
+  Tensors inputs_;
   std::map<std::string, Contest> contests_;
   std::optional<Choice::Kind> exploring_;
-  std::unique_ptr<RecordedProgram> program_;
+  std::shared_ptr<DeviceSegment> segment_;
+  std::unique_ptr<SizedProgram> program_;
 };
 
 }  // namespace
 
 Chooser remembered_choices(const DeviceResources& device) {
+  if (!device.has_tuning && !device.options.variant) return nullptr;
   return [&device](const Choice& choice) {
     if (device.options.variant && choice.kind == Choice::Kind::tiles)
       return *device.options.variant % choice.variants.size();
@@ -149,9 +166,9 @@ Chooser remembered_choices(const DeviceResources& device) {
   };
 }
 
-std::unique_ptr<Program> tune(const Lowerer& lower, const Tensors& inputs,
-                              const std::shared_ptr<StreamResources>& stream) {
-  return Tuner(lower, inputs, stream).run();
+std::shared_ptr<DeviceSegment> tune(const Graph& segment, const PlanOptions& options,
+                                    const std::shared_ptr<StreamResources>& stream) {
+  return Tuner(segment, options, stream).run();
 }
 
 }  // namespace ortx::cuda

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda_ops/launcher.h"
+#include "cuda_ops/runtime/digest.h"
 
 namespace ortx::cuda {
 
@@ -11,11 +12,12 @@ inline constexpr int64_t kBufferAlignment = 256;
 struct KernelSource {
   std::string name;
   std::string text;
+  Digest digest;  // Of the text.
 };
 
 using KernelHandle = void*;
 
-// A launch with every address filled in.
+// A launch with every size and address filled in.
 struct BoundLaunch {
   KernelHandle kernel = nullptr;
   Grid grid;

@@ -3,6 +3,7 @@
 #include <nvrtc.h>
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 
 #include "cuda_ops/runtime/disk_cache.h"
@@ -15,6 +16,8 @@ std::span<const EmbeddedFile> device_sources();
 
 namespace ortx::cuda {
 namespace {
+
+std::atomic<int64_t> compiled_count = 0;
 
 struct Nvrtc {
   SharedLibrary library{"libnvrtc.so.13",
@@ -91,6 +94,8 @@ std::vector<EmbeddedFile> included_files(std::string_view text) {
   return found;
 }
 
+int64_t kernels_compiled() { return compiled_count; }
+
 std::string compiler_version() {
   int major = 0;
   int minor = 0;
@@ -113,6 +118,7 @@ std::string compile_kernel(const KernelSource& source, int arch) {
   static std::once_flag trimmed;
   std::call_once(trimmed, [] { cache.trim(); });
   std::string cubin = run_nvrtc(source, headers, options);
+  ++compiled_count;
   cache.write(key, cubin);
   return cubin;
 }

@@ -11,6 +11,9 @@ std::vector<EmbeddedFile> included_files(std::string_view text);
 
 std::string compile_kernel(const KernelSource& source, int arch);
 
+// How many kernels this process has had to compile, for want of them in the cache.
+int64_t kernels_compiled();
+
 // "13.0". Throws MachineError if NVRTC is missing.
 std::string compiler_version();
 

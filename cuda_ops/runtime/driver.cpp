@@ -65,7 +65,7 @@ class DriverBackend final : public Backend {
 
   // Modules are never unloaded, so each is loaded once, however many devices come and go over this backend.
   KernelHandle load(const KernelSource& source) override {
-    const Digest key = Digest{}.add(source.text);
+    const Digest& key = source.digest;
     if (const std::scoped_lock lock(mutex_); loaded_.contains(key)) return loaded_[key];
     const std::string cubin = compile_kernel(source, target_.arch);
     const Driver& api = current();

@@ -7,6 +7,7 @@ namespace ortx::cuda {
 namespace {
 
 constexpr int64_t kIdleAllowance = 16 << 20;
+constexpr int64_t kMostOversize = 4;
 // Asking the driver how much is free takes time, so smaller needs are left to fail as they are allocated.
 constexpr int64_t kSmallestCheckedNeed = 64 << 20;
 
@@ -83,11 +84,14 @@ Allocation Pool::allocate(int64_t bytes) {
   bool crowded = false;
   {
     const std::scoped_lock lock(mutex_);
-    if (std::set<Allocation>& blocks = idle_[bytes]; !blocks.empty()) {
-      block = std::move(blocks.extract(blocks.begin()).value());
+    // Where shapes change, a block that is somewhat too large is far cheaper than a call to the driver.
+    if (const auto fit = idle_.lower_bound(bytes); fit != idle_.end() && fit->first / kMostOversize <= bytes) {
+      bytes = fit->first;
+      block = std::move(fit->second.extract(fit->second.begin()).value());
+      if (fit->second.empty()) idle_.erase(fit);
       idle_bytes_ -= bytes;
     }
-    crowded = idle_bytes_ > most_lent_bytes_ + kIdleAllowance;
+    crowded = idle_bytes_ > 2 * most_lent_bytes_ + kIdleAllowance;
   }
   if (!block && crowded) release_idle();
   if (!block) block = allocate_apart(bytes);

@@ -36,7 +36,7 @@ void encode_tensor_map(const TensorMap& map, std::byte* address, std::byte* desc
   for (int64_t axis = layout.rank() - 2; axis >= 0; --axis) {
     // An axis of size 1 may have any stride in a Layout, but must have a valid one here.
     const int64_t stride =
-        layout.shape[axis] == 1 ? round_up(extent, 16) : layout.strides[axis] * map.array.element_bytes();
+        layout.shape[axis] == 1 ? Size(round_up(extent, 16)) : layout.strides[axis] * map.array.element_bytes();
     strides.push_back(stride);
     extent += (layout.shape[axis] - 1) * stride;
   }

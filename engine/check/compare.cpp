@@ -42,7 +42,7 @@ class Tally {
     std::vector<T> actual;
     std::vector<T> expected;
     for (int64_t first = 0; first < actual_.size(); first += kBlock) {
-      actual.resize(std::min(kBlock, actual_.size() - first));
+      actual.resize(std::min<int64_t>(kBlock, actual_.size() - first));
       expected.resize(actual.size());
       actual_.read<T>(first, actual);
       expected_.read<T>(first, expected);

@@ -131,7 +131,8 @@ class InspectedProgram final : public Program {
     for (size_t i = 0; i < outputs.size(); ++i) ledger_.shadows.set(outputs[i], check.ideal_output(i));
     return outputs;
   }
-  const std::vector<LaunchInfo>& launches() const override { return program_->launches(); }
+  void prepare(const Tensors& inputs) override { program_->prepare(inputs); }
+  std::vector<LaunchInfo> launches() const override { return program_->launches(); }
   std::vector<LaunchInfo> profile(const Tensors& inputs) override { return program_->profile(inputs); }
   const Graph& graph() const override { return program_->graph(); }
   Tensors run_in_steps(const Tensors& inputs, const std::function<void(const Step&)>& observe) override {
@@ -159,9 +160,10 @@ class InspectedStream final : public Stream {
     std::memcpy(ledger_.shadows.of(to).bytes(), ledger_.shadows.of(from).bytes(), to.byte_size());
   }
   void synchronize() override { stream_->synchronize(); }
-  std::unique_ptr<Program> compile(Graph segment, const Tensors& inputs, const PlanOptions& options) override {
-    return std::make_unique<InspectedProgram>(stream_->compile(std::move(segment), inputs, options), *stream_, ledger_);
+  std::unique_ptr<Program> size(const std::shared_ptr<Segment>& segment) override {
+    return std::make_unique<InspectedProgram>(stream_->size(segment), *stream_, ledger_);
   }
+  Stream& inner() const { return *stream_; }
 
  private:
   std::unique_ptr<Stream> stream_;
@@ -175,7 +177,9 @@ class InspectedDevice final : public Device {
   std::string id() const override { return device_.id(); }
   std::string name() const override { return device_.name(); }
   Verdict covers(const Graph& graph, const Node& node) const override { return device_.covers(graph, node); }
-  bool keeps_whole(const Graph& graph, const Node& node) const override { return device_.keeps_whole(graph, node); }
+  std::shared_ptr<Segment> compile(Graph segment, const PlanOptions& options, Stream* stream) override {
+    return device_.compile(std::move(segment), options, &dynamic_cast<InspectedStream&>(*stream).inner());
+  }
   std::unique_ptr<Stream> open_stream() override {
     return std::make_unique<InspectedStream>(device_.open_stream(), ledger_);
   }

@@ -35,7 +35,7 @@ Summary summarize(const Tensor& tensor) {
   int64_t squared = 0;
   std::vector<double> block;
   for (int64_t first = 0; first < real.size(); first += kBlock) {
-    block.resize(std::min(kBlock, real.size() - first));
+    block.resize(std::min<int64_t>(kBlock, real.size() - first));
     real.read<double>(first, block);
     for (const double value : block) {
       if (!std::isfinite(value)) continue;

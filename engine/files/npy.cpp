@@ -85,7 +85,7 @@ class HeaderParser {
     return text;
   }
   Shape sizes() {
-    Shape shape;
+    Ints shape;
     for (expect("("); !accept(")"); accept(",")) {
       const auto [end, error] = std::from_chars(rest_.begin(), rest_.end(), shape.emplace_back());
       if (error != std::errc{}) fail("a size that fits 64 bits");

@@ -15,6 +15,9 @@ class GraphBuilder {
   const Graph& graph() const { return graph_; }
 
   ValueId add_input(std::string name, Type type);
+  void declare_axes(size_t input, std::vector<Dimension> axes) {
+    graph_.values[graph_.inputs[input]].declared_axes = std::move(axes);
+  }
   ValueId add_constant(std::string name, Tensor tensor);
   ValueId add_value(std::string name, Type type) { return graph_.add_value(type, std::nullopt, std::move(name)); }
   void add_node(Node node) { graph_.nodes.push_back(std::move(node)); }

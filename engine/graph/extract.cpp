@@ -6,7 +6,21 @@
 
 namespace ortx {
 
-Extract extract(const Graph& source, std::vector<Node> nodes, const ValueIds& outputs) {
+namespace {
+
+// Keeps, as a declaration, which axes are fixed and which are equal.
+void forget_trace(ValueInfo& value) {
+  if (!value.known || value.is_constant()) return;
+  for (const Size size : value.known->shape())
+    value.declared_axes.push_back(
+        size.is_fixed() ? Dimension{size} : Dimension{.name = fmt::format("size{}", size.resolved().identity().node)});
+  value.holds_sizes = value.known->is_traced();
+  value.known.reset();
+}
+
+}  // namespace
+
+Extract extract(const Graph& source, std::vector<Node> nodes, const ValueIds& outputs, TracedValues traced) {
   std::unordered_set<ValueId> needed(outputs.begin(), outputs.end());
   std::vector<Node*> kept;
   for (size_t i = nodes.size(); i-- > 0;) {
@@ -24,7 +38,7 @@ Extract extract(const Graph& source, std::vector<Node> nodes, const ValueIds& ou
       if (id == kNoValue) continue;
       const auto [entry, is_new] = ours.try_emplace(id, static_cast<ValueId>(result.graph.values.size()));
       if (is_new) result.graph.values.push_back(source.values[id]);
-      if (is_new && !made_here && !source.is_constant(id)) {
+      if (is_new && !made_here && !(traced == TracedValues::kept ? source.has_values(id) : source.is_constant(id))) {
         result.inputs.push_back(id);
         result.graph.inputs.push_back(entry->second);
       }
@@ -38,6 +52,7 @@ Extract extract(const Graph& source, std::vector<Node> nodes, const ValueIds& ou
   }
   result.graph.outputs = outputs;
   translate(result.graph.outputs, false);
+  if (traced == TracedValues::passed) std::ranges::for_each(result.graph.values, forget_trace);
   return result;
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/graph/infer_shapes.h"
+
 namespace ortx {
 
 ValueId Graph::add_value(Type type, std::optional<Tensor> known, std::string name) {
@@ -44,7 +46,7 @@ Types infer_types(const Graph& graph, const Node& node) {
 
 bool inputs_are_settled(const Graph& graph, const Node& node) {
   const auto has_value = [&](size_t i) {
-    return i >= node.inputs.size() || node.inputs[i] == kNoValue || graph.is_constant(node.inputs[i]);
+    return i >= node.inputs.size() || node.inputs[i] == kNoValue || graph.has_values(node.inputs[i]);
   };
   return std::ranges::all_of(node.inputs, [&](ValueId id) { return graph.has_shape(id); }) &&
          std::ranges::all_of(node.op->traits().shape_inputs, has_value);
@@ -54,7 +56,7 @@ Node make_node(Graph& graph, OpPtr op, ValueIds inputs, size_t output_count) {
   Node node{.op = std::move(op), .inputs = std::move(inputs), .derived = true};
   const Types types = infer_types(graph, node);
   const bool shaped = node.op->traits().has_shapes && inputs_are_settled(graph, node);
-  const Shapes shapes = shaped ? node.op->shapes(graph.operands(node.inputs)) : Shapes{};
+  const Shapes shapes = shaped ? infer_shapes(node.op, graph.operands(node.inputs)) : Shapes{};
   for (size_t i = 0; i < output_count; ++i)
     node.outputs.push_back(shaped ? graph.add_tensor(Tensor::placeholder(types.at(i).element, shapes.at(i)))
                                   : graph.add_value(types.at(i)));

@@ -27,18 +27,30 @@ struct Node {
   Origins origins;
   bool derived = false;  // Made by a decomposition or a rewrite, so its operator is not that of its origin.
   // In the order of Operator::subgraph_names. The last `captures` inputs of the node are the outer values that its
-  // subgraphs use, and are also the last inputs of every subgraph.
+  // subgraphs use, and are also the last inputs of every subgraph. In a segment, a node with a decomposition has that
+  // as its one subgraph, which takes only captures.
   std::vector<std::shared_ptr<const Graph>> subgraphs;
   size_t captures = 0;
 
   size_t own_inputs() const { return inputs.size() - captures; }
 };
 
+// One axis of a declared shape: a size, a name such as "batch", or neither.
+struct Dimension {
+  std::optional<int64_t> size;
+  std::string name;
+};
+
 struct ValueInfo {
   std::string name;
   Type type;
-  // A constant, a placeholder if only the shape is known, or nothing. Imported graphs have constants only.
+  // A constant, a traced tensor, a placeholder if only the shape is known, or nothing. Imported graphs have constants
+  // only.
   std::optional<Tensor> known;
+  // These two guide the planning of an input. The axes that have no size here are traced, and so are the elements of
+  // an input that `holds_sizes`.
+  std::vector<Dimension> declared_axes;
+  bool holds_sizes = false;
 
   bool is_constant() const { return known && known->on_host(); }
 };
@@ -56,6 +68,7 @@ struct Graph {
   Type type(ValueId id) const { return id == kNoValue ? Type{} : values[id].type; }
   Types types(std::span<const ValueId> ids) const;
   bool is_constant(ValueId id) const { return id != kNoValue && values[id].is_constant(); }
+  bool has_values(ValueId id) const { return id != kNoValue && values[id].known && values[id].known->has_values(); }
   bool has_shape(ValueId id) const { return id == kNoValue || values[id].known.has_value(); }
   const Tensor& tensor(ValueId id) const;  // The shape must be known.
   const Shape& shape(ValueId id) const { return tensor(id).shape(); }

@@ -6,12 +6,6 @@
 
 namespace ortx {
 
-// One axis of a declared shape: a size, a name such as "batch", or neither.
-struct Dimension {
-  std::optional<int64_t> size;
-  std::string name;
-};
-
 // A graph input or output as the file declares it.
 struct Port {
   std::string name;

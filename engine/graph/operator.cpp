@@ -22,6 +22,12 @@ std::optional<Layout> Operator::view(const Inputs&, const Layout&, size_t) const
   internal_error("the operator is not a view");
 }
 
+std::vector<std::optional<Layout>> Operator::views(const Inputs& inputs, const Layout& source, size_t count) const {
+  std::vector<std::optional<Layout>> layouts;
+  for (size_t i = 0; i < count; ++i) layouts.push_back(view(inputs, source, i));
+  return layouts;
+}
+
 Tensors Operator::evaluate(const Inputs&, const Types&) const { internal_error("the operator has no reference"); }
 
 Graph Operator::decompose(const Inputs&, const Types&) const { internal_error("the operator is not a decomposition"); }

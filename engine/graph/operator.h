@@ -79,8 +79,13 @@ class Operator {
   virtual Shapes shapes(const Inputs& inputs) const;
   // Where output `index` lies within input 0, if that lies at `source`. Never empty for a dense source.
   virtual std::optional<Layout> view(const Inputs& inputs, const Layout& source, size_t index) const;
+  // The same for the first `count` outputs at once.
+  virtual std::vector<std::optional<Layout>> views(const Inputs& inputs, const Layout& source, size_t count) const;
   // The reference, on host tensors. An output whose type is undefined is not wanted.
   virtual Tensors evaluate(const Inputs& inputs, const Types& output_types) const;
+  // The elements of the one output as sizes, for inputs that all have values, some of them traced. Empty if the
+  // operator has no such rule for these inputs: its reference then runs for each new shape.
+  virtual std::optional<Shape> trace(const Inputs& /*inputs*/) const { return std::nullopt; }
   // The same computation as a graph of simpler operators, with one graph input for each of `inputs`.
   virtual Graph decompose(const Inputs& inputs, const Types& output_types) const;
 

@@ -156,6 +156,8 @@ class Importer {
       const Type inferred = builder.graph().type(builder.graph().outputs[i]);
       if (inferred.element != output.type.element || inferred.sequence != output.type.sequence) output.type = inferred;
     }
+    for (size_t i = 0; i < model.inputs.size(); ++i)
+      if (model.inputs[i].shape) builder.declare_axes(i, *model.inputs[i].shape);
     model.graph = std::make_shared<const Graph>(builder.finish());
     if (options_.opset) model.opsets[""] = *options_.opset;
     return model;

@@ -16,6 +16,7 @@ struct LaunchInfo {
   double least_microseconds = 0;  // What the device's peak arithmetic and bandwidth allow.
   double microseconds = 0;        // Only when profiling.
   std::string library;            // Whose kernel it is, unless it is ortx's own.
+  bool general = false;           // The operator has faster kernels, and none of them took this node.
 };
 
 // The memory of the tensors that exist only inside a segment.
@@ -31,18 +32,45 @@ struct Step {
   DType rounding = DType::f64;  // The coarsest type that it computes in or stores.
 };
 
-// A segment compiled for one stream.
+// A part of a graph that runs on the device without the host, compiled for all the sizes that its plan serves. Streams
+// share it. Its sizes are traced, so it is used only under the plan's trace, by one thread at a time.
+class Segment {
+ public:
+  explicit Segment(Graph graph) : graph_(std::move(graph)) {}
+  virtual ~Segment() = default;
+  const Graph& graph() const { return graph_; }  // As rewritten.
+
+  // Finds the kernels that the sizes at hand would need. The next program that is prepared loads them too.
+  virtual void anticipate() {}
+  // It grows with sizes that share nothing. At 1, it has grown so much that the plan should be made afresh.
+  virtual double wear() const { return 0; }
+
+ private:
+  Graph graph_;
+};
+
+// A segment at one set of sizes, on one stream. It needs no trace.
 class Program {
  public:
   virtual ~Program() = default;
+  enum class Lack : uint8_t { nothing, weights, kernels };
+  virtual Lack lack() const { return Lack::nothing; }
+  // Loads what it lacks. `inputs` are those of its first run, in either place. Throws MachineError, with what it needs,
+  // if it cannot fit.
+  virtual void prepare(const Tensors& /*inputs*/) {}
+
   // Queues the work. Inputs and results are on the device.
   virtual Tensors run(const Tensors& inputs) = 0;
-  virtual const std::vector<LaunchInfo>& launches() const = 0;
+  virtual std::vector<LaunchInfo> launches() const = 0;
+  virtual int64_t launch_count() const { return std::ssize(launches()); }
+  virtual std::vector<LaunchInfo> library_launches() const { return {}; }
+  // Those that make data from sizes alone, such as masks. They run only when the sizes change.
+  virtual std::vector<LaunchInfo> per_shape_launches() const { return {}; }
   // Times each launch on these inputs.
   virtual std::vector<LaunchInfo> profile(const Tensors& inputs) = 0;
   virtual ArenaUse arena_use() const { return {}; }
 
-  // These need PlanOptions::stepwise. The graph is the segment as rewritten, and `observe` sees each of its nodes.
+  // These need PlanOptions::stepwise. The graph is the segment's, at these sizes, and `observe` sees each of its nodes.
   virtual const Graph& graph() const = 0;
   virtual Tensors run_in_steps(const Tensors& inputs, const std::function<void(const Step&)>& observe) = 0;
 };
@@ -56,9 +84,8 @@ class Stream {
   virtual void copy(const Tensor& from, Tensor& to) = 0;
   // Waits for the queued work, and throws what a kernel reported.
   virtual void synchronize() = 0;
-  // `segment` has only tensors, all with known shapes, and only nodes that the device covers. `inputs` are
-  // those of its first run, in either place. Throws MachineError, with what it needs, if it cannot fit.
-  virtual std::unique_ptr<Program> compile(Graph segment, const Tensors& inputs, const PlanOptions& options) = 0;
+  // For the sizes at hand. The segment comes from this stream's device.
+  virtual std::unique_ptr<Program> size(const std::shared_ptr<Segment>& segment) = 0;
 };
 
 class Device {
@@ -67,10 +94,17 @@ class Device {
   virtual std::string id() const = 0;    // cuda:0
   virtual std::string name() const = 0;  // NVIDIA H100 80GB HBM3
   virtual Verdict covers(const Graph& graph, const Node& node) const = 0;
-  // Whether a decomposed operator should reach Stream::compile unopened, because a kernel might take all of it.
-  virtual bool keeps_whole(const Graph& /*graph*/, const Node& /*node*/) const { return false; }
+  // `segment` has only tensors, all with shapes, and only nodes that the device covers. Tuning runs on `stream`.
+  virtual std::shared_ptr<Segment> compile(Graph segment, const PlanOptions& options, Stream* stream);
   virtual std::unique_ptr<Stream> open_stream() = 0;
   virtual int64_t bytes_in_use() const = 0;  // Weights, arenas and tensors, over all streams.
 };
+
+// Replaces each node that has a decomposition with the nodes of that, unless `is_claimed` says that a kernel takes it.
+void decompose(Graph& segment, const std::function<bool(const Node&)>& is_claimed);
+
+// The graph at the sizes at hand, for the reference to run: nothing in it is traced.
+Graph at_current_sizes(Graph segment);
+Tensor at_current_sizes(const Tensor& tensor);
 
 }  // namespace ortx

@@ -7,7 +7,7 @@
 
 #include "engine/graph/interpret.h"
 #include "engine/graph/reference.h"
-#include "engine/plan/plan_cache.h"
+#include "engine/plan/compiled_model.h"
 
 namespace ortx {
 namespace {
@@ -38,18 +38,17 @@ Values pick(const Values& slots, const std::vector<size_t>& indices) {
 
 class Execution::Executor {
  public:
-  Executor(std::shared_ptr<const Graph> graph, std::shared_ptr<Device> device, PlanOptions options)
-      : graph_(std::move(graph)),
-        device_(std::move(device)),
-        stream_(device_->open_stream()),
-        options_(std::move(options)),
-        plans_(*graph_) {}
+  Executor(std::shared_ptr<CompiledModel> model, NewShapeHook on_new_shape)
+      : model_(std::move(model)),
+        on_new_shape_(std::move(on_new_shape)),
+        stream_(model_->device().open_stream()),
+        plans_(model_->cache_capacity()) {}
 
   Values run_model(const Values& inputs, std::vector<LaunchInfo>* profile) {
     stats = {};
     reported_.clear();
     profile_ = profile;
-    return run(graph_, inputs);
+    return run(model_->graph(), inputs);
   }
 
   Tensor to_host(const Tensor& tensor) {
@@ -64,6 +63,7 @@ class Execution::Executor {
   void synchronize() { stream_->synchronize(); }
 
   RunStats stats;
+  std::function<void(const SizedPlan&)> visit_plan;
 
  private:
   class NodeRunner;
@@ -75,10 +75,11 @@ class Execution::Executor {
   }
 
   Values run(const std::shared_ptr<const Graph>& graph, Values slots) {
-    const std::shared_ptr<Plan> plan = plan_for(graph, slots);
-    const Specialization& stages = plan->stages;
+    const std::shared_ptr<SizedPlan> plan = plan_for(graph, slots);
+    if (visit_plan) visit_plan(*plan);
+    const Specialization& stages = plan->plan->stages;
     const auto add = [&](const auto& values) { slots.insert(slots.end(), values.begin(), values.end()); };
-    add(stages.constants);
+    add(plan->constants);
     if (plan->program) add(run_segment(*plan, pick(slots, stages.segment.inputs)));
     if (stages.eager.graph) add(run_eagerly(*stages.eager.graph, pick(slots, stages.eager.inputs)));
     if (stages.rest.empty()) return pick(slots, stages.outputs);
@@ -101,43 +102,29 @@ class Execution::Executor {
     return pick(slots, stages.outputs);
   }
 
-  std::shared_ptr<Plan> plan_for(const std::shared_ptr<const Graph>& graph, const Values& inputs) {
-    std::map<std::pair<const std::byte*, Shape>, Tensor> fetched;  // So that nothing is read back twice.
-    const auto fetch = [&](const Tensor& tensor) -> const Tensor& {
-      const auto [entry, is_new] = fetched.try_emplace({tensor.bytes(), tensor.shape()});
-      if (is_new || entry->second.type() != tensor.type()) entry->second = to_host(tensor);
+  std::shared_ptr<SizedPlan> plan_for(const std::shared_ptr<const Graph>& graph, const Values& inputs) {
+    std::map<size_t, Tensor> fetched;  // So that nothing is read back twice.
+    const FetchInput fetch = [&](size_t i) -> const Tensor& {
+      const auto [entry, is_new] = fetched.try_emplace(i);
+      if (is_new) entry->second = to_host(inputs[i].tensor());
       return entry->second;
     };
-    const auto value_of = [&](size_t i) -> const Tensor& { return fetch(inputs[i].tensor()); };
-    if (std::shared_ptr<Plan> plan = plans_.find(*graph, inputs, value_of)) return plan;
+    if (auto known = plans_.use_first(*graph, [&](const SizedPlan& plan) { return plan.serves(inputs, fetch); }))
+      return known;
 
-    auto plan = std::make_shared<Plan>(Plan{.graph = graph, .stages = specialize(*graph, inputs, *device_, fetch)});
-    if (!options_.cpu_fallback && plan->stages.eager.graph) refuse_fallbacks(*plan->stages.eager.graph);
-    if (const std::shared_ptr<Graph> segment = std::exchange(plan->stages.segment.graph, nullptr)) {
-      Tensors first_inputs;
-      for (const size_t slot : plan->stages.segment.inputs) first_inputs.push_back(inputs[slot].tensor());
-      plan->program = stream_->compile(std::move(*segment), first_inputs, options_);
-      for (const LaunchInfo& launch : plan->program->launches())
-        if (!launch.library.empty()) plan->library_launches.push_back(launch);
-    }
-    plans_.insert(plan, inputs);
-    return plan;
+    std::shared_ptr<SizedPlan> sized = model_->size(graph, inputs, fetch, *stream_);
+    if (on_new_shape_ && graph == model_->graph()) on_new_shape_(inputs, *sized, *stream_);
+    if (sized->program) sized->program->prepare(sized->segment_inputs(inputs));
+    plans_.insert(sized);
+    return sized;
   }
 
-  void refuse_fallbacks(const Graph& eager) const {
-    Strings refused;
-    for (const Node& node : eager.nodes)
-      if (!runs_as_control(eager, node))
-        refused.push_back(fmt::format("{} [{}]", describe(node), device_->covers(eager, node).reason));
-    if (!refused.empty()) throw UnsupportedError("these would fall back to the CPU: {}", fmt::join(refused, ", "));
-  }
-
-  Tensors run_segment(const Plan& plan, const Values& values) {
+  Tensors run_segment(const SizedPlan& plan, const Values& values) {
     Program& program = *plan.program;
     Tensors inputs;
     for (const Value& value : values) inputs.push_back(to_device(value.tensor()));
     ++stats.segments;
-    stats.launches += std::ssize(program.launches());
+    stats.launches += program.launch_count();
     if (program.arena_use().bytes > stats.arena.bytes) stats.arena = program.arena_use();
     for (const LaunchInfo& launch : plan.library_launches)
       for (const auto& origin : launch.origins)
@@ -150,7 +137,7 @@ class Execution::Executor {
 
   Values fall_back(const Graph& graph, const Node& node, const Values& inputs) {
     if (!node.origins.empty() && reported_.emplace(node.origins.front().get(), "").second)
-      stats.fallbacks.push_back({node.origins.front(), device_->covers(graph, node).reason});
+      stats.fallbacks.push_back({node.origins.front(), model_->device().covers(graph, node).reason});
     return run_reference(graph, node, move_tensors(inputs, [&](const Tensor& tensor) { return to_host(tensor); }));
   }
 
@@ -176,7 +163,7 @@ class Execution::Executor {
       types.emplace_back(input.type());
       if (input.type() != DType::undefined) values.emplace_back(input);
     }
-    if (applied_.size() > PlanCache::kSparePlans) applied_.clear();
+    if (applied_.size() > model_->cache_capacity()) applied_.clear();
     std::shared_ptr<Graph>& graph = applied_[op.get()];
     if (!graph || graph->types(graph->nodes[0].inputs) != types || graph->outputs.size() != output_count) {
       graph = std::make_shared<Graph>();
@@ -192,11 +179,10 @@ class Execution::Executor {
     return outputs;
   }
 
-  std::shared_ptr<const Graph> graph_;
-  std::shared_ptr<Device> device_;
+  std::shared_ptr<CompiledModel> model_;
+  NewShapeHook on_new_shape_;
   std::unique_ptr<Stream> stream_;
-  PlanOptions options_;
-  PlanCache plans_;
+  PlanCache<SizedPlan> plans_;
   std::unordered_map<const Operator*, std::shared_ptr<Graph>> applied_;
   std::set<std::pair<const Origin*, std::string>> reported_;  // As a fallback, or under a library.
   std::vector<LaunchInfo>* profile_ = nullptr;
@@ -238,7 +224,9 @@ Values Execution::Executor::run_eagerly(const Graph& graph, Values inputs) {
 }
 
 Execution::Execution(std::shared_ptr<const Graph> graph, std::shared_ptr<Device> device, PlanOptions options)
-    : executor_(std::make_unique<Executor>(std::move(graph), std::move(device), std::move(options))) {}
+    : Execution(std::make_shared<CompiledModel>(std::move(graph), std::move(device), std::move(options))) {}
+Execution::Execution(std::shared_ptr<CompiledModel> model, NewShapeHook on_new_shape)
+    : executor_(std::make_unique<Executor>(std::move(model), std::move(on_new_shape))) {}
 
 Execution::~Execution() = default;
 
@@ -265,5 +253,7 @@ std::vector<LaunchInfo> Execution::profile(const Values& inputs) {
 }
 
 const RunStats& Execution::stats() const { return executor_->stats; }
+
+void Execution::observe_plans(std::function<void(const SizedPlan&)> visit) { executor_->visit_plan = std::move(visit); }
 
 }  // namespace ortx

@@ -21,9 +21,16 @@ struct RunStats {
   ArenaUse arena;                            // That of the segment that needs most.
 };
 
-// Runs a graph on a device, planning for each new set of input shapes. It serves one run at a time.
+class CompiledModel;
+struct SizedPlan;
+
+// Sees a request whose shapes the Execution has not met lately, before its program is prepared.
+using NewShapeHook = std::function<void(const Values& inputs, const SizedPlan&, Stream&)>;
+
+// Runs a compiled model on a stream of its own, sizing a plan for each new set of shapes. It serves one run at a time.
 class Execution {
  public:
+  explicit Execution(std::shared_ptr<CompiledModel> model, NewShapeHook on_new_shape = nullptr);
   Execution(std::shared_ptr<const Graph> graph, std::shared_ptr<Device> device, PlanOptions options = {});
   ~Execution();
   Execution(const Execution&) = delete;
@@ -43,6 +50,8 @@ class Execution {
   // One run, with each launch timed.
   std::vector<LaunchInfo> profile(const Values& inputs);
   const RunStats& stats() const;
+  // Has `visit` see each plan of later runs, just before it runs.
+  void observe_plans(std::function<void(const SizedPlan&)> visit);
 
  private:
   class Executor;

@@ -10,6 +10,8 @@ namespace {
 // Packing costs time and memory for each pair of blocks that are alive together, so a graph's width is capped.
 constexpr size_t kMostPackedTogether = 128;
 
+constexpr size_t kUsualNewcomers = 8;
+
 // For each block, those that are alive with it. One that is born into a crowd is left out, and listed in `apart`.
 std::vector<std::vector<int32_t>> find_neighbours(std::span<const Lifetime> blocks, Ints& apart) {
   Ints by_birth = iota(std::ssize(blocks));
@@ -22,6 +24,7 @@ std::vector<std::vector<int32_t>> find_neighbours(std::span<const Lifetime> bloc
       apart.push_back(block);
       continue;
     }
+    neighbours[block].reserve(alive.size() + kUsualNewcomers);
     neighbours[block] = alive;
     for (const int32_t other : alive) neighbours[other].push_back(static_cast<int32_t>(block));
     alive.push_back(static_cast<int32_t>(block));
@@ -38,8 +41,9 @@ MemoryPlan plan_memory(std::span<const Lifetime> blocks, int64_t alignment) {
   Ints by_size = iota(std::ssize(blocks));
   std::ranges::stable_sort(by_size, std::greater{}, [&](int64_t i) { return blocks[i].bytes; });
   MemoryPlan plan{Ints(blocks.size(), -1)};
+  std::vector<std::pair<int64_t, int64_t>> taken;
   for (const int64_t block : by_size) {
-    std::vector<std::pair<int64_t, int64_t>> taken;
+    taken.clear();
     for (const int32_t other : neighbours[block])
       if (plan.offsets[other] >= 0) taken.emplace_back(plan.offsets[other], plan.offsets[other] + blocks[other].bytes);
     std::ranges::sort(taken);
@@ -53,7 +57,7 @@ MemoryPlan plan_memory(std::span<const Lifetime> blocks, int64_t alignment) {
                           checked_add(offset, checked_add(blocks[block].bytes, alignment - 1)) / alignment * alignment);
   }
   // Those left out go above the rest, where each takes over the room of an earlier one of its size that has died.
-  std::multimap<std::pair<int64_t, size_t>, int64_t> rooms;  // Offsets, by size and last step.
+  std::multimap<std::pair<int64_t, size_t>, int64_t> rooms;  // Offsets, by size and last launch.
   for (const int64_t block : apart) {
     const int64_t bytes = checked_add(blocks[block].bytes, alignment - 1) / alignment * alignment;
     const auto room = rooms.lower_bound({bytes, 0});
@@ -67,14 +71,16 @@ MemoryPlan plan_memory(std::span<const Lifetime> blocks, int64_t alignment) {
 }
 
 int64_t peak_live_bytes(std::span<const Lifetime> blocks) {
-  std::map<size_t, int64_t> changes;
+  size_t end = 0;
+  for (const Lifetime& block : blocks) end = std::max(end, block.last_launch + 2);
+  Ints changes(end);
   for (const Lifetime& block : blocks) {
     changes[block.first_launch] += block.bytes;
     changes[block.last_launch + 1] -= block.bytes;
   }
   int64_t live = 0;
   int64_t peak = 0;
-  for (const auto& [step, change] : changes) peak = std::max(peak, live += change);
+  for (const int64_t change : changes) peak = std::max(peak, live += change);
   return peak;
 }
 

@@ -4,7 +4,7 @@
 
 namespace ortx {
 
-// A block that is needed from one step to another, both included.
+// A block that is needed from one launch to another, both included.
 struct Lifetime {
   int64_t bytes = 0;
   size_t first_launch = 0;
@@ -19,7 +19,7 @@ struct MemoryPlan {
 // Places the blocks in one arena so that those alive together never overlap.
 MemoryPlan plan_memory(std::span<const Lifetime> blocks, int64_t alignment);
 
-// The most bytes that are alive at one step.
+// The most bytes that are alive during one launch.
 int64_t peak_live_bytes(std::span<const Lifetime> blocks);
 
 }  // namespace ortx

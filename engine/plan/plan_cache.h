@@ -1,41 +1,65 @@
 #pragma once
 
+#include <algorithm>
 #include <list>
 #include <unordered_map>
 
-#include "engine/plan/specialize.h"
+#include "engine/graph/graph.h"
 
 namespace ortx {
 
-struct Plan {
-  std::shared_ptr<const Graph> graph;
-  Shapes input_shapes;  // Empty for an input that is not a tensor.
-  Specialization stages;
-  std::unique_ptr<Program> program;  // The compiled segment, if there is one.
-  std::vector<LaunchInfo> library_launches;
-};
-
-// The most recently used plans, of a model's graph and of the graphs that its plans lead on to.
+// The most recently used plans, of a model's graph and of the graphs that its plans lead on to. An entry has a `graph`.
+template <class Entry>
 class PlanCache {
  public:
-  static constexpr size_t kMostPlansOfOneGraph = 32;
-  static constexpr size_t kSparePlans = 1024;
+  static constexpr size_t kMostOfOneGraph = 32;
 
-  // Each node of the model may call for a plan of its own.
-  explicit PlanCache(const Graph& model);
+  explicit PlanCache(size_t capacity) : capacity_(capacity) {}
 
-  // `value_of(i)` gives input i on the host.
-  std::shared_ptr<Plan> find(const Graph& graph, const Values& inputs,
-                             const std::function<const Tensor&(size_t)>& value_of);
-  void insert(std::shared_ptr<Plan> plan, const Values& inputs);
+  // The most recently used first.
+  std::vector<std::shared_ptr<Entry>> all_of(const Graph& graph) const {
+    std::vector<std::shared_ptr<Entry>> result;
+    if (const auto found = by_graph_.find(&graph); found != by_graph_.end())
+      for (const auto entry : found->second) result.push_back(*entry);
+    return result;
+  }
+
+  template <class Test>
+  std::shared_ptr<Entry> use_first(const Graph& graph, const Test& test) {
+    const auto siblings = by_graph_.find(&graph);
+    if (siblings == by_graph_.end()) return nullptr;
+    const auto found = std::ranges::find_if(siblings->second, [&](auto entry) { return test(**entry); });
+    if (found == siblings->second.end()) return nullptr;
+    entries_.splice(entries_.begin(), entries_, *found);
+    std::rotate(siblings->second.begin(), found, found + 1);
+    return entries_.front();
+  }
+
+  void insert(std::shared_ptr<Entry> entry) {
+    auto& siblings = by_graph_[entry->graph.get()];
+    entries_.push_front(std::move(entry));
+    siblings.insert(siblings.begin(), entries_.begin());
+    if (siblings.size() > kMostOfOneGraph) erase(**siblings.back());
+    if (entries_.size() > capacity_) erase(*entries_.back());
+  }
+
+  void erase(const Entry& entry) {
+    const auto siblings = by_graph_.find(entry.graph.get());
+    if (siblings == by_graph_.end()) return;
+    const auto found = std::ranges::find(siblings->second, &entry, [](auto other) { return other->get(); });
+    if (found == siblings->second.end()) return;
+    const auto place = *found;
+    siblings->second.erase(found);
+    if (siblings->second.empty()) by_graph_.erase(siblings);
+    entries_.erase(place);
+  }
 
  private:
-  using Plans = std::list<std::shared_ptr<Plan>>;
-  void erase(Plans::iterator plan);
+  using Entries = std::list<std::shared_ptr<Entry>>;
 
   size_t capacity_;
-  Plans plans_;  // The most recently used comes first, here and below.
-  std::unordered_map<const Graph*, std::vector<Plans::iterator>> by_graph_;
+  Entries entries_;  // The most recently used comes first, here and below.
+  std::unordered_map<const Graph*, std::vector<typename Entries::iterator>> by_graph_;
 };
 
 }  // namespace ortx

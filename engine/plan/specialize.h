@@ -1,4 +1,4 @@
-// Partial evaluation: what a graph comes down to for inputs of given shapes.
+// Partial evaluation: what a graph comes down to for inputs of given ranks.
 #pragma once
 
 #include <functional>
@@ -13,7 +13,7 @@ struct Stage {
   std::vector<size_t> inputs;
 };
 
-// Stages that run in turn. The slots start as the graph's inputs, followed by `constants`.
+// Stages that run in turn. The slots start as the graph's inputs, followed by `constants`, which may be traced.
 struct Specialization {
   Values constants;
   Stage segment;  // For the device: every shape is known, and shape arithmetic is gone.
@@ -21,18 +21,20 @@ struct Specialization {
   // What needs a value or a shape from the stages above. Each part is specialised in its turn.
   std::vector<Stage> rest;
   std::vector<size_t> outputs;
-  // The inputs whose values were folded in, and so must be the same whenever this is reused.
+
+  // What stands for the request in the trace: each input's shape, and the values of those that shape rules read.
+  Shapes input_shapes;  // Empty for an input that is not a tensor.
   std::vector<std::pair<size_t, Tensor>> read_inputs;
 };
 
-// `to_host` fetches an input whose value a shape rule reads.
-Specialization specialize(const Graph& graph, const Values& inputs, const Device& device,
-                          const std::function<Tensor(const Tensor&)>& to_host);
+// Gives input i on the host.
+using FetchInput = std::function<const Tensor&(size_t)>;
 
-using KeepsWhole = std::function<bool(const Graph&, const Node&)>;
+enum class OpenSizes : uint8_t { traced, fixed };
 
-// Opens the decompositions that the device had kept whole in a segment, but for those that `keeps_whole` picks.
-Graph open_compositions(const Graph& segment, const Device& device, const KeepsWhole& keeps_whole);
+// Runs under a trace. Sizes of 0 and 1, which broadcast or leave no work, are always fixed.
+Specialization specialize(const Graph& graph, const Values& inputs, const Device& device, const FetchInput& fetch,
+                          OpenSizes sizes = OpenSizes::traced);
 
 // Whether the node runs through a Runner. An operator that is both a view and a control operator is a view of tensors.
 bool runs_as_control(const Graph& graph, const Node& node);

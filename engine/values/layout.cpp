@@ -9,18 +9,18 @@ namespace ortx {
 Layout Layout::dense(const Shape& shape) { return dense(shape, iota(rank_of(shape))); }
 
 Layout Layout::dense(const Shape& shape, const Ints& order) {
-  Layout layout{shape, Ints(shape.size())};
-  int64_t stride = 1;
+  Layout layout{shape, Shape(shape.size())};
+  Size stride = 1;
   for (size_t i = order.size(); i-- > 0;) {
     layout.strides[order[i]] = stride;
-    stride = checked_multiply(stride, std::max<int64_t>(shape[order[i]], 1));
+    if (shape[order[i]] > 0) stride = checked_multiply(stride, shape[order[i]]);
   }
   return layout;
 }
 
 bool Layout::is_dense() const {
   if (size() == 0) return true;
-  int64_t stride = 1;
+  Size stride = 1;
   for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis])
     if (shape[axis] != 1 && strides[axis] != stride) return false;
   return true;
@@ -31,7 +31,8 @@ Ints Layout::order() const {
   for (int64_t axis = 0; axis < rank(); ++axis)
     if (shape[axis] > 1 && strides[axis] != 0) places.push_back(axis);
   Ints sorted = places;
-  std::ranges::stable_sort(sorted, [&](int64_t a, int64_t b) { return std::abs(strides[a]) > std::abs(strides[b]); });
+  const auto distance = [&](int64_t axis) { return strides[axis] < 0 ? -strides[axis] : strides[axis]; };
+  std::ranges::stable_sort(sorted, [&](int64_t a, int64_t b) { return distance(a) > distance(b); });
   Ints result = iota(rank());
   for (size_t i = 0; i < places.size(); ++i) result[places[i]] = sorted[i];
   return result;
@@ -39,8 +40,11 @@ Ints Layout::order() const {
 
 int64_t Layout::offset_of(int64_t row_major_index) const {
   int64_t result = offset;
-  for (size_t axis = shape.size(); axis-- > 0; row_major_index /= shape[axis])
-    result += row_major_index % shape[axis] * strides[axis];
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    const int64_t size = shape[axis];
+    result += row_major_index % size * static_cast<int64_t>(strides[axis]);
+    row_major_index /= size;
+  }
   return result;
 }
 
@@ -48,17 +52,17 @@ Layout Layout::permuted(const Ints& order) const { return {permute(shape, order)
 
 Layout Layout::broadcast(const Shape& to) const {
   if (!broadcasts_to(shape, to)) throw ModelError("cannot broadcast {} to {}", describe(shape), describe(to));
-  Layout result{to, Ints(to.size()), offset};
+  Layout result{to, Shape(to.size()), offset};
   for (size_t axis = 0; axis < shape.size(); ++axis)
     if (shape[axis] != 1) result.strides[to.size() - shape.size() + axis] = strides[axis];
   return result;
 }
 
-Layout Layout::sliced(int64_t axis, int64_t start, int64_t count, int64_t step) const {
+Layout Layout::sliced(int64_t axis, Size start, Size count, int64_t step) const {
   Layout result = *this;
   result.shape[axis] = count;
-  if (count > 0) result.offset += start * strides[axis];
-  if (count > 1) result.strides[axis] *= step;
+  if (!always_equal(start, 0) && count > 0) result.offset += start * strides[axis];
+  if (step != 1 && count > 1) result.strides[axis] *= step;
   return result;
 }
 
@@ -71,7 +75,7 @@ std::optional<Layout> Layout::reshaped(const Shape& to) const {
   merge_axes({&runs, 1});
   // Each run of evenly spaced elements must be cut into whole axes of the new shape.
   int64_t run = runs.rank() - 1;
-  int64_t covered = 1;
+  Size covered = 1;
   for (size_t axis = to.size(); axis-- > 0;) {
     if (to[axis] > 1 && covered == runs.shape[run]) --run, covered = 1;
     result.strides[axis] = runs.strides[run] * covered;

@@ -10,14 +10,15 @@ namespace ortx {
 // An "order" lists the axes from the outermost in memory to the innermost: NHWC is {0, 2, 3, 1}.
 struct Layout {
   Shape shape;
-  Ints strides;
-  int64_t offset = 0;
+  Shape strides;
+  Size offset = 0;
 
   static Layout dense(const Shape& shape);
   static Layout dense(const Shape& shape, const Ints& order);
 
   int64_t rank() const { return rank_of(shape); }
-  int64_t size() const { return element_count(shape); }
+  Size size() const { return element_count(shape); }
+  bool is_fixed() const { return shape.is_fixed() && strides.is_fixed() && offset.is_fixed(); }
   bool is_dense() const;  // Row-major with no gaps, from any offset.
   bool is_dense(const Ints& order) const { return permuted(order).is_dense(); }
   Ints order() const;  // Axes of size 1 and broadcast axes keep their place.
@@ -25,7 +26,7 @@ struct Layout {
 
   Layout permuted(const Ints& order) const;
   Layout broadcast(const Shape& to) const;
-  Layout sliced(int64_t axis, int64_t start, int64_t count, int64_t step = 1) const;
+  Layout sliced(int64_t axis, Size start, Size count, int64_t step = 1) const;
   std::optional<Layout> reshaped(const Shape& to) const;  // Empty where strides cannot express it.
 
   bool operator==(const Layout&) const = default;

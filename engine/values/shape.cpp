@@ -9,34 +9,51 @@ namespace ortx {
 
 std::string describe(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ",")); }
 
-int64_t checked_add(int64_t a, int64_t b) {
-  int64_t sum = 0;
-  if (__builtin_add_overflow(a, b, &sum)) throw ModelError("the size {} + {} overflows 64 bits", a, b);
-  return sum;
+Shape Shape::resolved() const {
+  Shape result = *this;
+  for (Size& size : result) size = size.resolved();
+  return result;
 }
 
-int64_t checked_multiply(int64_t a, int64_t b) {
-  int64_t product = 0;
-  if (__builtin_mul_overflow(a, b, &product)) throw ModelError("the size {} x {} overflows 64 bits", a, b);
-  return product;
+Ints Shape::peek() const {
+  Ints values;
+  for (const Size size : *this) values.push_back(size.peek());
+  return values;
 }
 
-int64_t element_count(std::span<const int64_t> shape) {
-  // Zeros are left out of the product so that strides and partial products of an empty tensor cannot overflow either.
-  int64_t count = 1;
-  bool empty = false;
-  for (const int64_t size : shape) {
-    if (size < 0) throw ModelError("the shape [{}] has a negative size", fmt::join(shape, ","));
-    empty |= size == 0;
-    if (__builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count))
-      throw ModelError("the element count of the shape [{}] overflows 64 bits", fmt::join(shape, ","));
-  }
-  return empty ? 0 : count;
+// These look only at the request at hand: no plan serves another for which one of its sizes overflows.
+Size checked_sum(Size a, Size b) {
+  if (int64_t sum = 0; __builtin_add_overflow(a.peek(), b.peek(), &sum))
+    throw ModelError("the size {} + {} overflows 64 bits", a, b);
+  return a + b;
 }
 
-int64_t element_count(const Shape& shape, int64_t first_axis, int64_t end_axis) {
+Size checked_product(Size a, Size b) {
+  if (int64_t product = 0; __builtin_mul_overflow(a.peek(), b.peek(), &product))
+    throw ModelError("the size {} x {} overflows 64 bits", a, b);
+  return a * b;
+}
+
+Size element_count(const Shape& shape) { return element_count(shape, 0, rank_of(shape)); }
+
+Size element_count(const Shape& shape, int64_t first_axis, int64_t end_axis) {
   ensure(0 <= first_axis && first_axis <= end_axis && end_axis <= rank_of(shape), "axes outside the shape");
-  return element_count(std::span(shape).subspan(first_axis, end_axis - first_axis));
+  const auto sizes = std::span(shape).subspan(first_axis, end_axis - first_axis);
+  // Zeros are left out of the product so that strides and partial products of an empty tensor cannot overflow either.
+  Size count = 1;
+  bool empty = false;
+  for (const Size size : sizes) {
+    if (size > 0) {
+      if (int64_t product = 0; __builtin_mul_overflow(count.peek(), size.peek(), &product))
+        throw ModelError("the element count of the shape [{}] overflows 64 bits", fmt::join(sizes, ","));
+      count *= size;
+    } else if (size < 0) {
+      throw ModelError("the shape [{}] has a negative size", fmt::join(sizes, ","));
+    } else {
+      empty = true;
+    }
+  }
+  return empty ? Size(0) : count;
 }
 
 int64_t normalize_axis(int64_t axis, int64_t rank) {
@@ -60,9 +77,9 @@ Shape broadcast_shapes(const Shape& a, const Shape& b) {
   const Shape& shorter = a.size() >= b.size() ? b : a;
   const size_t skipped = result.size() - shorter.size();
   for (size_t axis = 0; axis < shorter.size(); ++axis) {
-    int64_t& size = result[skipped + axis];
+    Size& size = result[skipped + axis];
     if (size == 1) size = shorter[axis];
-    if (shorter[axis] != size && shorter[axis] != 1)
+    if (shorter[axis] != 1 && shorter[axis] != size)
       throw ModelError("cannot broadcast {} with {}: sizes {} and {} differ", describe(a), describe(b), size,
                        shorter[axis]);
   }
@@ -71,19 +88,12 @@ Shape broadcast_shapes(const Shape& a, const Shape& b) {
 
 bool broadcasts_to(const Shape& from, const Shape& to) {
   return from.size() <= to.size() &&
-         std::equal(from.rbegin(), from.rend(), to.rbegin(), [](int64_t a, int64_t b) { return a == 1 || a == b; });
+         std::equal(from.rbegin(), from.rend(), to.rbegin(), [](Size a, Size b) { return a == 1 || a == b; });
 }
 
 Ints iota(int64_t count) {
   Ints result(count);
   std::iota(result.begin(), result.end(), 0);
-  return result;
-}
-
-Ints permute(const Ints& values, const Ints& order) {
-  Ints result;
-  result.reserve(order.size());
-  for (const int64_t source : order) result.push_back(values.at(source));
   return result;
 }
 
@@ -101,12 +111,12 @@ bool next_index(Ints& index, const Shape& shape) {
   return false;
 }
 
-Rows rows_along(const Shape& shape, int64_t axis) {
+RowSizes rows_along(const Shape& shape, int64_t axis) {
   axis = normalize_axis(axis, rank_of(shape));
   return {element_count(shape, 0, axis), shape[axis], element_count(shape, axis + 1, rank_of(shape))};
 }
 
-Rows rows_from(const Shape& shape, int64_t axis) {
+RowSizes rows_from(const Shape& shape, int64_t axis) {
   axis = normalize_axis(axis, rank_of(shape));
   return {element_count(shape, 0, axis), element_count(shape, axis, rank_of(shape)), 1};
 }

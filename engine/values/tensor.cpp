@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 
@@ -50,7 +51,38 @@ void copy_run(const Tensor& from, int64_t first, int64_t step, Tensor& to, int64
 Tensor::Tensor(DType type, Shape shape) : Tensor(type, std::move(shape), nullptr) { data_ = allocate_zeros(*this); }
 
 Tensor::Tensor(DType type, Shape shape, std::shared_ptr<std::byte> data, Place place)
-    : type_(type), place_(place), shape_(std::move(shape)), size_(element_count(shape_)), data_(std::move(data)) {}
+    : type_(type), place_(place), shape_(std::move(shape)), data_(std::move(data)) {
+  for (Size& size : shape_)
+    if (size.is_traced())
+      size = place_ == Place::nowhere && !data_ ? size.resolved() : Size(static_cast<int64_t>(size));
+  size_ = element_count(shape_);
+}
+
+Tensor Tensor::traced(DType type, const Shape& shape, const Shape& elements) {
+  if (!elements.is_fixed()) {
+    const auto owner = std::make_shared<Shape>(elements.resolved());
+    Tensor tensor(type, shape, {owner, reinterpret_cast<std::byte*>(owner->data())}, Place::nowhere);
+    tensor.require_size(elements.size());
+    return tensor;
+  }
+  if (!is_float(type)) return of<int64_t>(type, shape, elements);
+  std::vector<double> reals;
+  for (const int64_t bits : elements) reals.push_back(std::bit_cast<double>(bits));
+  return of(type, shape, reals);
+}
+
+Shape Tensor::sizes() const {
+  if (is_traced()) {
+    const auto* first = reinterpret_cast<const Size*>(bytes());
+    return {first, first + static_cast<int64_t>(size_)};
+  }
+  if (!is_float(type_)) return to<int64_t>();
+  Shape bits;
+  for (const double real : to<double>()) bits.emplace_back(std::bit_cast<int64_t>(real));
+  return bits;
+}
+
+Tensor Tensor::pinned() const { return is_traced() ? traced(type_, shape_, Ints(sizes())) : *this; }
 
 int64_t Tensor::byte_size() const {
   const int bits = bits_of(type_);
@@ -78,12 +110,13 @@ void Tensor::require_one_element() const {
   if (size_ != 1) throw ModelError("expected a single value, but found {}", describe(*this));
 }
 
-void Tensor::require_size(int64_t size) const { ensure(size == size_, "the element count does not match the shape"); }
+void Tensor::require_size(Size size) const { ensure(size == size_, "the element count does not match the shape"); }
 
 std::string describe(const Tensor& tensor) { return fmt::format("{}{}", tensor.type(), describe(tensor.shape())); }
 
 void copy_elements(const Tensor& from, int64_t from_index, Tensor& to, int64_t to_index, int64_t count) {
   if (count == 0) return;
+  if (from.is_traced()) return copy_elements(from.pinned(), from_index, to, to_index, count);
   ensure(from.on_host() && to.on_host() && from.type() == to.type(), "a copy needs host tensors of one type");
   ensure(from_index >= 0 && to_index >= 0 && from_index + count <= from.size() && to_index + count <= to.size(),
          "a copy leaves its tensor");
@@ -111,6 +144,12 @@ void copy_strided(const Tensor& from, const Layout& from_layout, Tensor& to, con
 }
 
 Tensor gather_strided(const Tensor& from, const Layout& layout) {
+  if (from.is_traced()) {
+    const Shape elements = from.sizes();
+    Shape picked;
+    for (int64_t i = 0, size = layout.size(); i < size; ++i) picked.push_back(elements[layout.offset_of(i)]);
+    return Tensor::traced(from.type(), layout.shape, picked);
+  }
   if (layout.is_dense() && layout.size() == from.size()) return from.reshaped(layout.shape);
   Tensor result(from.type(), layout.shape);
   copy_strided(from, layout, result, Layout::dense(layout.shape));
@@ -118,6 +157,7 @@ Tensor gather_strided(const Tensor& from, const Layout& layout) {
 }
 
 bool identical(const Tensor& a, const Tensor& b) {
+  ensure(!a.is_traced() && !b.is_traced(), "traced tensors have no bits to compare");
   if (a.type() != b.type() || a.shape() != b.shape()) return false;
   if (a.size() == 0 || a.bytes() == b.bytes()) return true;
   if (a.type() == DType::string) return std::ranges::equal(a.strings(), b.strings());

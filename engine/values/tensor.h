@@ -16,7 +16,8 @@ concept Wide = std::same_as<T, double> || std::same_as<T, int64_t> || std::same_
 enum class Place : uint8_t { nowhere, host, device };
 
 // Row-major elements of one type, packed if narrower than a byte. Copies share the elements, and only the code that
-// made a tensor writes to it. A placeholder has a type and a shape but no elements.
+// made a tensor writes to it. A placeholder has a type and a shape but no elements, and only its shape may be traced.
+// A traced tensor, such as the result of Shape, is a placeholder whose few elements are sizes. Reading them pins them.
 class Tensor {
  public:
   Tensor() = default;
@@ -25,8 +26,10 @@ class Tensor {
   Tensor(DType type, Shape shape, std::shared_ptr<std::byte> data, Place place = Place::host);
 
   static Tensor placeholder(DType type, Shape shape) { return {type, std::move(shape), nullptr, Place::nowhere}; }
+  // Floats are given as the bits of a double. If all the elements are fixed, the result is an ordinary host tensor.
+  static Tensor traced(DType type, const Shape& shape, const Shape& elements);
   static Tensor scalar(DType type, double value) { return of<double>(type, {}, {value}); }
-  static Tensor ints(const Ints& values) { return of(DType::i64, {std::ssize(values)}, values); }
+  static Tensor ints(const Shape& values) { return traced(DType::i64, {std::ssize(values)}, values); }
   template <Wide T>
   static Tensor of(DType type, Shape shape, const std::vector<T>& values) {
     Tensor tensor(type, std::move(shape));
@@ -37,10 +40,14 @@ class Tensor {
   DType type() const { return type_; }
   const Shape& shape() const { return shape_; }
   int64_t rank() const { return rank_of(shape_); }
-  int64_t size() const { return size_; }
+  Size size() const { return size_; }
   int64_t byte_size() const;
   Place place() const { return place_; }
   bool on_host() const { return place_ == Place::host; }
+  bool is_traced() const { return place_ == Place::nowhere && data_ != nullptr; }
+  bool has_values() const { return on_host() || is_traced(); }
+  Shape sizes() const;    // The elements of a traced or a host tensor, in the form that `traced` takes.
+  Tensor pinned() const;  // A traced tensor as a host tensor, and any other as it is.
   std::byte* bytes() const { return data_.get(); }
   const std::shared_ptr<std::byte>& storage() const { return data_; }
   std::span<std::string> strings() const;
@@ -85,13 +92,13 @@ class Tensor {
 
  private:
   void require_one_element() const;
-  void require_size(int64_t size) const;
+  void require_size(Size size) const;
 
   DType type_ = DType::undefined;
   Place place_ = Place::nowhere;
   Shape shape_;
-  int64_t size_ = 1;
-  std::shared_ptr<std::byte> data_;
+  Size size_ = 1;
+  std::shared_ptr<std::byte> data_;  // In a traced tensor, these are Sizes.
 };
 
 using Tensors = std::vector<Tensor>;

@@ -84,6 +84,7 @@ template <Wide T>
 void Tensor::read(int64_t first, std::span<T> values) const {
   const int64_t count = std::ssize(values);
   if (count == 0) return;
+  if (is_traced()) return pinned().read(first, values);
   check_access(*this, first, count);
   const std::byte* source = bytes();
   const auto read_native = [&]<class Native>(Native element) {

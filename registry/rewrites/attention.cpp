@@ -10,11 +10,12 @@
 namespace ortx {
 namespace {
 
+constexpr int kMostScales = 8;
 constexpr int64_t kWidestHead = 256;  // Beyond this, separate products do better than the fused kernel.
 
 // Steps back over multiplications and divisions by a constant, and gathers them into `scale`.
 ValueId peel_scale(Editor& editor, ValueId x, double& scale) {
-  for (;;) {
+  for (int peeled = 0; peeled < kMostScales; ++peeled) {
     const Node* product = editor.match(x, "Mul");
     const Node* node = product ? product : editor.match(x, "Div");
     if (!node) return x;
@@ -24,6 +25,7 @@ ValueId peel_scale(Editor& editor, ValueId x, double& scale) {
     scale *= product ? *factor : 1 / *factor;
     x = node->inputs[1 - side];
   }
+  return x;
 }
 
 struct Scores {
@@ -112,20 +114,24 @@ std::optional<ValueId> recognize_attention(Editor& editor, const Node& node) {
   const ValueId probabilities = peel_nan_guard(editor, node.inputs[0]);
   const Node* softmax = editor.match<Softmax>(probabilities);
   const Shape shape = editor.shape(probabilities);
-  if (!softmax || shape.size() < 2 || shape.size() > 4 || element_count(shape) == 0) return std::nullopt;
+  if (!softmax || element_count(shape) == 0) return std::nullopt;
+  if (shape.size() < 2 || shape.size() > 4) return editor.decline("the scores do not have 2, 3 or 4 axes");
   const Softmax& op = *softmax->op->as<Softmax>();
-  if (op.logarithm || normalize_axis(op.axis, rank_of(shape)) != rank_of(shape) - 1) return std::nullopt;
+  if (op.logarithm || normalize_axis(op.axis, rank_of(shape)) != rank_of(shape) - 1)
+    return editor.decline("it is not a softmax over the keys");
   std::optional<Scores> scores = match_scores(editor, softmax->inputs[0]);
-  if (!scores) return std::nullopt;
+  if (!scores) return editor.decline("the scores are not a product with only constant scales and up to three masks");
 
   const ValueId q = peel_scale(editor, scores->product->inputs[0], scores->scale);
   const ValueId transposed_k = peel_scale(editor, scores->product->inputs[1], scores->scale);
   const ValueId v = node.inputs[1];
   for (const ValueId operand : {q, transposed_k, v}) {
     const Shape sizes = editor.shape(operand);
-    if (sizes.size() != shape.size() || !std::equal(shape.begin(), shape.end() - 2, sizes.begin())) return std::nullopt;
+    if (sizes.size() != shape.size() || !std::equal(shape.begin(), shape.end() - 2, sizes.begin()))
+      return editor.decline("the queries, keys and values differ in their batch axes");
   }
-  if (std::max(editor.shape(q).back(), editor.shape(v).back()) > kWidestHead) return std::nullopt;
+  if (std::max(editor.shape(q).back(), editor.shape(v).back()) > kWidestHead)
+    return editor.decline("the heads are more than 256 wide");
 
   ValueIds inputs{with_rank_four(editor, q), editor.transpose(with_rank_four(editor, transposed_k), {0, 1, 3, 2}),
                   with_rank_four(editor, v)};

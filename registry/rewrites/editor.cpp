@@ -2,32 +2,25 @@
 
 #include <algorithm>
 
+#include "engine/graph/host_values.h"
 #include "registry/ops/onnx/pointwise.h"
 #include "registry/ops/onnx/views.h"
 
 namespace ortx {
+namespace {
 
-std::vector<bool> find_constant_nodes(const Graph& graph) {
-  std::vector<bool> constant_value;
-  for (const ValueInfo& value : graph.values) constant_value.push_back(value.is_constant());
-  std::vector<bool> constant_node;
-  for (const Node& node : graph.nodes) {
-    constant_node.push_back(!node.op->traits().random && std::ranges::all_of(node.inputs, [&](ValueId id) {
-      return id == kNoValue || constant_value[id];
-    }));
-    for (const ValueId id : node.outputs)
-      if (id != kNoValue) constant_value[id] = constant_node.back();
-  }
-  return constant_node;
-}
+constexpr int64_t kLargestMergedConstant = 8;
 
-void Editor::apply(Graph& graph, const Rule& rule) {
-  Editor editor(graph);
-  editor.merge_small_constants();
+}  // namespace
+
+void Editor::apply(Graph& graph, const Pass& pass, const Rule& rule) {
+  Editor editor(graph, pass);
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id)
+    editor.replacements_.push_back(graph.has_values(id) ? editor.first_like(graph.tensor(id), id) : id);
   // Constant nodes go first, so that a rule may use any weight, wherever it was computed.
-  const std::vector<bool> constant = find_constant_nodes(graph);
+  const std::vector<Variability> variability = find_variability(graph).nodes;
   Ints order = iota(std::ssize(graph.nodes));
-  std::ranges::stable_partition(order, [&](int64_t i) { return constant[i]; });
+  std::ranges::stable_partition(order, [&](int64_t i) { return variability[i] != Variability::per_run; });
   for (const int64_t i : order) {
     Node node = graph.nodes[i];
     for (ValueId& id : node.inputs) id = editor.current(id);
@@ -50,15 +43,22 @@ void Editor::apply(Graph& graph, const Rule& rule) {
 }
 
 // Exporters write a Constant for each use, which would hide duplicate nodes.
-void Editor::merge_small_constants() {
-  std::map<std::tuple<DType, Shape, std::string_view>, ValueId> seen;
-  for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
-    replacements_.push_back(id);
-    if (!graph_.is_constant(id) || graph_.tensor(id).size() > 8 || graph_.type(id).element == DType::string) continue;
-    const Tensor& tensor = graph_.tensor(id);
-    const std::string_view bytes(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
-    replacements_[id] = seen.try_emplace({tensor.type(), tensor.shape(), bytes}, id).first->second;
-  }
+ValueId Editor::first_like(const Tensor& tensor, ValueId id) {
+  if (tensor.size() > kLargestMergedConstant || tensor.type() == DType::string) return id;
+  std::vector<Size::Identity> sizes;
+  std::string bytes;
+  if (tensor.is_traced())
+    for (const Size size : tensor.sizes()) sizes.push_back(size.resolved().identity());
+  else
+    bytes.assign(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
+  return small_constants_.try_emplace({tensor.type(), tensor.shape(), std::move(sizes), std::move(bytes)}, id)
+      .first->second;
+}
+
+ValueId Editor::constant(const Tensor& tensor) {
+  const auto next = static_cast<ValueId>(graph_.values.size());
+  const ValueId id = first_like(tensor, next);
+  return id == next ? graph_.add_tensor(tensor) : id;
 }
 
 ValueIds Editor::emit(Node node) {
@@ -68,27 +68,28 @@ ValueIds Editor::emit(Node node) {
     origins_ = outer;
     if (simpler) return {*simpler};
   }
-  const bool random = node.op->traits().random;
+  const bool random = is_random(node);
   for (auto [twin, end] = by_inputs_.equal_range(node.inputs); twin != end && !random; ++twin)
     if (twin->second->op->equals(*node.op) && graph_.types(twin->second->outputs) == graph_.types(node.outputs))
       return twin->second->outputs;
 
   const Node& kept = nodes_.emplace_back(std::move(node));
   by_inputs_.emplace(kept.inputs, &kept);
-  const bool constant =
-      !random && std::ranges::all_of(kept.inputs, [&](ValueId id) { return depends_only_on_constants(id); });
+  for (auto id = static_cast<ValueId>(variability_.size()); id < std::ssize(graph_.values); ++id)
+    variability_.push_back(variability_of_source(graph_, id));
   producers_.resize(graph_.values.size());
-  derived_constants_.resize(graph_.values.size());
+  const Variability variability = variability_of(kept, variability_);
   for (const ValueId id : kept.outputs) {
     if (id == kNoValue) continue;
     producers_[id] = &kept;
-    derived_constants_[id] = constant;
+    variability_[id] = variability;
   }
   return kept.outputs;
 }
 
 bool Editor::depends_only_on_constants(ValueId id) const {
-  return id == kNoValue || graph_.is_constant(id) || (id < std::ssize(derived_constants_) && derived_constants_[id]);
+  return id == kNoValue || graph_.has_values(id) ||
+         (id < std::ssize(variability_) && variability_[id] != Variability::per_run);
 }
 
 std::optional<double> Editor::scalar(ValueId id) const {
@@ -126,15 +127,16 @@ ValueId Editor::add(std::string_view op, ValueIds inputs, std::vector<Attribute>
 }
 
 ValueId Editor::reshape(ValueId x, const Shape& shape) {
-  if (graph_.is_constant(x)) return shape == graph_.shape(x) ? x : constant(graph_.tensor(x).reshaped(shape));
-  return add(make_op(Reshape{true, shape}), {x});
+  if (graph_.has_values(x) && shape.is_fixed())
+    return shape == graph_.shape(x) ? x : constant(graph_.tensor(x).reshaped(shape));
+  return add(make_op(Reshape{.allow_zero = true}), {x, constant(Tensor::ints(shape))});
 }
 
 ValueId Editor::transpose(ValueId x, const Ints& order) { return add(make_op(Transpose{order}), {x}); }
 
-ValueId Editor::slice(ValueId x, int64_t axis, int64_t start, int64_t end, int64_t step) {
+ValueId Editor::slice(ValueId x, int64_t axis, Size start, Size end, int64_t step) {
   ValueIds inputs{x};
-  for (const int64_t number : {start, end, axis, step}) inputs.push_back(constant(Tensor::ints({number})));
+  for (const Size number : Shape{start, end, axis, step}) inputs.push_back(constant(Tensor::ints({number})));
   return add(make_op(Slice{}), std::move(inputs));
 }
 

@@ -4,9 +4,22 @@
 #include <functional>
 #include <map>
 
+#include "engine/graph/variability.h"
 #include "registry/op.h"
+#include "registry/rewrites/rewrites.h"
 
 namespace ortx {
+
+// The pass that is running.
+struct Pass {
+  std::string_view name;
+  const IsClaimed& is_claimed;
+  PlanObserver* observer = nullptr;
+
+  void report(const Origins& nodes, std::string_view why) const {
+    if (observer) observer->declined(name, nodes, why);
+  }
+};
 
 // Rebuilds a graph node by node. A rule looks back from a node at what has been rebuilt so far, and may answer with
 // another value for its output. Whatever it matched stays until nothing uses it, so a rule need not count uses.
@@ -14,14 +27,14 @@ namespace ortx {
 class Editor {
  public:
   using Rule = std::function<std::optional<ValueId>(Editor&, const Node&)>;
-  static void apply(Graph& graph, const Rule& rule);
+  static void apply(Graph& graph, const Pass& pass, const Rule& rule);
 
   const Graph& graph() const { return graph_; }
   Shape shape(ValueId id) const { return graph_.shape(id); }
   DType type(ValueId id) const { return graph_.type(id).element; }
-  bool depends_only_on_constants(ValueId id) const;
-  std::optional<double> scalar(ValueId id) const;  // If it is a constant of one element.
-  ValueId current(ValueId original) const;         // What stands for a value of the original graph now.
+  bool depends_only_on_constants(ValueId id) const;  // Sizes count as constants.
+  std::optional<double> scalar(ValueId id) const;    // If it is a constant of one element.
+  ValueId current(ValueId original) const;           // What stands for a value of the original graph now.
 
   // Looks without matching.
   const Node* producer(ValueId id) const;
@@ -33,23 +46,30 @@ class Editor {
   }
   const Node* match(ValueId id, std::string_view pointwise_function);
   const Node* matched(const Node* node);
+  // For a pattern that nearly matched: `explain` gives the reason, beside the nodes matched so far.
+  std::nullopt_t decline(std::string_view why) const {
+    pass_.report(origins_, why);
+    return std::nullopt;
+  }
 
-  ValueId constant(const Tensor& tensor) { return graph_.add_tensor(tensor); }
+  ValueId constant(const Tensor& tensor);
   ValueId add(const OpPtr& op, ValueIds inputs);
   ValueId add(std::string_view op, ValueIds inputs, std::vector<Attribute> attributes = {});
   ValueId reshape(ValueId x, const Shape& shape);
   ValueId transpose(ValueId x, const Ints& order);
-  ValueId slice(ValueId x, int64_t axis, int64_t start, int64_t end, int64_t step = 1);
+  ValueId slice(ValueId x, int64_t axis, Size start, Size end, int64_t step = 1);
 
  private:
-  explicit Editor(Graph& graph) : graph_(graph) {}
-  void merge_small_constants();
+  Editor(Graph& graph, const Pass& pass) : graph_(graph), pass_(pass) {}
+  ValueId first_like(const Tensor& tensor, ValueId id);
   ValueIds emit(Node node);
 
   Graph& graph_;
+  const Pass& pass_;
+  std::map<std::tuple<DType, Ints, std::vector<Size::Identity>, std::string>, ValueId> small_constants_;
   std::deque<Node> nodes_;
   std::vector<const Node*> producers_;
-  std::vector<bool> derived_constants_;
+  std::vector<Variability> variability_;
   ValueIds replacements_;
   std::multimap<ValueIds, const Node*> by_inputs_;
   Origins origins_;
@@ -57,8 +77,5 @@ class Editor {
 
 // A cheaper or more canonical form of the node, if there is one.
 std::optional<ValueId> simplify(Editor& editor, const Node& node);
-
-// For each node, whether it depends on nothing but constants.
-std::vector<bool> find_constant_nodes(const Graph& graph);
 
 }  // namespace ortx

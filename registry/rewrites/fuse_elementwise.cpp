@@ -24,8 +24,8 @@ struct Group {
 };
 
 // Going backwards, a node joins a group if that group is its only user. So only a group's last node is seen outside.
-std::vector<Group> find_groups(const Graph& graph) {
-  const std::vector<bool> constant = find_constant_nodes(graph);
+std::vector<Group> find_groups(const Graph& graph, const Pass& pass) {
+  const std::vector<Variability> variability = find_variability(graph).nodes;
   std::vector<Group> groups;
   std::vector<int> user(graph.values.size(), kUnused);
   for (const ValueId id : graph.outputs) user[id] = kShared;
@@ -39,10 +39,15 @@ std::vector<Group> find_groups(const Graph& graph) {
     if (joined >= 0) {
       const Group& group = groups[joined];
       const size_t last = group.nodes.front();
-      if (graph.shape(node.outputs[0]) != graph.shape(graph.nodes[last].outputs[0]) || constant[i] != constant[last] ||
-          (anchors ? group.anchor.has_value()
-                   : group.nodes.size() >= kMostNodes || group.operands + operands > kMostOperands + 1))
-        joined = kShared;
+      std::string_view obstacle;
+      if (graph.shape(node.outputs[0]) != graph.shape(graph.nodes[last].outputs[0]))
+        obstacle = "the element-wise work after it broadcasts its result";
+      else if (anchors && group.anchor)
+        obstacle = "the element-wise work after it is another product's epilogue";
+      else if (!anchors && (group.nodes.size() >= kMostNodes || group.operands + operands > kMostOperands + 1))
+        obstacle = "the kernel after it has as many nodes or operands as it can take";
+      if (!obstacle.empty() && variability[i] == Variability::per_run) pass.report(node.origins, obstacle);
+      if (!obstacle.empty() || variability[i] != variability[last]) joined = kShared;
     }
     if (joined < 0) {
       joined = static_cast<int>(groups.size());
@@ -87,8 +92,8 @@ Node fuse(const Graph& graph, Group group) {
 
 }  // namespace
 
-void fuse_elementwise(Graph& graph) {
-  const std::vector<Group> groups = find_groups(graph);
+void fuse_elementwise(Graph& graph, const Pass& pass) {
+  const std::vector<Group> groups = find_groups(graph, pass);
   std::vector<Node> nodes;
   for (auto group = groups.rbegin(); group != groups.rend(); ++group)
     nodes.push_back(group->nodes.size() == 1 ? graph.nodes[group->nodes[0]] : fuse(graph, *group));

@@ -92,6 +92,6 @@ class Hoister {
 
 }  // namespace
 
-void hoist_elementwise(Graph& graph) { Editor::apply(graph, Hoister{}); }
+void hoist_elementwise(Graph& graph, const Pass& pass) { Editor::apply(graph, pass, Hoister{}); }
 
 }  // namespace ortx

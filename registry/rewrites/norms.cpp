@@ -33,9 +33,10 @@ std::optional<ValueId> divide_by_root(Editor& editor, ValueId x, ValueId deviati
   const size_t side = editor.scalar(sum->inputs[0]) ? 0 : 1;
   const std::optional<double> epsilon = editor.scalar(sum->inputs[side]);
   const std::optional<ValueId> squares = row_mean_of(editor, sum->inputs[1 - side]);
-  if (!epsilon || !squares || !is_square_of(editor, *squares, x) ||
-      editor.shape(deviation).size() != editor.shape(x).size())
-    return std::nullopt;
+  if (!squares) return editor.decline("what is under the root is not a mean over the last axis");
+  if (!epsilon) return editor.decline("the epsilon is not one constant");
+  if (!is_square_of(editor, *squares, x) || editor.shape(deviation).size() != editor.shape(x).size())
+    return editor.decline("the mean is not that of the dividend's squares");
   const Node* difference = editor.match(x, "Sub");
   const bool centres = difference && row_mean_of(editor, difference->inputs[1]) == difference->inputs[0];
   return editor.add(make_op(Normalize{.epsilon = *epsilon, .centres = centres}), {centres ? difference->inputs[0] : x});

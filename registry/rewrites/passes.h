@@ -11,12 +11,12 @@ std::optional<ValueId> recognize_norm(Editor& editor, const Node& node);
 std::optional<ValueId> rotate_halves_in_place(Editor& editor, const Node& node);
 
 // Products of one input with several weights, such as Q, K and V, become one product and slices of it.
-void merge_sibling_products(Graph& graph);
+void merge_sibling_products(Graph& graph, const Pass& pass);
 
 // Moves element-wise nodes up past the reshapes and transposes that part them from a Conv or MatMul.
-void hoist_elementwise(Graph& graph);
+void hoist_elementwise(Graph& graph, const Pass& pass);
 
 // Gathers element-wise nodes, and the Conv or MatMul that feeds them, into Fused nodes.
-void fuse_elementwise(Graph& graph);
+void fuse_elementwise(Graph& graph, const Pass& pass);
 
 }  // namespace ortx

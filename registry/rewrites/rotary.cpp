@@ -13,7 +13,7 @@ std::optional<ValueId> whole_of(Editor& editor, ValueId id, int64_t half) {
   const Node* node = editor.producer(id);
   if (!node || !node->op->traits().is_view || editor.shape(node->inputs[0]).empty()) return std::nullopt;
   const Layout whole = Layout::dense(editor.shape(node->inputs[0]));
-  const int64_t length = whole.shape.back() / 2;
+  const Size length = whole.shape.back() / 2;
   const size_t output = std::ranges::find(node->outputs, id) - node->outputs.begin();
   const auto part = node->op->view(editor.graph().operands(node->inputs), whole, output);
   if (whole.shape.back() % 2 != 0 || part != whole.sliced(whole.rank() - 1, half * length, length)) return std::nullopt;

@@ -8,6 +8,9 @@
 namespace ortx {
 namespace {
 
+// A product of this many is wide enough, and each of its launches names them all.
+constexpr size_t kMostSiblings = 32;
+
 // (x weights + bias) * factor, in the values of the original graph.
 struct Projection {
   ValueId weights = kNoValue;
@@ -19,20 +22,18 @@ struct Projection {
 
 class Finder {
  public:
-  explicit Finder(const Graph& graph) : graph_(graph), users_(graph.values.size()), constant_(graph.values.size()) {
-    const std::vector<bool> constant_nodes = find_constant_nodes(graph);
-    for (size_t i = 0; i < graph.nodes.size(); ++i) {
-      for (const ValueId id : graph.nodes[i].inputs)
-        if (id != kNoValue) users_[id].push_back(&graph.nodes[i]);
-      for (const ValueId id : graph.nodes[i].outputs)
-        if (id != kNoValue) constant_[id] = constant_nodes[i];
-    }
+  explicit Finder(const Graph& graph)
+      : graph_(graph), users_(graph.values.size()), variability_(find_variability(graph).values) {
+    for (const Node& node : graph.nodes)
+      for (const ValueId id : node.inputs)
+        if (id != kNoValue) users_[id].push_back(&node);
     for (const ValueId id : graph.outputs) users_[id].push_back(nullptr);
   }
 
   // Only a product with nothing more to fuse behind it gains from being merged.
   std::optional<Projection> projection(const Node& node) const {
-    if (!node.op->as<MatMul>() || is_constant(node.inputs[0]) || !is_constant(node.inputs[1])) return std::nullopt;
+    if (!node.op->as<MatMul>() || variability_[node.inputs[0]] != Variability::per_run || !is_constant(node.inputs[1]))
+      return std::nullopt;
     const Shape& weights = graph_.shape(node.inputs[1]);
     // Slices must start on 16 bytes to be read in vectors.
     if (weights.size() != 2 || weights[1] % 8 != 0 || !is_float(graph_.type(node.outputs[0]).element))
@@ -55,7 +56,7 @@ class Finder {
   }
 
  private:
-  bool is_constant(ValueId id) const { return graph_.is_constant(id) || constant_[id]; }
+  bool is_constant(ValueId id) const { return variability_[id] == Variability::constant; }
 
   // The other operand of the value's only user, if that is `function` and the operand is a constant.
   ValueId constant_operand(ValueId id, std::string_view function) const {
@@ -73,7 +74,7 @@ class Finder {
 
   const Graph& graph_;
   std::vector<std::vector<const Node*>> users_;
-  std::vector<bool> constant_;
+  std::vector<Variability> variability_;
 };
 
 ValueId multiply_all(Editor& editor, ValueId x, const std::vector<Projection>& siblings) {
@@ -98,32 +99,36 @@ ValueId multiply_all(Editor& editor, ValueId x, const std::vector<Projection>& s
 
 }  // namespace
 
-void merge_sibling_products(Graph& graph) {
-  struct Place {
+void merge_sibling_products(Graph& graph, const Pass& pass) {
+  struct Family {
     ValueId input;
-    int64_t first_column;
+    std::vector<Projection> members;
+    Size columns = 0;
+    ValueId merged = kNoValue;
   };
-  std::map<ValueId, std::vector<Projection>> by_input;
-  std::map<ValueId, Place> places;  // By each projection's result.
-  std::map<ValueId, int64_t> columns;
+  std::deque<Family> families;
+  std::map<ValueId, Family*> latest_of_input;
+  std::map<ValueId, std::pair<Family*, Size>> places;  // By each projection's result: where its columns start.
+
   const Finder finder(graph);
   for (const Node& node : graph.nodes) {
     const std::optional<Projection> projection = finder.projection(node);
     if (!projection) continue;
-    const ValueId input = node.inputs[0];
-    places[projection->result] = {input, columns[input]};
-    columns[input] += graph.shape(projection->weights)[1];
-    by_input[input].push_back(*projection);
+    Family*& family = latest_of_input[node.inputs[0]];
+    if (!family || family->members.size() == kMostSiblings) family = &families.emplace_back(node.inputs[0]);
+    places[projection->result] = {family, family->columns};
+    family->columns += graph.shape(projection->weights)[1];
+    family->members.push_back(*projection);
   }
 
-  std::map<ValueId, ValueId> merged;
-  Editor::apply(graph, [&](Editor& editor, const Node& node) -> std::optional<ValueId> {
+  Editor::apply(graph, pass, [&](Editor& editor, const Node& node) -> std::optional<ValueId> {
     const auto found = places.find(node.outputs[0]);
     if (found == places.end()) return std::nullopt;
-    const auto [input, first_column] = found->second;
-    if (by_input[input].size() < 2) return std::nullopt;
-    if (!merged.contains(input)) merged[input] = multiply_all(editor, editor.current(input), by_input[input]);
-    return editor.slice(merged[input], -1, first_column, first_column + editor.shape(node.outputs[0]).back());
+    const auto [family, first_column] = found->second;
+    if (family->members.size() < 2) return std::nullopt;
+    if (family->merged == kNoValue)
+      family->merged = multiply_all(editor, editor.current(family->input), family->members);
+    return editor.slice(family->merged, -1, first_column, first_column + editor.shape(node.outputs[0]).back());
   });
 }
 

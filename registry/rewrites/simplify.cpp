@@ -20,13 +20,21 @@ std::optional<Ints> as_permutation(const Layout& layout, const Shape& shape) {
   Ints order;
   for (int64_t axis = 0; axis < layout.rank(); ++axis) {
     const auto source = std::ranges::find_if(unused, [&](int64_t other) {
-      return shape[other] == layout.shape[axis] && (shape[other] == 1 || dense.strides[other] == layout.strides[axis]);
+      return always_equal(shape[other], layout.shape[axis]) &&
+             (shape[other] == 1 || always_equal(dense.strides[other], layout.strides[axis]));
     });
     if (source == unused.end()) return std::nullopt;
     order.push_back(*source);
     unused.erase(source);
   }
   return order;
+}
+
+// As Editor::reshape writes it, with every size spelled out.
+bool is_plain_reshape(const Graph& graph, const Node& node) {
+  const auto* reshape = node.op->as<Reshape>();
+  return reshape && reshape->allow_zero &&
+         always_equal(size_list(graph.operands(node.inputs), 1), graph.shape(node.outputs[0]).resolved());
 }
 
 // A chain of views that amounts to nothing, to one Reshape or to one Transpose becomes that.
@@ -44,10 +52,10 @@ std::optional<ValueId> compose_views(Editor& editor, const Node& node) {
     std::optional<Layout> layout = Layout::dense(shape);
     for (auto view = chain.rbegin(); view != chain.rend() && layout; ++view)
       layout = (*view)->op->view(graph.operands((*view)->inputs), *layout, 0);
-    if (!layout || layout->size() != element_count(shape) || layout->size() == 0) continue;
+    if (!layout || !always_equal(layout->size(), element_count(shape)) || layout->size() == 0) continue;
     if (layout->is_dense()) {
-      if (layout->shape == shape) return base;
-      const bool is_canonical = chain.size() == 1 && node.op->as<Reshape>() && node.inputs.size() == 1;
+      if (always_equal(layout->shape, shape)) return base;
+      const bool is_canonical = chain.size() == 1 && is_plain_reshape(graph, node);
       return is_canonical ? std::nullopt : std::optional(editor.reshape(base, layout->shape));
     }
     if (const std::optional<Ints> order = as_permutation(*layout, shape); order && chain.size() > 1)
@@ -58,11 +66,12 @@ std::optional<ValueId> compose_views(Editor& editor, const Node& node) {
 
 // Picking one known index is a view.
 std::optional<ValueId> gather_as_slice(Editor& editor, const Node& node) {
-  const std::optional<double> picked = editor.scalar(node.inputs[1]);
-  if (!picked) return std::nullopt;
+  if (!editor.graph().has_values(node.inputs[1]) || editor.graph().tensor(node.inputs[1]).size() != 1)
+    return std::nullopt;
+  const Size picked = editor.graph().tensor(node.inputs[1]).sizes()[0];
   const Shape shape = editor.shape(node.inputs[0]);
   const int64_t axis = normalize_axis(node.op->as<Gather>()->axis, rank_of(shape));
-  const int64_t index = editor.graph().tensor(node.inputs[1]).item<int64_t>() + (*picked < 0 ? shape[axis] : 0);
+  const Size index = picked < 0 ? picked + shape[axis] : picked;
   if (index < 0 || index >= shape[axis]) return std::nullopt;  // The kernel reports it.
   return editor.reshape(editor.slice(node.inputs[0], axis, index, index + 1), editor.shape(node.outputs[0]));
 }

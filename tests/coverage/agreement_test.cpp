@@ -32,7 +32,7 @@ class ReferenceProgram final : public Program {
       outputs.push_back(moved_to(Place::device, value.tensor()));
     return outputs;
   }
-  const std::vector<LaunchInfo>& launches() const override { return launches_; }
+  std::vector<LaunchInfo> launches() const override { return {}; }
   std::vector<LaunchInfo> profile(const Tensors&) override { return {}; }
   const Graph& graph() const override { return segment_; }
   Tensors run_in_steps(const Tensors&, const std::function<void(const Step&)>&) override {
@@ -41,7 +41,6 @@ class ReferenceProgram final : public Program {
 
  private:
   Graph segment_;
-  std::vector<LaunchInfo> launches_;
 };
 
 class ReferenceStream final : public Stream {
@@ -53,10 +52,10 @@ class ReferenceStream final : public Stream {
     if (from.size() > 0) std::memcpy(to.bytes(), from.bytes(), from.byte_size());
   }
   void synchronize() override {}
-  std::unique_ptr<Program> compile(Graph segment, const Tensors&, const PlanOptions&) override {
-    for (const Node& node : segment.nodes)
+  std::unique_ptr<Program> size(const std::shared_ptr<Segment>& segment) override {
+    for (const Node& node : segment->graph().nodes)
       for (const auto& origin : node.origins) compiled_.insert(origin.get());
-    return std::make_unique<ReferenceProgram>(std::move(segment));
+    return std::make_unique<ReferenceProgram>(at_current_sizes(segment->graph()));
   }
 
  private:

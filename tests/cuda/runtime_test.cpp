@@ -7,7 +7,7 @@
 
 #include "cuda_ops/runtime/backend.h"
 #include "engine/graph/reference.h"
-#include "engine/plan/execution_pool.h"
+#include "session/session.h"
 #include "tests/support/devices.h"
 #include "tests/support/sketch.h"
 
@@ -45,7 +45,7 @@ TEST_CASE("eight threads with mixed shapes give the results of one, in memory th
     std::vector<Values> expected;
     for (const Values& input : inputs) expected.push_back(alone.run(input));
 
-    ExecutionPool pool(graph, device);
+    Session pool(graph, device);
     const auto on_all_threads = [&](const std::function<int(int)>& work) {
       std::vector<std::future<int>> threads;
       for (int thread = 0; thread < kThreads; ++thread) threads.push_back(std::async(std::launch::async, work, thread));
@@ -57,7 +57,7 @@ TEST_CASE("eight threads with mixed shapes give the results of one, in memory th
       return all_identical(execution.run(inputs[i]), expected[i]) ? 0 : 1;
     };
     {
-      std::vector<ExecutionPool::Lease> leases;
+      std::vector<Session::Lease> leases;
       for (int thread = 0; thread < kThreads; ++thread) leases.push_back(pool.borrow());
       // Each plans for every shape at the same time as the others, and runs until all its buffers are in use.
       const int differing_runs = on_all_threads([&](int thread) {

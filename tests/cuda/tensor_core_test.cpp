@@ -135,7 +135,7 @@ void check_variants(const Sketch& sketch, const std::vector<Wanted>& kernels, Va
 Sketch gemm_sketch(const Tensor& a, const Tensor& b, bool constant) {
   Sketch s;
   const ValueId product = s.add("MatMul", {s.input(a), constant ? s.constant(b) : s.input(b)});
-  const ValueId biased = s.add("Add", {product, s.weights({b.rank() > 1 ? b.shape().back() : 1})});
+  const ValueId biased = s.add("Add", {product, s.weights({b.rank() > 1 ? b.shape().back() : Size(1)})});
   s.graph.outputs = {s.add("LeakyRelu", {biased})};
   return s;
 }
@@ -202,15 +202,22 @@ std::map<std::string, Witness> find_tiles(cuda::TensorCores kind, Precision prec
     for (const int64_t n : {24, 56, 88, 120, 184, 248, 504, 1000, 2040})
       for (const int64_t k : {72, 200, 408, 840, 1688, 4104, 8200}) {
         if (m * n * k > int64_t{1} << 33) continue;
-        const cuda::Gemm gemm{.a = {0, type, Layout::dense({1, m, k})},
-                              .b = {0, type, Layout::dense({1, n, k})},
-                              .m = m,
-                              .n = n,
-                              .epilogue = {.operands = {cuda::Array{}}}};
+        const cuda::Gemm operands{.a = {0, type, Layout::dense({1, m, k})}, .b = {0, type, Layout::dense({1, n, k})}};
+        const cuda::TileProblem gemm{
+            .m = m,
+            .n = n,
+            .k = k,
+            .element_bytes = operands.a.element_bytes(),
+            .k_bytes = kind == cuda::TensorCores::warp ? 128 : cuda::warpgroup_k_bytes(operands),
+            .operands = 1,
+            .kind = kind,
+            .exact = precision == Precision::model};
+        const int64_t k_tiles = cuda::count_k_tiles(k * gemm.element_bytes, 1, gemm.k_bytes, kind);
         size_t variant = 0;
-        for (const cuda::TileConfig& tile : cuda::rank_tiles(gemm, kind, precision == Precision::model, target)) {
-          const bool thorough = tile.persistent ? tile.blocks > 2L * target.multiprocessors && tile.k_tiles > 2
-                                                : tile.k_tiles / tile.split_k > tile.stages;
+        for (const cuda::TileConfig& tile : cuda::rank_tiles(gemm, target)) {
+          const bool thorough = tile.persistent
+                                    ? tile.blocks(gemm.batch, m, n) > 2L * target.multiprocessors && k_tiles > 2
+                                    : k_tiles / tile.split_k > tile.stages;
           const bool warp = kind == cuda::TensorCores::warp;
           const std::string_view form = warp ? "warp" : tile.persistent ? "persistent" : "warpgroup";
           const std::string name =

@@ -54,7 +54,7 @@ class Generator {
   int64_t axis(const Sample& x) { return dice_.between(0, x.rank() - 1); }
   Shape any_shape() {
     Shape shape(dice_.between(1, 4));
-    for (int64_t& extent : shape) extent = dice_.one_in(40) ? 0 : size();
+    for (Size& extent : shape) extent = dice_.one_in(40) ? 0 : size();
     return shape;
   }
 
@@ -141,7 +141,7 @@ class Generator {
     for (int attempt = 0; attempt < 3; ++attempt)
       if (const Sample& other = dice_.pick_from(pool_); broadcasts_to(other.shape(), x.shape())) return other;
     Shape shape(x.shape().begin() + dice_.between(0, x.rank()), x.shape().end());
-    for (int64_t& extent : shape)
+    for (Size& extent : shape)
       if (dice_.one_in(2)) extent = 1;
     return leaf(noise(shape));
   }
@@ -194,13 +194,13 @@ class Generator {
     const int64_t at = axis(x);
     const int64_t step = dice_.pick({1, 1, 1, 2, -1, -2});
     const int64_t skipped = dice_.between(0, x.shape()[at] / 2);
-    const int64_t end = step < 0 ? -1000 : x.shape()[at] - dice_.between(0, x.shape()[at] / 3);
+    const int64_t end = step < 0 ? Size(-1000) : x.shape()[at] - dice_.between(0, x.shape()[at] / 3);
     return apply("Slice", {x, ints({step > 0 ? skipped : -1 - skipped}), ints({end}), ints({at}), ints({step})});
   }
 
   Move expand(const Sample& x) {
     Shape shape = x.shape();
-    for (int64_t& extent : shape)
+    for (Size& extent : shape)
       if (extent == 1) extent = dice_.between(1, 4);
     if (x.rank() < 4 && dice_.one_in(2)) shape.insert(shape.begin(), 2);
     return apply("Expand", {x, ints(shape)});

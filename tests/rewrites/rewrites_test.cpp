@@ -5,6 +5,7 @@
 
 #include "engine/graph/reference.h"
 #include "engine/plan/specialize.h"
+#include "engine/sizes/trace.h"
 #include "registry/rewrites/fused.h"
 #include "tests/devices/backends.h"
 #include "tests/support/devices.h"
@@ -17,9 +18,12 @@ namespace {
 void check_rewrite(Sketch& sketch, ValueId output, std::string_view kernels) {
   sketch.graph.outputs = {output};
   const auto device = cuda::make_device(dry_backend(90, Compile::nothing));
-  const Stage segment = specialize(sketch.graph, sketch.inputs, *device, std::identity{}).segment;
-  Graph& graph = *segment.graph;
-  rewrite(graph);
+  Trace trace;
+  const Trace::Scope scope(trace);
+  const FetchInput fetch = [&](size_t i) -> const Tensor& { return sketch.inputs[i].tensor(); };
+  const Stage segment = specialize(sketch.graph, sketch.inputs, *device, fetch).segment;
+  run_passes(*segment.graph, [](const Node&) { return false; });
+  const Graph graph = at_current_sizes(*segment.graph);
 
   Values inputs;
   for (const size_t slot : segment.inputs) inputs.push_back(sketch.inputs[slot]);

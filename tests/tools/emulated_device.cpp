@@ -18,8 +18,4 @@ ORTX_AT_START(cli::register_device("dry", [](const cuda::DeviceOptions& options)
   return cuda::make_device(dry_backend(90, Compile::everything), options);
 }));
 
-ORTX_AT_START(cli::register_device("dry-uncompiled", [](const cuda::DeviceOptions& options) {
-  return cuda::make_device(dry_backend(90, Compile::nothing), options);
-}));
-
 }  // namespace ortx::test

@@ -52,7 +52,7 @@ class FaultyProgram final : public Program {
     for (const ValueId id : graph_.outputs) outputs.push_back(seen_from(Place::device, graph_.tensor(id)));
     return outputs;
   }
-  const std::vector<LaunchInfo>& launches() const override { return launches_; }
+  std::vector<LaunchInfo> launches() const override { return launches_; }
   std::vector<LaunchInfo> profile(const Tensors& /*inputs*/) override { return launches_; }
 
  private:
@@ -79,8 +79,8 @@ struct FaultyStream final : Stream {
     std::memcpy(to.bytes(), from.bytes(), from.byte_size());
   }
   void synchronize() override { check_health(); }
-  std::unique_ptr<Program> compile(Graph segment, const Tensors& /*inputs*/, const PlanOptions& /*options*/) override {
-    return std::make_unique<FaultyProgram>(std::move(segment));
+  std::unique_ptr<Program> size(const std::shared_ptr<Segment>& segment) override {
+    return std::make_unique<FaultyProgram>(at_current_sizes(segment->graph()));
   }
 };
 

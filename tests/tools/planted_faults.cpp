@@ -67,7 +67,7 @@ void wrong_epsilon(const Normalize& op, Launcher& gpu) {
 
 void unwritten_element(const Softmax& op, Launcher& gpu) {
   launch_right_kernel(op, gpu);
-  const Array whole = dynamic_cast<cuda::Recorder&>(gpu).step().results[0].array;
+  const Array whole = dynamic_cast<cuda::Recorder&>(gpu).work().results[0].array;
   const Array y = gpu.output(0);
   gpu.copy(gpu.dense(whole).reshaped({y.size()}).sliced(0, 0, y.size() - 1),
            y.reshaped({y.size()}).sliced(0, 0, y.size() - 1));

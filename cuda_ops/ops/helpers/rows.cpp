@@ -11,19 +11,27 @@ constexpr int64_t kLeastThreads = 128;
 
 }  // namespace
 
-RowTile RowTile::plan(int64_t length, int64_t width) {
-  const auto count = static_cast<uint64_t>(length / width);
-  const uint64_t most_each = width >= 8 ? 4 : 8;  // At most 32 values, which leaves registers for many warps.
-  const uint64_t least_lanes = std::min<uint64_t>(std::bit_floor(count), 4);
-  const auto lanes = static_cast<int64_t>(std::max(std::bit_ceil((count + most_each - 1) / most_each), least_lanes));
-  return {width, lanes, ceil_div(length / width, lanes)};
+int64_t power_of_two_below(Size x) {
+  const auto power = static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(x.peek(), 1)));
+  ensure((power == 1 || x >= power) && x / 2 < power, "a size lies outside its own doubling");
+  return power;
+}
+
+int64_t power_of_two_above(Size x) { return x <= 1 ? 1 : 2 * power_of_two_below(x - 1); }
+
+RowTile RowTile::plan(Size length, int64_t width) {
+  const Size count = length / width;
+  const int64_t most_each = width >= 8 ? 4 : 8;  // At most 32 values, which leaves registers for many warps.
+  const int64_t least_lanes = power_of_two_below(smaller(count, 4));
+  const int64_t lanes = std::max(power_of_two_above(ceil_div(count, most_each)), least_lanes);
+  return {width, lanes, ceil_div(count, lanes)};
 }
 
 Verdict RowTile::fits() const {
   return lanes <= kMostLanes ? yes() : no("a row would need the registers of {} threads", lanes);
 }
 
-Grid RowTile::grid(int64_t rows) const {
+Grid RowTile::grid(Size rows) const {
   const int64_t threads = std::max(lanes, kLeastThreads);
   return {.blocks = {ceil_div(rows, threads / lanes), 1, 1}, .threads = static_cast<int>(threads)};
 }

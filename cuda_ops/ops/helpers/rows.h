@@ -11,9 +11,9 @@ struct RowTile {
   int64_t lanes;    // Threads on a row.
   int64_t vectors;  // For each thread.
 
-  static RowTile plan(int64_t length, int64_t width);
+  static RowTile plan(Size length, int64_t width);
   Verdict fits() const;
-  Grid grid(int64_t rows) const;
+  Grid grid(Size rows) const;
   std::string device_type(DType element) const;
 };
 
@@ -22,8 +22,10 @@ struct RowTile {
 std::vector<Array> with_merged_axes(std::vector<Array> arrays, const Ints& order);
 
 // A size for `split_off`: a Divisor if every index fits in 31 bits, and else an i64.
-inline Argument size_divisor(int64_t size, bool small_indices) {
-  return small_indices ? divisor(size) : Argument(size);
-}
+inline Argument size_divisor(Size size, bool small_indices) { return small_indices ? divisor(size) : Argument(size); }
+
+// The powers of two around a positive size. They tie the plan to that doubling alone.
+int64_t power_of_two_below(Size x);
+int64_t power_of_two_above(Size x);
 
 }  // namespace ortx::cuda

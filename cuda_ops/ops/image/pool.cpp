@@ -13,7 +13,7 @@ struct PoolOperands {
   Array x;
   Array y;
   Array indices;
-  int64_t channels;
+  Size channels;
   int64_t width;
 
   explicit PoolOperands(Launcher& gpu) {
@@ -23,23 +23,23 @@ struct PoolOperands {
     x = gpu.convert(stored, stored.type, order);
     y = gpu.stored_output(0, order);
     indices = gpu.stored_output(1, order);
-    channels = channels_last ? x.shape()[1] : 1;
-    width = indices ? 1 : std::gcd(channels, 16 / x.element_bytes());
+    channels = channels_last ? x.shape()[1] : Size(1);
+    width = indices ? 1 : common_divisor(channels, 16 / x.element_bytes());
   }
-  int64_t vectors() const { return (y ? y : indices).size() / width; }
+  Size vectors() const { return (y ? y : indices).size() / width; }
 };
 
-Argument window_argument(const Pool& op, const Window& window, int64_t channels) {
-  Ints counted_begin(window.rank());
-  Ints counted_end = window.input;
+Argument window_argument(const Pool& op, const Window& window, Size channels) {
+  Shape counted_begin(window.rank());
+  Shape counted_end = window.input;
   for (int64_t axis = 0; axis < window.rank() && op.count_include_pad; ++axis) {
     counted_begin[axis] -= window.pads_begin[axis];
     counted_end[axis] += window.pads_end[axis];
   }
   Argument argument;
   argument.type = fmt::format("PoolWindow<{}>", window.rank());
-  for (const Ints& values : {window.input, window.output, window.kernel, window.strides, window.dilations,
-                             window.pads_begin, counted_begin, counted_end, op.index_layout(window).strides})
+  for (const Shape& values : Shapes{window.input, window.output, window.kernel, window.strides, window.dilations,
+                                    window.pads_begin, counted_begin, counted_end, op.index_layout(window).strides})
     argument.append(dims(values));
   argument.append(channels);
   argument.append(op.p);
@@ -72,19 +72,21 @@ struct UnrolledPool {
     if (problem.outputs().has(1)) return no("it gives no indices");
     if (problem.inputs()[0].size() == 0) return no("the input is empty");
     if (window.rank() > 2 || window.taps() > kMostTaps) return no("the window is too large to unroll");
-    Ints sizes{problem.inputs()[0].size(), problem.outputs()[0].size()};
-    for (const Ints* values : {&window.input, &window.pads_begin, &window.pads_end, &window.strides, &window.dilations})
-      sizes.insert(sizes.end(), values->begin(), values->end());
-    return std::ranges::max(sizes) < (1 << 29) ? yes() : no("its indices have 32 bits");
+    Shape sizes{problem.inputs()[0].size(), problem.outputs()[0].size()};
+    for (const Shape& values :
+         Shapes{window.input, window.pads_begin, window.pads_end, window.strides, window.dilations})
+      sizes.insert(sizes.end(), values.begin(), values.end());
+    return std::ranges::all_of(sizes, [](Size size) { return size < (1 << 29); }) ? yes()
+                                                                                  : no("its indices have 32 bits");
   }
 
   static void launch(const Pool& op, Launcher& gpu) {
     const PoolOperands on(gpu);
     Window window = op.window.resolve(on.x.shape());
     if (window.rank() == 1) {
-      for (Ints* values : {&window.input, &window.output, &window.kernel, &window.strides, &window.dilations})
-        values->insert(values->begin(), 1);
-      for (Ints* values : {&window.pads_begin, &window.pads_end}) values->insert(values->begin(), 0);
+      for (Ints* values : {&window.kernel, &window.strides, &window.dilations}) values->insert(values->begin(), 1);
+      for (Shape* values : {&window.input, &window.output}) values->insert(values->begin(), 1);
+      for (Shape* values : {&window.pads_begin, &window.pads_end}) values->insert(values->begin(), 0);
     }
     const std::string name =
         fmt::format("pool_unrolled<{}, {}, {}>", device_pooling(op), on.width, fmt::join(window.kernel, ", "));

@@ -79,7 +79,8 @@ void launch_pass(const Resize& op, Launcher& gpu, const ResizePass& pass, Array 
   const Resampling& rows = pass.rows ? *pass.rows : unchanged;
   const Resampling& columns = *pass.columns;
   const int64_t inner = y.layout.strides[columns.axis];
-  const int64_t longest = std::max({x.size(), y.size(), std::ssize(rows.sources), std::ssize(columns.sources)});
+  const int64_t longest =
+      std::max<int64_t>({x.size(), y.size(), std::ssize(rows.sources), std::ssize(columns.sources)});
   const bool small = longest <= INT32_MAX;
   const int64_t widest = 16 / std::max(x.element_bytes(), y.element_bytes());
   const int64_t width = inner == 1 ? std::gcd(columns.size(), std::min<int64_t>(widest, 4)) : std::gcd(inner, widest);
@@ -89,7 +90,7 @@ void launch_pass(const Resize& op, Launcher& gpu, const ResizePass& pass, Array 
   const auto unrolled = [](const Resampling& along) { return along.taps <= kMostUnrolledTaps ? along.taps : 0; };
   const std::string name = fmt::format("resize<{}, {}, {}, {}>", width, inner == 1, unrolled(rows), unrolled(columns));
   gpu.for_each(y.size() / width, {"ops/image/resize.cuh", name}, x, y,
-               axis_argument(gpu, rows, pass.rows ? x.shape()[rows.axis] : 1, weight_type, small),
+               axis_argument(gpu, rows, pass.rows ? x.shape()[rows.axis] : Size(1), weight_type, small),
                axis_argument(gpu, columns, x.shape()[columns.axis], weight_type, small), size_divisor(inner, small),
                outside);
 }

@@ -8,7 +8,7 @@ namespace {
 constexpr std::string_view kBadIndex = "an index is out of range";
 
 // The data as [outer, length, inner], and the output, both in the widest words that their rows allow.
-std::pair<Array, Array> rows_as_words(Launcher& gpu, const Rows& rows) {
+std::pair<Array, Array> rows_as_words(Launcher& gpu, const RowSizes& rows) {
   const Array data = movable_input(gpu, 0, {rows.outer, rows.length, rows.inner});
   const Array y = row_major_output(gpu);
   const int width = data.vector_width(2);
@@ -19,7 +19,7 @@ struct GeneralGather {
   static constexpr DTypeSet kTypes = kFixedSizeTypes;
 
   static void launch(const Gather& op, Launcher& gpu) {
-    const Rows rows = rows_along(gpu.inputs().shape(0), op.axis);
+    const RowSizes rows = rows_along(gpu.inputs().shape(0), op.axis);
     const Tensor& indices = gpu.inputs()[1];
     if (indices.on_host() && indices.size() == 1) {
       const Array data = gpu.stored_input(0);

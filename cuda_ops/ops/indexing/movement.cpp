@@ -18,16 +18,16 @@ struct GeneralConcat {
   // The output lies as the largest input does, leaving aside constants, which can be laid out anew for free.
   static Ints memory_order(const Launcher& gpu) {
     const auto weight = [&](size_t i) {
-      return std::pair(!gpu.is_constant(gpu.stored_input(i)), gpu.inputs()[i].size());
+      return std::pair(!gpu.is_prepared(gpu.stored_input(i)), gpu.inputs()[i].size());
     };
     return gpu.stored_input(std::ranges::max(iota(static_cast<int64_t>(gpu.inputs().size())), {}, weight))
         .layout.order();
   }
 
   // Fills the matrix y, from `column` on, with matrices side by side.
-  static void join(Launcher& gpu, const std::vector<Array>& parts, const Array& y, int64_t column) {
+  static void join(Launcher& gpu, const std::vector<Array>& parts, const Array& y, Size column) {
     if (parts.empty()) return;
-    int64_t columns = 0;
+    Size columns = 0;
     for (const Array& part : parts) columns += part.shape()[1];
     const Array target = y.sliced(1, column, columns);
     int width = target.vector_width(1);
@@ -41,18 +41,18 @@ struct GeneralConcat {
     const Ints order = memory_order(gpu);
     const Array y = gpu.stored_output(0, order).permuted(order);
     const int64_t axis = inverse_permutation(order)[normalize_axis(op.axis, y.rank())];
-    const Rows rows = rows_along(y.shape(), axis);
+    const RowSizes rows = rows_along(y.shape(), axis);
     const Array matrix = y.reshaped({rows.outer, rows.length * rows.inner});
 
     std::vector<Array> waiting;
-    int64_t waiting_from = 0;
-    int64_t start = 0;
+    Size waiting_from = 0;
+    Size start = 0;
     for (size_t i = 0; i < gpu.inputs().size(); ++i) {
       Array part = gpu.stored_input(i);
       if (part.size() == 0) continue;
-      if (gpu.is_constant(part) && part.type != y.type) part = gpu.convert(part, y.type, order);
+      if (gpu.is_prepared(part) && part.type != y.type) part = gpu.convert(part, y.type, order);
       part = part.permuted(order);
-      const int64_t length = part.shape()[axis];
+      const Size length = part.shape()[axis];
       const std::optional<Layout> flat = part.layout.reshaped({rows.outer, length * rows.inner});
       const bool joins = flat && part.type == y.type;
       if (joins)
@@ -75,7 +75,7 @@ struct GeneralPad {
   static void launch(const Pad& op, Launcher& gpu) {
     Array kept = movable_input(gpu, 0);
     const Ints order = kept.layout.order();
-    Ints before;
+    Shape before;
     for (const Pad::Axis& axis : op.axes(gpu.inputs())) {
       kept = kept.sliced(std::ssize(before), axis.first_kept, axis.kept);
       before.push_back(axis.before);
@@ -96,10 +96,10 @@ struct GeneralPad {
 
 // An image, and the same with its blocks stacked as channels, both as [N, C, H / block, block, W / block, block].
 std::pair<Array, Array> block_views(const Array& space, const Array& depth, int64_t block, DepthToSpace::Mode mode) {
-  const int64_t batch = space.shape()[0];
-  const int64_t channels = space.shape()[1];
-  const int64_t height = depth.shape()[2];
-  const int64_t width = depth.shape()[3];
+  const Size batch = space.shape()[0];
+  const Size channels = space.shape()[1];
+  const Size height = depth.shape()[2];
+  const Size width = depth.shape()[3];
   return {space.reshaped({batch, channels, height, block, width, block}),
           mode == DepthToSpace::Mode::dcr
               ? depth.reshaped({batch, block, block, channels, height, width}).permuted({0, 3, 4, 1, 5, 2})
@@ -132,7 +132,7 @@ struct GeneralTrilu {
   static constexpr DTypeSet kTypes = kFixedSizeTypes;
 
   static void launch(const Trilu& op, Launcher& gpu) {
-    const Rows rows = rows_along(gpu.inputs().shape(0), -2);
+    const RowSizes rows = rows_along(gpu.inputs().shape(0), -2);
     const Array x = movable_input(gpu, 0, {rows.outer, rows.length, rows.inner});
     gpu.for_each(x.size(), {kHeader, "trilu"}, strided(x), gpu.input(1), op.upper, row_major_output(gpu).as_bits());
   }
@@ -142,7 +142,7 @@ struct GeneralReverseSequence {
   static constexpr DTypeSet kTypes = kFixedSizeTypes;
 
   static void launch(const ReverseSequence& op, Launcher& gpu) {
-    const Rows rows = rows_along(gpu.inputs().shape(0), 1);
+    const RowSizes rows = rows_along(gpu.inputs().shape(0), 1);
     const Shape shape{rows.outer, rows.length, rows.inner};
     const Ints time_first{op.time_axis, 1 - op.time_axis, 2};
     const Array y = row_major_output(gpu).as_bits().reshaped(shape).permuted(time_first);
@@ -160,7 +160,8 @@ struct GeneralRange {
     const Array y = gpu.output(0);
     if (is_float(y.type))
       return gpu.for_each(y.size(), {kHeader, "range"}, start.item<double>(), delta.item<double>(), y);
-    gpu.for_each(y.size(), {kHeader, "range"}, start.item<uint64_t>(), delta.item<uint64_t>(), y);
+    const auto bits = [](const Tensor& x) { return x.is_traced() ? x.sizes()[0] : Size(x.item<uint64_t>()); };
+    gpu.for_each(y.size(), {kHeader, "range"}, bits(start), bits(delta), y);
   }
 };
 

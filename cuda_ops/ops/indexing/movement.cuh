@@ -75,7 +75,7 @@ void range(i64 i, Number start, Number delta, T* y) {
   if constexpr (is_float<Number>)
     y[i] = convert<T>(start + __dmul_rn(static_cast<double>(i), delta));
   else
-    y[i] = convert<T>(start + i * delta);
+    y[i] = convert<T>(static_cast<u64>(start) + i * static_cast<u64>(delta));
 }
 
 }  // namespace ortx::device

@@ -51,8 +51,8 @@ struct GeneralTensorScatter {
 
   static void launch(const TensorScatter& op, Launcher& gpu) {
     const auto four_axes = [&](size_t i) {
-      const int64_t batch = gpu.inputs().shape(i)[0];
-      const Rows rows = rows_along(gpu.inputs().shape(i), op.axis);
+      const Size batch = gpu.inputs().shape(i)[0];
+      const RowSizes rows = rows_along(gpu.inputs().shape(i), op.axis);
       return movable_input(gpu, i, {batch, rows.outer / batch, rows.length, rows.inner});
     };
     const Array cache = four_axes(0);

@@ -18,9 +18,9 @@ Real random_fraction(u64 key, u64 position) {
   return static_cast<Real>(random_bits(key, position) >> (64 - kBits)) / static_cast<Real>(1UL << kBits);
 }
 
-// The count lives on the device, so that a replayed graph draws anew.
+// The count lives on the device, so that a replayed graph draws anew. Streams share it.
 inline void next_random_key(i64, u64 seed, u64 plan, u64* draws, u64* key) {
-  *key = random_bits(random_bits(seed, plan), (*draws)++);
+  *key = random_bits(random_bits(seed, plan), atomicAdd(reinterpret_cast<unsigned long long*>(draws), 1ULL));
 }
 
 template <class T>

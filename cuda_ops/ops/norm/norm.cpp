@@ -33,7 +33,7 @@ void launch_in_two_steps(const Normalize& op, Launcher& gpu, Passes passes) {
 
 void launch_in_two_steps(const GroupCoefficients& op, Launcher& gpu, Passes passes) {
   const Array stored = gpu.stored_input(0);
-  const int64_t batch = stored.shape()[0];
+  const Size batch = stored.shape()[0];
   const int64_t channels = stored.shape()[1];
   const int64_t groups = op.norm.group_count(stored.shape());
   Shape grouped = stored.shape();
@@ -65,9 +65,9 @@ struct RegisterNormalize {
     return x.with(*layout);
   }
   static RowTile tile(const Array& x, int64_t axis) {
-    const int64_t length = rows_from(x.shape(), axis).length;
+    const Size length = rows_from(x.shape(), axis).length;
     const std::optional<Array> rows = as_rows(x, axis);
-    return RowTile::plan(length, rows ? rows->vector_width(axis) : std::gcd(length, 16 / x.element_bytes()));
+    return RowTile::plan(length, rows ? rows->vector_width(axis) : common_divisor(length, 16 / x.element_bytes()));
   }
   // A scale or bias as one dense row.
   static Array parameter_row(Launcher& gpu, size_t i, int64_t axis) {
@@ -114,7 +114,7 @@ struct RegisterNormalize {
     const std::string name =
         fmt::format("normalize_in_registers<{}, {}, {}>", row.device_type(x.type), op.centres, grid.waits_itself);
     gpu.run(grid, {"ops/norm/norm_fast.cuh", name}, strided(merged), scale, bias, gpu.stored_output(0, order),
-            static_cast<int>(rows.shape().back()), op.epsilon);
+            int32(rows.shape().back()), op.epsilon);
   }
 };
 

@@ -33,7 +33,7 @@ void launch_in_two_steps(const Softmax& op, Launcher& gpu, Passes passes) {
   const Reducer reducer{"SoftmaxStatistics", fmt::format(", {}", op.logarithm), 2 * real_bytes(x.type)};
   const Array of_rows = reduce_to_statistics(gpu, x, softmax_axes(op, x.rank()), reducer, 2, passes);
   const Array statistics = with_merged_axes({x, of_rows}, x.layout.order())[1];
-  const int64_t width = std::gcd(statistics.shape().back(), 16 / x.element_bytes());
+  const int64_t width = common_divisor(statistics.shape().back(), 16 / x.element_bytes());
   gpu.for_each(x.size() / width, {"ops/norm/softmax.cuh", fmt::format("apply_softmax<{}, {}>", op.logarithm, width)}, x,
                y, strided(statistics));
 }
@@ -56,23 +56,23 @@ struct LongRowSoftmax {
   static constexpr int kThreads = 512;
 
   static Verdict suits(const Softmax& op, const Problem& problem) {
-    const Rows rows = op.rows(problem.inputs().shape(0));
+    const RowSizes rows = op.rows(problem.inputs().shape(0));
     const int64_t limit = rows.count() >= problem.target().multiprocessors ? 1 << 30 : 1 << 17;
-    if (rows.length > limit) return no("rows of {} elements are too long for one block each", rows.length);
+    if (rows.length > limit) return no("its rows are too long for one block each");
     return rows_are_contiguous(op, problem);
   }
   static void launch(const Softmax& op, Launcher& gpu) {
     const auto [x, y] = dense_operands(gpu);
-    const Rows rows = op.rows(x.shape());
-    const int64_t bytes = round_up(rows.length * x.element_bytes(), 16);
+    const RowSizes rows = op.rows(x.shape());
+    const Size bytes = round_up(rows.length * x.element_bytes(), 16);
     const bool cached = bytes + 1024 <= gpu.target().shared_bytes;  // The reduction needs a little too.
     const Grid grid{.blocks = {rows.count(), 1, 1},
                     .threads = kThreads,
-                    .shared_bytes = cached ? bytes : 0,
+                    .shared_bytes = cached ? bytes : Size(0),
                     .blocks_per_multiprocessor = 2};
     gpu.run(grid,
             {"ops/norm/softmax_fast.cuh", fmt::format("softmax_long_rows<{}, {}, {}>", op.logarithm, kThreads, cached)},
-            x, y, static_cast<int>(rows.length));
+            x, y, int32(rows.length));
   }
 };
 
@@ -81,8 +81,8 @@ struct RegisterSoftmax {
   static constexpr int kPriority = 2;
 
   static RowTile tile(const Softmax& op, const Array& x) {
-    const int64_t length = op.rows(x.shape()).length;
-    return RowTile::plan(length, std::gcd(length, 16 / x.element_bytes()));
+    const Size length = op.rows(x.shape()).length;
+    return RowTile::plan(length, common_divisor(length, 16 / x.element_bytes()));
   }
   static Verdict suits(const Softmax& op, const Problem& problem) {
     const Verdict contiguous = rows_are_contiguous(op, problem);
@@ -90,11 +90,10 @@ struct RegisterSoftmax {
   }
   static void launch(const Softmax& op, Launcher& gpu) {
     const auto [x, y] = dense_operands(gpu);
-    const Rows rows = op.rows(x.shape());
+    const RowSizes rows = op.rows(x.shape());
     const RowTile row = tile(op, x);
     const std::string name = fmt::format("softmax_in_registers<{}, {}>", op.logarithm, row.device_type(x.type));
-    gpu.run(row.grid(rows.count()), {"ops/norm/softmax_fast.cuh", name}, x, y, rows.count(),
-            static_cast<int>(rows.length));
+    gpu.run(row.grid(rows.count()), {"ops/norm/softmax_fast.cuh", name}, x, y, rows.count(), int32(rows.length));
   }
 };
 

@@ -10,7 +10,7 @@ constexpr const char* kHeader = "ops/reduce/cumulative.cuh";
 // Along the middle one of three axes, forwards. Each 32-fold length costs two more launches.
 void scan(Launcher& gpu, const Array& x, const Array& y, bool multiplies, bool exclusive) {
   constexpr int64_t kChunk = 32;
-  const int64_t chunk = x.shape()[1] <= 2 * kChunk ? x.shape()[1] : kChunk;
+  const Size chunk = x.shape()[1] <= 2 * kChunk ? x.shape()[1] : Size(kChunk);
   const Shape chunks{x.shape()[0], ceil_div(x.shape()[1], chunk), x.shape()[2]};
   Array starts;
   if (chunks[1] > 1) {
@@ -26,7 +26,7 @@ struct ChunkedScan {
   static constexpr DTypeSet kTypes = kFloatTypes | kIntegerTypes;
 
   static void launch(const Cumulative& op, Launcher& gpu) {
-    const Rows rows = Cumulative::rows(gpu.inputs());
+    const RowSizes rows = Cumulative::rows(gpu.inputs());
     const auto in_scan_order = [&](const Array& array) {
       const Array lanes = array.reshaped({rows.outer, rows.length, rows.inner});
       return op.reverse ? lanes.sliced(1, rows.length - 1, rows.length, -1) : lanes;

@@ -4,6 +4,8 @@
 #include <bit>
 #include <numeric>
 
+#include "cuda_ops/fields.h"
+#include "cuda_ops/ops/helpers/rows.h"
 #include "cuda_ops/ops/reduce/reduce_pass.cuh"
 
 namespace ortx::cuda {
@@ -13,25 +15,20 @@ constexpr int64_t kThreads = 256;
 constexpr int64_t kSerialChunk = 128;       // Short sums stay accurate, and give the GPU enough threads.
 constexpr int64_t kLongestChunk = 1 << 28;  // Cooperating threads count within a chunk in 32 bits.
 
-int64_t power_of_two_below(int64_t x) {
-  return static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(x, 1)));
-}
-int64_t power_of_two_above(int64_t x) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(x)); }
-
 // How one pass is launched.
 struct PassPlan {
   std::string_view function;
   std::string arguments;  // The template arguments after the first.
-  int64_t chunk_length = 1;
-  int64_t chunks = 1;  // Of partial results, left for the next pass.
+  Size chunk_length = 1;
+  Size chunks = 1;  // Of partial results, left for the next pass.
   std::optional<Grid> grid;
 };
 
-PassPlan plan_serial(const Rows& rows) {
-  return {"reduce_serially", "", kSerialChunk, std::max<int64_t>(ceil_div(rows.length, kSerialChunk), 1)};
+PassPlan plan_serial(const RowSizes& rows) {
+  return {"reduce_serially", "", kSerialChunk, larger(ceil_div(rows.length, kSerialChunk), 1)};
 }
 
-PassPlan plan_rows(const Rows& rows, int64_t element_bytes, const Target& target) {
+PassPlan plan_rows(const RowSizes& rows, int64_t element_bytes, const Target& target) {
   const int64_t width = std::min<int64_t>(16 / element_bytes, 8);
   const bool aligned = rows.length % width == 0;
   const int64_t full_chip = target.multiprocessors * kThreads;
@@ -41,30 +38,31 @@ PassPlan plan_rows(const Rows& rows, int64_t element_bytes, const Target& target
     return {"reduce_short_rows", "", rows.length, 1, grid};
   }
   // Four loads for each lane, or more where there are so many rows that no warp needs the help of another.
-  const int64_t vectors = ceil_div(rows.length, width);
-  const int64_t least = aligned ? std::min<int64_t>(power_of_two_below(vectors), 4) : width;
+  const Size vectors = ceil_div(rows.length, width);
+  const int64_t least = aligned ? power_of_two_below(smaller(vectors, 4)) : width;
   const int64_t most = rows.outer >= full_chip / 2 && vectors <= 1024 ? 32 : kThreads;
-  const int64_t lanes = std::clamp(power_of_two_above(ceil_div(vectors, 4)), least, most);
-  const int64_t blocks = ceil_div(rows.outer, kThreads / lanes);
+  const int64_t lanes = std::clamp(power_of_two_above(smaller(ceil_div(vectors, 4), most)), least, most);
+  const Size blocks = ceil_div(rows.outer, kThreads / lanes);
   // A second launch pays only for long rows that would not keep every multiprocessor busy to the end.
-  const int64_t useful = vectors <= 16 * kThreads ? 1 : vectors / (8 * kThreads);
-  const int64_t wanted = std::min(ceil_div(32L * target.multiprocessors, blocks), useful);
-  const int64_t chunk_length = std::min(ceil_div(vectors, wanted) * width, kLongestChunk);
-  const int64_t chunks = ceil_div(rows.length, chunk_length);
+  const Size useful = vectors <= 16 * kThreads ? Size(1) : vectors / (8 * kThreads);
+  const Size wanted = smaller(ceil_div(32L * target.multiprocessors, blocks), useful);
+  const Size chunk_length = smaller(ceil_div(vectors, wanted) * width, kLongestChunk);
+  const Size chunks = ceil_div(rows.length, chunk_length);
   return {"reduce_rows", fmt::format(", {}, {}, {}", width, lanes, aligned), chunk_length, chunks,
           Grid{.blocks = {blocks, chunks, 1}, .blocks_per_multiprocessor = 4}};
 }
 
-PassPlan plan_columns(const Rows& rows, int64_t element_bytes, int64_t state_bytes, const Target& target) {
-  const int64_t width = std::gcd(rows.inner, std::min({16 / element_bytes, 128 / state_bytes, int64_t{8}}));
-  const int64_t columns = rows.count() / width;
-  const int64_t bytes = rows.count() * rows.length * element_bytes;
+PassPlan plan_columns(const RowSizes& rows, int64_t element_bytes, int64_t state_bytes, const Target& target) {
+  const int64_t width = common_divisor(rows.inner, std::min({16 / element_bytes, 128 / state_bytes, int64_t{8}}));
+  const Size columns = rows.count() / width;
+  const Size bytes = rows.count() * rows.length * element_bytes;
   // The threads that share a column: enough to fill the GPU, while each still has a few loads.
-  const int64_t ways = power_of_two_below(std::min(target.multiprocessors * 8 * kThreads / columns, rows.length / 4));
+  const int64_t ways = power_of_two_below(smaller(target.multiprocessors * 8 * kThreads / columns, rows.length / 4));
   // Narrow tiles spare a small input the second launch; a large one wants wide reads from memory.
   const bool large = bytes > (32 << 20);
   const int64_t tile_bytes = large ? 512 : bytes > (8 << 20) ? 128 : bytes > (1 << 20) ? 64 : 32;
-  const int64_t narrowest = std::min({tile_bytes / (width * element_bytes), power_of_two_above(columns), int64_t{32}});
+  const int64_t narrowest =
+      std::min({tile_bytes / (width * element_bytes), power_of_two_above(smaller(columns, 32)), int64_t{32}});
   const int64_t height = std::min(ways, kThreads / narrowest);
   int64_t splits = ways / height;
   int cluster = 1;
@@ -72,7 +70,7 @@ PassPlan plan_columns(const Rows& rows, int64_t element_bytes, int64_t state_byt
     splits = 1;
   else if (!large && splits <= 32 && target.arch >= 90)
     splits = cluster = static_cast<int>(std::min<int64_t>(splits, 8));
-  splits = std::max(splits, ceil_div(rows.length, kLongestChunk));
+  if (rows.length > splits * kLongestChunk) splits = ceil_div(rows.length, kLongestChunk);
   const Grid grid{.blocks = {ceil_div(columns, kThreads / height), splits, 1},
                   .cluster = {1, cluster, 1},
                   .blocks_per_multiprocessor = 3};
@@ -83,19 +81,26 @@ PassPlan plan_columns(const Rows& rows, int64_t element_bytes, int64_t state_byt
 // Records the passes of one reduction, each reading what the one before it left.
 class PassRecorder {
  public:
-  PassRecorder(Launcher& gpu, const Array& x, const Reducer& reducer, int64_t terms, Passes passes)
+  PassRecorder(Launcher& gpu, const Array& x, const Reducer& reducer, Size terms, Passes passes)
       : gpu_(gpu), reducer_(reducer), element_(x.type), terms_(terms), passes_(passes), current_(x) {}
 
   // Into `result`, or into states if it is omitted.
-  void reduce_run(const Rows& rows, const Array& result) {
+  void reduce_run(const RowSizes& rows, const Array& result) {
     const PassPlan plan = plan_pass(rows);
     const bool last = result && plan.chunks == 1;
-    const int64_t count = plan.chunks * rows.count();
+    const Size count = plan.chunks * rows.count();
     const Array target = last ? result : gpu_.scratch(DType::u8, Shape{count * reducer_.state_bytes});
     const std::string name =
         fmt::format("{0}<Stage<{1}, reducers::{2}<{1}{3}>, {4}, {5}>{6}>", plan.function, device_name(element_),
                     reducer_.name, reducer_.arguments, first_, last, plan.arguments);
-    const device::ReducePass pass{rows.outer, rows.length, rows.inner, plan.chunk_length, terms_, reducer_.parameter};
+    using device::ReducePass;
+    Fields<ReducePass> pass;
+    pass.set(&ReducePass::outer, rows.outer);
+    pass.set(&ReducePass::length, rows.length);
+    pass.set(&ReducePass::inner, rows.inner);
+    pass.set(&ReducePass::chunk_length, plan.chunk_length);
+    pass.set(&ReducePass::terms, terms_);
+    pass.set(&ReducePass::parameter, reducer_.parameter);
     if (plan.grid)
       gpu_.run(*plan.grid, {"ops/reduce/reduce_fast.cuh", name}, current_, target, pass);
     else
@@ -106,7 +111,7 @@ class PassRecorder {
   }
 
  private:
-  PassPlan plan_pass(const Rows& rows) const {
+  PassPlan plan_pass(const RowSizes& rows) const {
     const int64_t element_bytes = first_ ? current_.element_bytes() : reducer_.state_bytes;
     if (passes_ == Passes::portable || rows.length <= 1 || element_bytes > 16) return plan_serial(rows);
     return rows.inner == 1 ? plan_rows(rows, element_bytes, gpu_.target())
@@ -116,7 +121,7 @@ class PassRecorder {
   Launcher& gpu_;
   const Reducer& reducer_;
   DType element_;
-  int64_t terms_;
+  Size terms_;
   Passes passes_;
   Array current_;
   bool first_ = true;
@@ -190,15 +195,15 @@ std::vector<AxisRun> axis_runs(const Array& x, const Ints& axes) {
 }
 
 void reduce(Launcher& gpu, const Array& x, const Ints& axes, const Reducer& reducer, const Array& y, Passes passes) {
-  const int64_t results = element_count(reduced_shape(x.shape(), axes, true));
-  const int64_t terms = x.size() / results;
+  const Size results = element_count(reduced_shape(x.shape(), axes, true));
+  const Size terms = x.size() / results;
   PassRecorder recorder(gpu, terms == 0 ? x : gpu.convert(x, x.type, x.layout.order()), reducer, terms, passes);
   if (terms <= 1) return recorder.reduce_run({results, terms, 1}, y);
   // The longest run goes first, which leaves the fewest states.
   std::vector<AxisRun> runs = axis_runs(x, axes);
-  for (int64_t size = x.size(); size > results;) {
-    const auto run = std::ranges::max_element(runs, {}, [](const AxisRun& r) { return r.reduced ? r.size : 0; });
-    int64_t outer = 1;
+  for (Size size = x.size(); size > results;) {
+    const auto run = std::ranges::max_element(runs, {}, [](const AxisRun& r) { return r.reduced ? r.size : Size(0); });
+    Size outer = 1;
     for (auto before = runs.begin(); before != run; ++before) outer *= before->size;
     size /= run->size;
     recorder.reduce_run({outer, run->size, size / outer}, size == results ? y : Array{});
@@ -211,7 +216,7 @@ Array reduce_to_statistics(Launcher& gpu, const Array& x, const Ints& axes, cons
   Layout layout = Layout::dense(reduced_shape(x.shape(), axes, true), x.layout.order());
   const Array all = gpu.scratch(real_type(x.type), Shape{layout.size(), fields});
   reduce(gpu, x, axes, reducer, all, passes);
-  for (int64_t& stride : layout.strides) stride *= fields;
+  for (Size& stride : layout.strides) stride *= fields;
   return all.with(layout);
 }
 

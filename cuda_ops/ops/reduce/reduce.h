@@ -28,7 +28,7 @@ Array reduce_to_statistics(Launcher& gpu, const Array& x, const Ints& axes, cons
 
 // Neighbouring axes in memory that are all reduced or all kept. Axes of size 1 do not count.
 struct AxisRun {
-  int64_t size;
+  Size size;
   bool reduced;
 };
 std::vector<AxisRun> axis_runs(const Array& x, const Ints& axes);

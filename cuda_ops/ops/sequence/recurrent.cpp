@@ -178,7 +178,7 @@ struct ClusterRecurrence {
         grid,
         {"ops/sequence/recurrent_cluster.cuh", fmt::format("recurrence_in_cluster<{}, {}>", cell_arguments(op), size)},
         operands.arrays, settings, operands.initial_hidden, operands.initial_cell, static_cast<int>(slice));
-    gpu.count_flops(2.0 * static_cast<double>(gpu.inputs()[0].size()) * static_cast<double>(settings.hidden));
+    gpu.count_multiply_adds(gpu.inputs()[0].size(), settings.hidden);
   }
 };
 

@@ -15,8 +15,8 @@ struct GeneralRotaryEmbedding {
   // [batch, sequence, heads, 1] if x has rank 3.
   static Array for_each_head(const Array& of_tokens, int64_t x_rank) {
     if (!of_tokens) return of_tokens;
-    const int64_t sequence = of_tokens.rank() == 0 ? 1 : of_tokens.shape()[of_tokens.rank() > 1 ? 1 : 0];
-    const int64_t batch = of_tokens.size() / sequence;
+    const Size sequence = of_tokens.rank() == 0 ? Size(1) : of_tokens.shape()[of_tokens.rank() > 1 ? 1 : 0];
+    const Size batch = of_tokens.size() / sequence;
     return of_tokens.reshaped(x_rank == 3 ? Shape{batch, sequence, 1, 1} : Shape{batch, 1, sequence, 1});
   }
 
@@ -31,14 +31,20 @@ struct GeneralRotaryEmbedding {
 
     const Array positions = gpu.input(3);
     const DType angle_type = gpu.stored_input(1).type;
+    const int64_t width = std::gcd<int64_t>(x.vector_width(3), size.pairs);
     const auto rows_of = [&](size_t i) {
-      const Array angles = gpu.convert(gpu.stored_input(i), angle_type, iota(gpu.inputs()[i].rank()));
+      // Exporters cut each token's angles out of a table twice as wide, and those can be read where they lie.
+      const Array& given = gpu.stored_input(i);
+      const bool in_place =
+          !positions && given.type == angle_type &&
+          given.vector_width(2) * given.element_bytes() >= std::min<int64_t>(width * given.element_bytes(), 16) &&
+          given.layout.strides[2] == 1;
+      const Array angles = in_place ? given : gpu.convert(given, angle_type, iota(given.rank()));
       return positions ? angles.with({{}, {}, angles.layout.offset})
                        : for_each_head(angles.sliced(2, 0, 1), stored.rank());
     };
     const std::vector<Array> rows =
         with_merged_axes({heads, rows_of(1), rows_of(2), for_each_head(positions, stored.rank())}, order);
-    const int64_t width = std::gcd<int64_t>(x.vector_width(3), size.pairs);
     gpu.for_each(heads.size() * ceil_div(size.width, 2 * width),
                  {"ops/sequence/rotary.cuh", fmt::format("rotate_pairs<{}, {}>", op.interleaved, width)},
                  strided(rows[0]), strided(rows[1]), strided(rows[2]), strided(rows[3]), y, size.width, size.pairs,

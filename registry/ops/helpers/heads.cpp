@@ -8,7 +8,7 @@ namespace ortx {
 
 ValueId split_heads(Decomposer& graph, ValueId x, int64_t heads) {
   const Shape shape = graph.shape(x);
-  const int64_t width = divide_evenly(shape[2], heads, "the hidden size");
+  const Size width = divide_evenly(shape[2], heads, "the hidden size");
   return graph.transpose(graph.reshape(x, {shape[0], shape[1], heads, width}), {0, 2, 1, 3});
 }
 
@@ -18,7 +18,7 @@ ValueId merge_heads(Decomposer& graph, ValueId x) {
 }
 
 double attention_scale(const Decomposer& graph, double attribute, ValueId query) {
-  return attribute != 0 ? attribute : 1 / std::sqrt(graph.shape(query)[3]);
+  return attribute != 0 ? attribute : 1 / std::sqrt(static_cast<double>(graph.shape(query)[3]));
 }
 
 ValueId attention_scores(Decomposer& graph, const ScaledAttention& attention, ValueId query, ValueId key,

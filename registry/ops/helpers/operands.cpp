@@ -30,7 +30,7 @@ DTypeSet leading_float(const Types& inputs) {
 Shape require_shape(const Inputs& inputs, size_t i, std::string_view name, const Shape& expected) {
   if (!inputs.has(i)) throw ModelError("input {} ({}) is missing", i, name);
   const Shape& shape = inputs.shape(i);
-  const auto matches = [](int64_t size, int64_t wanted) { return wanted == kAnySize || size == wanted; };
+  const auto matches = [](Size size, Size wanted) { return wanted == kAnySize || size == wanted; };
   if (std::ranges::equal(shape, expected, matches)) return shape;
   Strings sizes;
   for (const int64_t size : expected) sizes.push_back(size == kAnySize ? "?" : std::to_string(size));
@@ -41,12 +41,16 @@ void check_optional_shape(const Inputs& inputs, size_t i, std::string_view name,
   if (inputs.has(i)) require_shape(inputs, i, name, expected);
 }
 
-int64_t require_at_least(int64_t lowest, int64_t value, std::string_view name) {
+Size size_item(const Tensor& integer) {
+  return integer.is_traced() && integer.size() == 1 ? integer.sizes()[0] : Size(integer.item<int64_t>());
+}
+
+Size require_at_least(Size lowest, Size value, std::string_view name) {
   if (value < lowest) throw ModelError("{} is {}, but must be at least {}", name, value, lowest);
   return value;
 }
 
-int64_t divide_evenly(int64_t value, int64_t parts, std::string_view name) {
+Size divide_evenly(Size value, int64_t parts, std::string_view name) {
   if (parts < 1 || value % parts != 0) throw ModelError("{} is {}, but must be a multiple of {}", name, value, parts);
   return value / parts;
 }
@@ -75,11 +79,13 @@ ValueId with_optional(Decomposer& graph, std::string_view op, ValueId x, ValueId
 }
 
 ValueId counting(Decomposer& graph, const Shape& shape, int64_t step) {
-  Tensor values(DType::i64, shape);
-  for (int64_t i = 0; i < values.size(); ++i) values.set(i, i * step);
-  return graph.constant(values);
+  const ValueId numbers = graph.reshape(graph.range(0, element_count(shape)), shape);
+  return step == 1 ? numbers : graph.add("Mul", {numbers, graph.integer(step)});
 }
 
-ValueId zeros(Decomposer& graph, DType type, const Shape& shape) { return graph.constant(Tensor(type, shape)); }
+ValueId zeros(Decomposer& graph, DType type, const Shape& shape) {
+  if (shape.is_fixed()) return graph.constant(Tensor(type, shape));
+  return graph.add("Expand", {graph.constant(Tensor(type, {})), graph.ints(shape)});
+}
 
 }  // namespace ortx

@@ -16,8 +16,9 @@ DTypeSet leading_float(const Types& inputs);
 Shape require_shape(const Inputs& inputs, size_t i, std::string_view name, const Shape& expected);
 // The same for an input that may be omitted.
 void check_optional_shape(const Inputs& inputs, size_t i, std::string_view name, const Shape& expected);
-int64_t require_at_least(int64_t lowest, int64_t value, std::string_view name);
-int64_t divide_evenly(int64_t value, int64_t parts, std::string_view name);  // Throws for a remainder.
+Size size_item(const Tensor& integer);  // Its one element, not pinned.
+Size require_at_least(Size lowest, Size value, std::string_view name);
+Size divide_evenly(Size value, int64_t parts, std::string_view name);  // Throws for a remainder.
 // An attribute that names an element type, which must be among `allowed`. Undefined if it is absent or 0.
 DType type_attribute(Attributes& attributes, std::string_view name, DTypeSet allowed);
 
@@ -29,7 +30,7 @@ ValueId widened(Decomposer& graph, ValueId x);
 ValueId with_scalar(Decomposer& graph, std::string_view op, ValueId x, double value);
 // op(x, y) in x's type, or x if y is omitted.
 ValueId with_optional(Decomposer& graph, std::string_view op, ValueId x, ValueId y);
-// 0, step, 2 * step and so on, as an int64 constant of the given shape.
+// 0, step, 2 * step and so on, as int64 of the given shape.
 ValueId counting(Decomposer& graph, const Shape& shape, int64_t step = 1);
 ValueId zeros(Decomposer& graph, DType type, const Shape& shape);
 

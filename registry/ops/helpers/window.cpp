@@ -20,25 +20,25 @@ Ints or_default(const Ints& values, std::string_view name, size_t count, int64_t
 }
 
 void pad_to_same(Window& window, int64_t axis, bool extra_at_end) {
-  const int64_t size = window.input[axis];
-  const int64_t last_start = std::max<int64_t>(size - 1, 0) / window.strides[axis] * window.strides[axis];
-  const int64_t total = std::max<int64_t>(checked_add(last_start, window.extent(axis)) - size, 0);
+  const Size size = window.input[axis];
+  const Size last_start = larger(size - 1, 0) / window.strides[axis] * window.strides[axis];
+  const Size total = larger(checked_add(last_start, window.extent(axis)) - size, 0);
   window.pads_begin[axis] = extra_at_end ? total / 2 : total - total / 2;
   window.pads_end[axis] = total - window.pads_begin[axis];
 }
 
-int64_t count_windows(const Window& window, int64_t axis, bool ceil_mode) {
+Size count_windows(const Window& window, int64_t axis, bool ceil_mode) {
   const int64_t stride = window.strides[axis];
-  const int64_t input_end = checked_add(window.input[axis], window.pads_begin[axis]);
-  const int64_t padded = checked_add(input_end, window.pads_end[axis]);
+  const Size input_end = checked_add(window.input[axis], window.pads_begin[axis]);
+  const Size padded = checked_add(input_end, window.pads_end[axis]);
   checked_add(padded, stride);  // Bounds every position that a window can reach.
-  const int64_t room = padded - window.extent(axis) + (ceil_mode ? stride - 1 : 0);
+  const Size room = padded - window.extent(axis) + (ceil_mode ? stride - 1 : 0);
   if (room < 0 && window.input[axis] == 0) return 0;
   if (room < 0)
     throw ModelError("a window of size {} does not fit spatial axis {}, whose padded size is {}", window.extent(axis),
                      axis, padded);
   // ceil_mode adds no window that would start in the padding at the end.
-  const int64_t last = room / stride;
+  const Size last = room / stride;
   return ceil_mode && last * stride >= input_end ? last : last + 1;
 }
 
@@ -48,18 +48,18 @@ int64_t Window::extent(int64_t axis) const {
   return checked_add(checked_multiply(kernel[axis] - 1, dilations[axis]), 1);
 }
 
-int64_t Window::transposed_size(int64_t axis) const {
-  const int64_t padded = checked_add(checked_multiply(input[axis] - 1, strides[axis]), extent(axis));
+Size Window::transposed_size(int64_t axis) const {
+  const Size padded = checked_add(checked_multiply(input[axis] - 1, strides[axis]), extent(axis));
   return checked_add(padded, -checked_add(pads_begin[axis], pads_end[axis]));
 }
 
-Shape Window::output_shape(int64_t batch, int64_t channels) const {
+Shape Window::output_shape(Size batch, Size channels) const {
   Shape shape = output;
   shape.insert(shape.begin(), {batch, channels});
   return shape;
 }
 
-Ints spatial_sizes(const Shape& shape) {
+Shape spatial_sizes(const Shape& shape) {
   if (shape.size() < 3) throw ModelError("expected at least one spatial axis, but the shape is {}", describe(shape));
   return {shape.begin() + 2, shape.end()};
 }
@@ -79,7 +79,7 @@ WindowAttributes WindowAttributes::bind(Attributes& attributes) {
 }
 
 Window WindowAttributes::as_written(const Shape& x, const Ints& kernel) const {
-  const Ints input = spatial_sizes(x);
+  const Shape input = spatial_sizes(x);
   const size_t rank = input.size();
   if (kernel.size() != rank || element_count(kernel) == 0)
     throw ModelError("the input {} needs a kernel of {} positive sizes, but it is {}", describe(x), rank,
@@ -100,8 +100,8 @@ Window WindowAttributes::resolve(const Shape& x, const Ints& kernel) const {
   Window window = as_written(x, kernel);
   for (int64_t axis = 0; axis < window.rank(); ++axis) {
     if (pads_to_same()) pad_to_same(window, axis, auto_pad == AutoPad::same_upper);
-    const int64_t count = count_windows(window, axis, ceil_mode && auto_pad == AutoPad::not_set);
-    window.output.push_back(pads_to_same() && window.input[axis] == 0 ? 0 : count);
+    const Size count = count_windows(window, axis, ceil_mode && auto_pad == AutoPad::not_set);
+    window.output.push_back(pads_to_same() && window.input[axis] == 0 ? Size(0) : count);
   }
   return window;
 }

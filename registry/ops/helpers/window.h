@@ -8,23 +8,23 @@ namespace ortx {
 // A window settled for one input. Every member has one entry for each spatial axis, and along it tap k of output o
 // reads input o * strides - pads_begin + k * dilations. With ceil_mode, the last window may reach beyond pads_end.
 struct Window {
-  Ints input;
+  Shape input;
   Ints kernel;
   Ints strides;
   Ints dilations;
-  Ints pads_begin;
-  Ints pads_end;
-  Ints output;
+  Shape pads_begin;
+  Shape pads_end;
+  Shape output;
 
   int64_t rank() const { return rank_of(kernel); }
   int64_t taps() const { return element_count(kernel); }
   int64_t extent(int64_t axis) const;  // From the first tap to the last, both included.
-  int64_t position(int64_t axis, int64_t output_index, int64_t tap) const {
+  Size position(int64_t axis, Size output_index, int64_t tap) const {
     return output_index * strides[axis] - pads_begin[axis] + tap * dilations[axis];
   }
   // The size that the window would bring down to `input`, for operators that run it backwards. It may be negative.
-  int64_t transposed_size(int64_t axis) const;
-  Shape output_shape(int64_t batch, int64_t channels) const;
+  Size transposed_size(int64_t axis) const;
+  Shape output_shape(Size batch, Size channels) const;
 };
 
 enum class AutoPad : uint8_t { not_set, same_upper, same_lower, valid };
@@ -49,7 +49,7 @@ struct WindowAttributes {
 };
 
 // The sizes after the batch and channel axes. Throws if there are none.
-Ints spatial_sizes(const Shape& shape);
+Shape spatial_sizes(const Shape& shape);
 
 // The coordinates of the i-th element of `shape`, in row-major order.
 Ints coordinates_of(int64_t i, const Shape& shape);

@@ -40,7 +40,7 @@ void ScaledAttention::reference(const Inputs& inputs, Outputs& outputs) const {
   const Layout mask =
       inputs.has(3) ? Layout::dense(inputs.shape(3)).broadcast({shape[0], shape[1], queries, keys}) : Layout{};
   const auto finish_score = [&](double score, int64_t head, int64_t query, int64_t key) {
-    if (causal && key > query + causal_offset) return kMasked;
+    if (causal && key > query + offset_for(queries, keys)) return kMasked;
     if (softcap > 0) score = softcap * std::tanh(score / softcap);
     if (!inputs.has(3)) return score;
     const auto entry = inputs[3].at<double>(mask.offset_of((head * queries + query) * keys + key));

@@ -24,8 +24,17 @@ struct ScaledAttention {
   bool zero_nan_rows = false;     // So does a row with a NaN or +inf among its scores.
   // A mask's entry of kHighestFill or less takes the score's place, so not even a NaN in that key gets through.
   bool mask_replaces = false;
+  bool offset_from_last_key = false;  // In place of causal_offset: the last query sees the last key.
 
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
+  // An operator holds no traced size, so the usual offset is given by the operands' own sizes.
+  void make_causal(Size offset, Size queries, Size keys) {
+    causal = true;
+    offset_from_last_key = !offset.is_fixed() && offset == keys - queries;
+    causal_offset = offset_from_last_key ? 0 : static_cast<int64_t>(offset);
+  }
+  Size offset_for(Size queries, Size keys) const { return offset_from_last_key ? keys - queries : Size(causal_offset); }
+
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
 };

@@ -14,9 +14,9 @@ using Heads = std::array<ValueId, 3>;  // Query, key and value.
 ValueId kept_keys(Decomposer& graph, ValueId mask, const Shape& scores) {
   if (mask == kNoValue) return mask;
   const Shape shape = graph.shape(mask);
-  const int64_t batch = scores[0];
-  const int64_t queries = scores[2];
-  const int64_t keys = scores[3];
+  const Size batch = scores[0];
+  const Size queries = scores[2];
+  const Size keys = scores[3];
   const auto positive = [&](ValueId x, const Shape& to) {
     return with_scalar(graph, "Greater", graph.reshape(x, to), 0);
   };
@@ -29,7 +29,7 @@ ValueId kept_keys(Decomposer& graph, ValueId mask, const Shape& scores) {
     throw ModelError("the mask has shape {}, which is no form of mask for scores of {}", describe(shape),
                      describe(scores));
   // Where each sequence ends, and perhaps then where each starts.
-  const auto bound = [&](int64_t first) {
+  const auto bound = [&](Size first) {
     return graph.reshape(graph.cast(graph.slice(mask, 0, first, first + batch), DType::i64), {batch, 1, 1, 1});
   };
   const ValueId positions = counting(graph, {keys});
@@ -41,9 +41,9 @@ ValueId kept_keys(Decomposer& graph, ValueId mask, const Shape& scores) {
 // The keys or values of earlier tokens. A shared buffer has room for later ones too.
 struct Cache {
   ValueId buffer = kNoValue;
-  int64_t used = 0;
+  Size used = 0;
 
-  static Cache of(Decomposer& graph, ValueId buffer, ValueId fresh, std::optional<int64_t> shared_length) {
+  static Cache of(Decomposer& graph, ValueId buffer, ValueId fresh, std::optional<Size> shared_length) {
     if (buffer == kNoValue) return {};
     const Shape shape = graph.shape(buffer);
     const Shape added = graph.shape(fresh);
@@ -57,7 +57,7 @@ struct Cache {
   ValueId extend(Decomposer& graph, ValueId& heads) const {
     if (buffer == kNoValue) return heads;
     heads = graph.add("Concat", {graph.slice(buffer, 2, 0, used), heads}, {{"axis", 2}});
-    const int64_t end = graph.shape(heads)[2];
+    const Size end = graph.shape(heads)[2];
     if (end >= graph.shape(buffer)[2]) return heads;
     return graph.add("Concat", {heads, graph.slice(buffer, 2, end, INT64_MAX)}, {{"axis", 2}});
   }
@@ -83,7 +83,7 @@ struct AttentionCore {
   }
 
   Attended attend(Decomposer& graph, Heads fresh, ValueId past_key, ValueId past_value,
-                  std::optional<int64_t> shared_length, ValueId mask, size_t bias_input, bool wants_scores) const {
+                  std::optional<Size> shared_length, ValueId mask, size_t bias_input, bool wants_scores) const {
     auto& [query, key, value] = fresh;
     const Cache keys = Cache::of(graph, past_key, key, shared_length);
     const Cache values = Cache::of(graph, past_value, value, shared_length);
@@ -91,9 +91,8 @@ struct AttentionCore {
     Shape scores = graph.shape(query);
     scores[3] = graph.shape(key)[2];
 
-    ScaledAttention attention{.scale = attention_scale(graph, scale, query),
-                              .causal = unidirectional && scores[2] > 1,
-                              .causal_offset = keys.used};
+    ScaledAttention attention{.scale = attention_scale(graph, scale, query)};
+    if (unidirectional && scores[2] > 1) attention.make_causal(keys.used, scores[2], scores[3]);
     const auto score = [&](double number) { return graph.scalar(DType::f32, number); };
     ValueId bias = kept_keys(graph, mask, scores);
     if (bias != kNoValue) bias = graph.add("Where", {bias, score(0), score(masked_score)});
@@ -156,7 +155,7 @@ struct ProjectedAttention {
       if (!inputs.has(kPast)) return kNoValue;
       return graph.add("Squeeze", {graph.slice(graph.input(kPast), 0, i, i + 1), graph.ints({0})});
     };
-    const auto length = shares_buffer ? std::optional(inputs[kPastLength].item<int64_t>()) : std::nullopt;
+    const auto length = shares_buffer ? std::optional(size_item(inputs[kPastLength])) : std::nullopt;
     const Attended y =
         core.attend(graph, project(graph), past(0), past(1), length, graph.input(kMask), kScoreBias, false);
     if (!graph.wants_output(1)) return {y.output};
@@ -221,7 +220,7 @@ struct MultiHeadAttention {
   }
   ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
-    const auto length = inputs.has(kPastLength) ? std::optional(inputs[kPastLength].item<int64_t>()) : std::nullopt;
+    const auto length = inputs.has(kPastLength) ? std::optional(size_item(inputs[kPastLength])) : std::nullopt;
     const Attended y = core.attend(graph, biased_heads(graph), graph.input(kPastKey), graph.input(kPastValue), length,
                                    graph.input(kMask), kScoreBias, graph.wants_output(3));
     return {y.output, y.present_key, y.present_value,

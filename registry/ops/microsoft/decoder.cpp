@@ -11,7 +11,7 @@ namespace ortx {
 namespace {
 
 // The positions of `count` tokens from each of `first`, which is [batch or 1, 1].
-ValueId positions_from(Decomposer& graph, ValueId first, int64_t count) {
+ValueId positions_from(Decomposer& graph, ValueId first, Size count) {
   return graph.add("Add", {first, counting(graph, {1, count})});
 }
 
@@ -150,7 +150,7 @@ struct GroupQueryAttention {
 
   // One number for each sequence, as int64 [batch, 1].
   static ValueId per_sequence(Decomposer& graph, Input input, std::string_view name) {
-    const int64_t batch = graph.inputs().shape(kQuery)[0];
+    const Size batch = graph.inputs().shape(kQuery)[0];
     if (graph.inputs()[input].size() != batch)
       throw ModelError("{} is {}, but must have {} values", name, describe(graph.inputs()[input]), batch);
     return graph.reshape(graph.cast(graph.input(input), DType::i64), {batch, 1});
@@ -170,12 +170,12 @@ struct GroupQueryAttention {
   }
 
   // The past up to `cached`, then the new tokens, then zeros.
-  static ValueId present(Decomposer& graph, Input past, ValueId fresh, ValueId cached, int64_t total) {
+  static ValueId present(Decomposer& graph, Input past, ValueId fresh, ValueId cached, Size total) {
     const Inputs& inputs = graph.inputs();
     Shape shape = graph.shape(fresh);
     check_optional_shape(inputs, past, "the past state", {shape[0], shape[1], kAnySize, shape[3]});
-    const int64_t held = inputs.has(past) ? inputs.shape(past)[2] : 0;
-    const int64_t capacity = std::max(held, total);
+    const Size held = inputs.has(past) ? inputs.shape(past)[2] : Size(0);
+    const Size capacity = larger(held, total);
     const auto padded = [&](ValueId x) {
       return graph.add("Pad", {x, graph.ints({0, capacity - graph.shape(x)[2]}), kNoValue, graph.ints({2})});
     };
@@ -187,7 +187,7 @@ struct GroupQueryAttention {
   }
 
   // Which of `total` keys each query sees: [batch, 1, queries or 1, total].
-  ValueId visible(Decomposer& graph, ValueId positions, ValueId lengths, int64_t total) const {
+  ValueId visible(Decomposer& graph, ValueId positions, ValueId lengths, Size total) const {
     const auto column = [&](ValueId x) { return graph.add("Unsqueeze", {x, graph.ints({1, 3})}); };
     const ValueId keys = counting(graph, {total});
     if (!causal) return graph.add("Less", {keys, column(lengths)});
@@ -211,7 +211,7 @@ struct GroupQueryAttention {
   // The output, and the scores if the node wants them.
   ValueIds attend(Decomposer& graph, ValueId query, ValueId key, ValueId value, ValueId seen) const {
     Shape shape = graph.shape(query);
-    const int64_t total = shape[3] = graph.shape(key)[2];
+    const Size total = shape[3] = graph.shape(key)[2];
     const ScaledAttention attention{
         .scale = attention_scale(graph, scale, query), .softcap = softcap, .zero_masked_rows = true};
     const bool sinks = smooth || graph.inputs().has(kSinks);
@@ -233,8 +233,8 @@ struct GroupQueryAttention {
   ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     const auto [query, key, value] = fresh_heads(graph);
-    const int64_t count = inputs.shape(kQuery)[1];
-    const int64_t total = require_at_least(count, inputs[kTotalLength].item<int64_t>(), "total_sequence_length");
+    const Size count = inputs.shape(kQuery)[1];
+    const Size total = require_at_least(count, size_item(inputs[kTotalLength]), "total_sequence_length");
     // The new tokens may end in padding: in a first prompt, or where query_seqlens says so.
     const ValueId lengths = with_scalar(graph, "Add", per_sequence(graph, kLastPositions, "seqlens_k"), 1);
     const ValueId added =

@@ -22,7 +22,7 @@ struct BiasedGelu {
   ValueIds decompose(Decomposer& graph) const {
     const Tensor& x = graph.inputs()[0];
     if (name == "BiasGelu" || graph.inputs().has(1))
-      require_shape(graph.inputs(), 1, "bias", {x.rank() > 0 ? x.shape().back() : 1});
+      require_shape(graph.inputs(), 1, "bias", {x.rank() > 0 ? x.shape().back() : Size(1)});
     const ValueId sum = with_optional(graph, "Add", widened(graph, graph.input(0)), graph.input(1));
     return {graph.cast(graph.add("Gelu", {sum}, {{"approximate", name == "FastGelu" ? "tanh" : "none"}}), x.type())};
   }
@@ -146,7 +146,7 @@ struct EmbedLayerNormalization {
     require_shape(inputs, kBeta, "beta", {width});
     check_optional_shape(inputs, kMask, "mask", tokens);
     const bool shared_positions = inputs.has(kPositionIds) && inputs[kPositionIds].size() == tokens[1];
-    check_optional_shape(inputs, kPositionIds, "position_ids", {shared_positions ? 1 : tokens[0], tokens[1]});
+    check_optional_shape(inputs, kPositionIds, "position_ids", {shared_positions ? Size(1) : tokens[0], tokens[1]});
     const auto look_up = [&](Input table, std::string_view name, ValueId ids) {
       require_shape(inputs, table, name, {kAnySize, width});
       return widened(graph, graph.add("Gather", {graph.input(table), ids}));

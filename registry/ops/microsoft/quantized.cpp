@@ -32,7 +32,7 @@ Doubles unpack(const Tensor& bytes, int64_t bits) {
 // Adds input i, if it is given, to each row of y.
 ValueId with_bias(Decomposer& graph, ValueId y, size_t i) {
   const Shape shape = graph.shape(y);
-  check_optional_shape(graph.inputs(), i, "bias", {shape.empty() ? 1 : shape.back()});
+  check_optional_shape(graph.inputs(), i, "bias", {shape.empty() ? Size(1) : shape.back()});
   return with_optional(graph, "Add", y, graph.input(i));
 }
 
@@ -228,7 +228,7 @@ struct DynamicQuantizeLstm {
     const auto parameter = [&](size_t k) {
       const bool per_gate = graph.inputs()[k].rank() == 2;
       require_shape(graph.inputs(), k, "a scale or zero point", per_gate ? Shape{shape[0], shape[2]} : Shape{shape[0]});
-      return graph.reshape(graph.input(k), {shape[0], 1, per_gate ? shape[2] : 1});
+      return graph.reshape(graph.input(k), {shape[0], 1, per_gate ? shape[2] : Size(1)});
     };
     const size_t scale = kLstmInputs + 2 * (i - 1);
     return graph.transpose(dequantize(graph, graph.input(i), parameter(scale), parameter(scale + 1)), {0, 2, 1});

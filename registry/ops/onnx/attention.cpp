@@ -20,12 +20,12 @@ constexpr size_t kScoresOutput = 3;
 enum class Stage : uint8_t { product, capped, masked, softmax };
 
 struct Sizes {
-  int64_t batch;
+  Size batch;
   int64_t heads;
   int64_t key_heads;
-  int64_t queries;
-  int64_t past;
-  int64_t keys;  // With the past ones.
+  Size queries;
+  Size past;
+  Size keys;  // With the past ones.
   int64_t width;
   int64_t value_width;
 
@@ -88,7 +88,7 @@ struct Attention {
       throw ModelError("as [batch,heads,tokens,width], Q is {}, K is {} and V is {}, which do not fit together",
                        describe(q), describe(k), describe(v));
     if (inputs.has(kPastKey) != inputs.has(kPastValue)) throw ModelError("past_key and past_value must come together");
-    const int64_t past = inputs.has(kPastKey) && inputs[kPastKey].rank() == 4 ? inputs.shape(kPastKey)[2] : 0;
+    const Size past = inputs.has(kPastKey) && inputs[kPastKey].rank() == 4 ? inputs.shape(kPastKey)[2] : Size(0);
     if (inputs.has(kPastKey) && (inputs.shape(kPastKey) != Shape{k[0], k[1], past, k[3]} ||
                                  inputs.shape(kPastValue) != Shape{v[0], v[1], past, v[3]}))
       throw ModelError("past_key is {} and past_value is {}, which do not continue into {} and {}",
@@ -97,7 +97,7 @@ struct Attention {
   }
 
   // The keys that the mask speaks of; the rest are masked out. A last size of 1 broadcasts.
-  static int64_t mask_length(const Shape& mask, int64_t keys) {
+  static Size mask_length(const Shape& mask, Size keys) {
     return mask.empty() || mask.back() == 1 ? keys : std::min(mask.back(), keys);
   }
 
@@ -180,7 +180,7 @@ struct Attention {
       const int64_t head = task / blocks;
       const int64_t key_head = head / (size.heads / size.key_heads);
       const int64_t first = task % blocks * kQueriesPerTask;
-      const int64_t count = std::min(kQueriesPerTask, size.queries - first);
+      const int64_t count = std::min<int64_t>(kQueriesPerTask, size.queries - first);
       const int64_t first_row = head * size.queries + first;
       Doubles q(count * size.width);
       Doubles k(size.width * size.keys);
@@ -207,7 +207,7 @@ struct Attention {
     if (graph.type(mask) == DType::boolean) return graph.add("And", {mask, visible});
     return graph.add("Where", {visible, mask, graph.scalar(graph.type(mask), kMasked)});
   }
-  static ValueId key_numbers(Decomposer& graph, const Sizes& size) { return graph.ints(iota(size.keys)); }
+  static ValueId key_numbers(Decomposer& graph, const Sizes& size) { return graph.range(0, size.keys); }
 
   // Every mask but the causal one, as one that is boolean or has the type of Q.
   static ValueId combined_mask(Decomposer& graph, const Sizes& size) {
@@ -215,7 +215,7 @@ struct Attention {
     if (mask != kNoValue) {
       const bool boolean = graph.type(mask) == DType::boolean;
       if (!boolean) mask = graph.cast(mask, graph.type(graph.input(kQuery)));
-      if (const int64_t missing = size.keys - mask_length(graph.shape(mask), size.keys); missing > 0)
+      if (const Size missing = size.keys - mask_length(graph.shape(mask), size.keys); missing > 0)
         mask = graph.add("Pad", {mask, graph.ints({0, missing}), graph.scalar(graph.type(mask), boolean ? 0 : kMasked),
                                  graph.ints({-1})});
     }
@@ -238,7 +238,7 @@ struct Attention {
     if (softcap > 0) scores = with("Mul", graph.add("Tanh", {with("Div", scores, softcap)}), softcap);
     if (exported == Stage::capped) return scores;
     if (causal) {
-      const ValueId last_keys = graph.add("Add", {graph.ints(iota(size.queries)), graph.ints({size.past})});
+      const ValueId last_keys = graph.add("Add", {graph.range(0, size.queries), graph.ints({size.past})});
       mask = restrict_mask(
           graph, mask,
           graph.add("LessOrEqual", {key_numbers(graph, size), graph.reshape(last_keys, {size.queries, 1})}));
@@ -272,13 +272,10 @@ struct Attention {
     // Keys past nonpad_kv_seqlen, or past the mask's end, may be slots of a KV cache that nothing has written.
     const bool cuts_keys_off = graph.inputs().has(kKeyCounts) ||
                                (mask != kNoValue && mask_length(graph.inputs().shape(kMask), size.keys) < size.keys);
-    ValueId y = graph.add(make_op(ScaledAttention{.scale = scale(size),
-                                                  .softcap = softcap,
-                                                  .causal = causal,
-                                                  .causal_offset = causal ? size.past : 0,
-                                                  .zero_masked_rows = mask != kNoValue,
-                                                  .mask_replaces = cuts_keys_off}),
-                          operands);
+    ScaledAttention attention{
+        .scale = scale(size), .softcap = softcap, .zero_masked_rows = mask != kNoValue, .mask_replaces = cuts_keys_off};
+    if (causal) attention.make_causal(size.past, size.queries, size.keys);
+    ValueId y = graph.add(make_op(attention), operands);
     if (graph.inputs()[kQuery].rank() == 3)
       y = graph.reshape(graph.transpose(y, {0, 2, 1, 3}), shapes(graph.inputs())[0]);
     return {y, k, v,

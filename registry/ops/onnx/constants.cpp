@@ -48,29 +48,31 @@ struct ShapeOf {
   }
   static Traits traits() { return {.reads_only_shapes = true}; }
   static Types types(const Types&) { return {DType::i64}; }
-  Tensors evaluate(const Inputs& inputs) const {
+  std::optional<Shape> trace(const Inputs& inputs) const {
     const Shape& shape = inputs.shape(0);
     const int64_t rank = rank_of(shape);
     const auto place = [&](int64_t axis) {
       return shape.begin() + std::clamp<int64_t>(axis + (axis < 0 ? rank : 0), 0, rank);
     };
-    return {Tensor::ints(Ints(place(start), std::max(place(start), place(end))))};
+    return Shape(place(start), std::max(place(start), place(end)));
   }
+  Tensors evaluate(const Inputs& inputs) const { return {Tensor::ints(*trace(inputs))}; }
   Shapes shapes(const Inputs& inputs) const { return {evaluate(inputs)[0].shape()}; }
   ValueIds decompose(Decomposer& graph) const { return {graph.constant(evaluate(graph.inputs())[0])}; }
   bool operator==(const ShapeOf&) const = default;
 };
 
-struct Size {
+struct SizeOf {
   static constexpr std::string_view kName = "Size";
 
-  static Size bind(Attributes&, int) { return {}; }
+  static SizeOf bind(Attributes&, int) { return {}; }
   static Traits traits() { return {.reads_only_shapes = true}; }
   static Types types(const Types&) { return {DType::i64}; }
   static Shapes shapes(const Inputs&) { return {Shape{}}; }
-  static Tensors evaluate(const Inputs& inputs) { return {Tensor::of(DType::i64, {}, Ints{inputs[0].size()})}; }
+  static std::optional<Shape> trace(const Inputs& inputs) { return Shape{inputs[0].size()}; }
+  static Tensors evaluate(const Inputs& inputs) { return {Tensor::traced(DType::i64, {}, *trace(inputs))}; }
   static ValueIds decompose(Decomposer& graph) { return {graph.constant(evaluate(graph.inputs())[0])}; }
-  bool operator==(const Size&) const = default;
+  bool operator==(const SizeOf&) const = default;
 };
 
 struct ConstantOfShape {
@@ -84,7 +86,7 @@ struct ConstantOfShape {
   }
   static Traits traits() { return {.shape_inputs = {0}}; }
   Types types(const Types&) const { return {value.type()}; }
-  static Shapes shapes(const Inputs& inputs) { return {int_list(inputs, 0)}; }
+  static Shapes shapes(const Inputs& inputs) { return {size_list(inputs, 0)}; }
   ValueIds decompose(Decomposer& graph) const { return {graph.add("Expand", {graph.constant(value), graph.input(0)})}; }
 };
 
@@ -107,8 +109,8 @@ struct EyeLike {
   ValueIds decompose(Decomposer& graph) const {
     const Shape shape = shapes(graph.inputs())[0];
     if (element_count(shape) == 0) return {graph.constant(Tensor(type.value_or(graph.inputs()[0].type()), shape))};
-    const ValueId rows = graph.constant(Tensor::of(DType::i64, {shape[0], 1}, iota(shape[0])));
-    const ValueId offsets = graph.add("Sub", {graph.ints(iota(shape[1])), rows});
+    const ValueId rows = graph.reshape(graph.range(0, shape[0]), {shape[0], 1});
+    const ValueId offsets = graph.add("Sub", {graph.range(0, shape[1]), rows});
     return {graph.cast(graph.add("Equal", {offsets, graph.ints({diagonal})}), type.value_or(graph.inputs()[0].type()))};
   }
 };
@@ -127,6 +129,9 @@ Shapes Range::shapes(const Inputs& inputs) {
     if (!(count < 0x1p63)) throw ModelError("the range would have {} elements", count);
     return {{static_cast<int64_t>(std::max(count, 0.0))}};
   }
+  if (inputs[0].size() == 1 && inputs[1].size() == 1 && (inputs[0].is_traced() || inputs[1].is_traced()) &&
+      inputs[2].item<int64_t>() == 1)
+    return {{larger(checked_add(inputs[1].sizes()[0], checked_multiply(inputs[0].sizes()[0], -1)), 0)}};
   const auto start = inputs[0].item<int64_t>();
   const auto limit = inputs[1].item<int64_t>();
   const auto delta = inputs[2].item<int64_t>();
@@ -148,7 +153,7 @@ void Range::reference(const Inputs& inputs, Outputs& outputs) {
 
 ORTX_OP(Constant, "Constant", {1, 9, 11, 12, 13, 19, 21, 23, 24, 25});
 ORTX_OP(ShapeOf, "Shape", {1, 13, 15, 19, 21, 23, 24, 25});
-ORTX_OP(Size, "Size", {1, 13, 19, 21, 23, 24, 25});
+ORTX_OP(SizeOf, "Size", {1, 13, 19, 21, 23, 24, 25});
 ORTX_OP(ConstantOfShape, "ConstantOfShape", {9, 20, 21, 23, 24, 25});
 ORTX_OP(EyeLike, "EyeLike", {9, 22});
 ORTX_OP(Range, "Range", {11, 27});

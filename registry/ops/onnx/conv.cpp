@@ -28,7 +28,8 @@ TapSources tap_sources(const Window& window, bool transposed, int64_t tap, int64
   for (int64_t& offset : sources.offsets) {
     for (int64_t axis = 0; axis < window.rank() && offset >= 0; ++axis) {
       const int64_t position = source_of(window, transposed, axis, index[axis], taps[axis]);
-      offset = position >= 0 && position < window.input[axis] ? offset * window.input[axis] + position : -1;
+      const int64_t size = window.input[axis];
+      offset = position >= 0 && position < size ? offset * size + position : -1;
     }
     if (offset >= 0) {
       sources.first = std::min(sources.first, offset);

@@ -14,7 +14,7 @@ struct Polyphase {
   Tensor taps;  // [phases, length]: the weight that each tap uses, or the kernel's size for none.
   int64_t pad_begin;
   int64_t pad_end;
-  int64_t skipped;  // How many of the interleaved results come before the first output.
+  Size skipped;  // How many of the interleaved results come before the first output.
 
   Polyphase(const Window& window, int64_t axis)
       : phases(window.input[axis] > 1 ? window.strides[axis] : 1), dilation(phases == 1 ? window.dilations[axis] : 1) {
@@ -28,19 +28,18 @@ struct Polyphase {
     for (int64_t k = 0; k < kernel; ++k) table[k * spacing % phases * length + length - 1 - k * spacing / phases] = k;
     taps = Tensor::of(DType::i64, {phases, length}, table);
     const int64_t reach = (length - 1) * dilation;
-    const int64_t first = std::min(window.pads_begin[axis] / phases, reach);
+    const int64_t first = smaller(window.pads_begin[axis] / phases, reach);
     pad_begin = reach - first;
-    pad_end =
-        std::max<int64_t>(ceil_div(window.pads_begin[axis] + window.output[axis], phases) - window.input[axis], 0);
+    pad_end = larger(ceil_div(window.pads_begin[axis] + window.output[axis], phases) - window.input[axis], 0);
     // A kernel must fit its padded input.
-    pad_end = std::max(pad_end, first + 1 - window.input[axis]);
+    pad_end = larger(pad_end, first + 1 - window.input[axis]);
     skipped = window.pads_begin[axis] - first * phases;
   }
 };
 
-Ints joined(std::initializer_list<Ints> parts) {
-  Ints all;
-  for (const Ints& part : parts) all.insert(all.end(), part.begin(), part.end());
+Shape joined(std::initializer_list<Shape> parts) {
+  Shape all;
+  for (const Shape& part : parts) all.insert(all.end(), part.begin(), part.end());
   return all;
 }
 
@@ -95,7 +94,7 @@ Window ConvTranspose::resolve(const Inputs& inputs) const {
   Window result = window.as_written(inputs.shape(0), spatial_sizes(inputs.shape(1)));
   const int64_t rank = result.rank();
   // Some exporters write the batch and channel sizes too.
-  Ints wanted = rank_of(output_shape) == rank + 2 ? spatial_sizes(output_shape) : output_shape;
+  Ints wanted = rank_of(output_shape) == rank + 2 ? Ints(spatial_sizes(output_shape)) : output_shape;
   if ((!wanted.empty() && rank_of(wanted) != rank) || (!output_padding.empty() && rank_of(output_padding) != rank))
     throw ModelError("output_shape is {} and output_padding is {}, but there are {} spatial axes",
                      describe(output_shape), describe(output_padding), rank);
@@ -104,12 +103,12 @@ Window ConvTranspose::resolve(const Inputs& inputs) const {
     if (extra < 0) throw ModelError("output_padding is {}, but cannot be negative", describe(output_padding));
     const bool sized = !wanted.empty() || window.pads_to_same();
     if (sized) result.pads_begin[axis] = result.pads_end[axis] = 0;
-    const int64_t natural = checked_add(result.transposed_size(axis), extra);
-    const int64_t size = !sized           ? natural
-                         : wanted.empty() ? checked_multiply(result.input[axis], result.strides[axis])
-                                          : wanted[axis];
+    const Size natural = checked_add(result.transposed_size(axis), extra);
+    const Size size = !sized           ? natural
+                      : wanted.empty() ? checked_multiply(result.input[axis], result.strides[axis])
+                                       : Size(wanted[axis]);
     if (size < 0) throw ModelError("spatial axis {} of the output would have the size {}", axis, size);
-    const int64_t excess = natural > size ? natural - size : 0;
+    const Size excess = larger(natural - size, 0);
     result.pads_begin[axis] += window.auto_pad == AutoPad::same_upper ? excess / 2 : excess - excess / 2;
     checked_add(checked_add(size, result.pads_begin[axis]), result.strides[axis]);  // Bounds every position.
     result.output.push_back(size);

@@ -16,7 +16,7 @@ struct Cumulative {
   std::string_view name() const { return multiplies ? "CumProd" : "CumSum"; }
   static Traits traits() { return {.shape_inputs = {1}}; }
   static Types types(const Types& inputs) { return {type_of(inputs, 0)}; }
-  static Rows rows(const Inputs& inputs) { return rows_along(inputs.shape(0), inputs[1].item<int64_t>()); }
+  static RowSizes rows(const Inputs& inputs) { return rows_along(inputs.shape(0), inputs[1].item<int64_t>()); }
   static Shapes shapes(const Inputs& inputs);
   void reference(const Inputs& inputs, Outputs& outputs) const;
   bool operator==(const Cumulative&) const = default;
@@ -34,7 +34,7 @@ struct CountNonZero {
 // From those counts and the last of them, the coordinates in `shape` at which they rise: [rank, total].
 struct LocateNonZero {
   static constexpr std::string_view kName = "LocateNonZero";
-  Shape shape;
+  Ints shape;
 
   static Traits traits() { return {.shape_inputs = {1}}; }
   static Types types(const Types&) { return {DType::i64}; }

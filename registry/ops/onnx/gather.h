@@ -23,6 +23,7 @@ struct Gather {
   static Gather bind(Attributes& attributes, int) { return {attributes.get<int64_t>("axis", 0)}; }
   static Types types(const Types& inputs) { return {type_of(inputs, 0)}; }
   Shapes shapes(const Inputs& inputs) const;
+  std::optional<Shape> trace(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
   bool operator==(const Gather&) const = default;
 };

@@ -57,7 +57,7 @@ void multiply_integers(const Matrices& a, const Matrices& b, Tensor& y) {
 MatMul::Sizes MatMul::sizes(const Shape& a, const Shape& b) {
   if (a.empty() || b.empty())
     throw ModelError("cannot multiply {} by {}: each needs at least one axis", describe(a), describe(b));
-  const int64_t b_depth = b.size() == 1 ? b[0] : b[b.size() - 2];
+  const Size b_depth = b.size() == 1 ? b[0] : b[b.size() - 2];
   if (a.back() != b_depth)
     throw ModelError("cannot multiply {} by {}: inner sizes {} and {} differ", describe(a), describe(b), a.back(),
                      b_depth);
@@ -65,8 +65,8 @@ MatMul::Sizes MatMul::sizes(const Shape& a, const Shape& b) {
     return Shape(shape.begin(), shape.end() - (shape.size() > 1 ? 2 : 1));
   };
   return {.batch = broadcast_shapes(leading(a), leading(b)),
-          .rows = a.size() == 1 ? 1 : a[a.size() - 2],
-          .columns = b.size() == 1 ? 1 : b.back(),
+          .rows = a.size() == 1 ? Size(1) : a[a.size() - 2],
+          .columns = b.size() == 1 ? Size(1) : b.back(),
           .depth = b_depth};
 }
 

@@ -11,9 +11,9 @@ struct MatMul {
   // The product as [batch..., rows, depth] x [batch..., depth, columns].
   struct Sizes {
     Shape batch;
-    int64_t rows;
-    int64_t columns;
-    int64_t depth;
+    Size rows;
+    Size columns;
+    Size depth;
   };
   static Sizes sizes(const Shape& a, const Shape& b);
 

@@ -12,13 +12,13 @@ std::optional<int64_t> pad_source(Pad::Mode mode, const Pad::Axis& axis, int64_t
   const int64_t i = place - axis.before;
   if (i >= 0 && i < axis.kept) return i;
   switch (mode) {
-    case Pad::Mode::edge: return i < 0 ? 0 : axis.kept - 1;
+    case Pad::Mode::edge: return i < 0 ? Size(0) : axis.kept - 1;
     case Pad::Mode::wrap: return (i % axis.kept + axis.kept) % axis.kept;
     case Pad::Mode::reflect: {
       if (axis.kept == 1) return 0;
       const int64_t bounces = std::abs(i) / (axis.kept - 1);
       const int64_t rest = std::abs(i) % (axis.kept - 1);
-      return bounces % 2 == 0 ? rest : axis.kept - 1 - rest;
+      return bounces % 2 == 0 ? Size(rest) : axis.kept - 1 - rest;
     }
     default: return std::nullopt;
   }
@@ -57,24 +57,24 @@ struct Tile {
   static Traits traits() { return {.shape_inputs = {1, 2}}; }
   static Types types(const Types& inputs) { return {type_of(inputs, 0)}; }
 
-  Ints repeats(const Inputs& inputs) const {
-    Ints result = has_axis ? Ints(inputs[0].rank(), 1) : int_list(inputs, 1);
+  Shape repeats(const Inputs& inputs) const {
+    Shape result = has_axis ? Shape(inputs[0].rank(), 1) : size_list(inputs, 1);
     if (has_axis) result[normalize_axis(inputs[2].item<int64_t>(), inputs[0].rank())] = inputs[1].item<int64_t>();
-    if (rank_of(result) != inputs[0].rank() || std::ranges::any_of(result, [](int64_t n) { return n < 0; }))
+    if (rank_of(result) != inputs[0].rank() || std::ranges::any_of(result, [](Size n) { return n < 0; }))
       throw ModelError("repeats is {}, but must be a count for each axis of {}", describe(result), describe(inputs[0]));
     return result;
   }
   Shapes shapes(const Inputs& inputs) const {
     Shape result = repeats(inputs);
-    std::ranges::transform(result, inputs.shape(0), result.begin(), checked_multiply);
+    std::ranges::transform(result, inputs.shape(0), result.begin(), checked_product);
     return {result};
   }
   ValueIds decompose(Decomposer& graph) const {
-    const Ints counts = repeats(graph.inputs());
+    const Shape counts = repeats(graph.inputs());
     Shape spaced;
     Shape repeated;
     for (size_t axis = 0; axis < counts.size(); ++axis) {
-      const int64_t size = graph.inputs().shape(0)[axis];
+      const Size size = graph.inputs().shape(0)[axis];
       spaced.insert(spaced.end(), {1, size});
       repeated.insert(repeated.end(), {counts[axis], size});
     }
@@ -145,13 +145,15 @@ Pad Pad::bind(Attributes& attributes, int version) {
   return {mode, attributes.require<Ints>(version == 1 ? "paddings" : "pads"), attributes.get<double>("value", 0)};
 }
 
-Ints Pad::pads(const Inputs& inputs) const {
+Shape Pad::pads(const Inputs& inputs) const {
   const int64_t rank = inputs[0].rank();
   const Ints named = inputs.has(3) ? normalize_axes(int_list(inputs, 3), rank) : iota(rank);
-  const Ints given = fixed_pads ? *fixed_pads : inputs[1].to<int64_t>();
+  const Shape given = fixed_pads              ? Shape(*fixed_pads)
+                      : inputs[1].is_traced() ? inputs[1].sizes()
+                                              : Shape(inputs[1].to<int64_t>());
   if (given.size() != 2 * named.size())
     throw ModelError("pads has {} entries, but {} axes need {}", given.size(), named.size(), 2 * named.size());
-  Ints result(2 * rank);
+  Shape result(2 * rank);
   for (size_t i = 0; i < named.size(); ++i) {
     result[named[i]] = given[i];
     result[rank + named[i]] = given[named.size() + i];
@@ -167,20 +169,20 @@ Tensor Pad::value(const Inputs& inputs) const {
 }
 
 std::vector<Pad::Axis> Pad::axes(const Inputs& inputs) const {
-  const Ints amounts = pads(inputs);
+  const Shape amounts = pads(inputs);
   std::vector<Axis> result;
   for (int64_t axis = 0, rank = inputs[0].rank(); axis < rank; ++axis) {
-    const int64_t length = inputs.shape(0)[axis];
-    const int64_t before = amounts[axis];
-    const int64_t after = amounts[rank + axis];
-    const int64_t size = checked_add(checked_add(length, before), after);
+    const Size length = inputs.shape(0)[axis];
+    const Size before = amounts[axis];
+    const Size after = amounts[rank + axis];
+    const Size size = checked_add(checked_add(length, before), after);
     if (size < 0)
       throw ModelError("pads {} and {} crop more than the {} elements of axis {}", before, after, length, axis);
-    const int64_t first = -std::clamp<int64_t>(before, -length, 0);
-    const int64_t kept = std::max(length + std::min<int64_t>(after, 0), first) - first;
-    if (kept == 0 && size > 0 && mode != Mode::constant)
+    const Size first = -larger(smaller(before, 0), -length);
+    const Size kept = larger(length + smaller(after, 0), first) - first;
+    if (mode != Mode::constant && kept == 0 && size > 0)
       throw ModelError("axis {} of {} has no element left to repeat", axis, describe(inputs.shape(0)));
-    result.push_back({first, kept, std::max<int64_t>(before, 0), size});
+    result.push_back({first, kept, larger(before, 0), size});
   }
   return result;
 }

@@ -14,6 +14,7 @@ struct Concat {
   }
   static Types types(const Types& inputs) { return {type_of(inputs, 0)}; }
   Shapes shapes(const Inputs& inputs) const;
+  std::optional<Shape> trace(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
   bool operator==(const Concat&) const = default;
 };
@@ -23,10 +24,10 @@ struct Pad {
   enum class Mode : uint8_t { constant, reflect, edge, wrap };
   // Negative pads crop first. What is left of an axis is then extended on both sides.
   struct Axis {
-    int64_t first_kept;
-    int64_t kept;
-    int64_t before;
-    int64_t size;
+    Size first_kept;
+    Size kept;
+    Size before;
+    Size size;
   };
 
   Mode mode = Mode::constant;
@@ -36,7 +37,7 @@ struct Pad {
   static Pad bind(Attributes& attributes, int version);
   static Traits traits() { return {.shape_inputs = {1, 3}}; }
   static Types types(const Types& inputs) { return {type_of(inputs, 0)}; }
-  Ints pads(const Inputs& inputs) const;     // Before each of the input's axes, then after each.
+  Shape pads(const Inputs& inputs) const;    // Before each of the input's axes, then after each.
   Tensor value(const Inputs& inputs) const;  // One element; a placeholder if it is not known.
   std::vector<Axis> axes(const Inputs& inputs) const;
   Shapes shapes(const Inputs& inputs) const;

@@ -189,7 +189,7 @@ void BatchNormalization::reference(const Inputs& inputs, Outputs& outputs) const
   const Tensor& x = inputs[0];
   const int64_t channels = inputs[1].size();
   const int64_t batch = x.shape()[0];
-  const int64_t plane = x.size() == 0 ? 0 : x.size() / batch / channels;
+  const int64_t plane = x.size() == 0 ? Size(0) : x.size() / batch / channels;
   std::vector<Moments> moments(channels);
   Doubles samples(training ? batch * plane : 0);
   for (int64_t c = 0; c < channels; ++c) {
@@ -264,7 +264,7 @@ Shapes GroupNormalize::shapes(const Inputs& inputs) const {
   const Shape& x = inputs.shape(0);
   require_channels(inputs[0]);
   if (groups > 0 && x[1] % groups != 0) throw ModelError("{} channels do not divide into {} groups", x[1], groups);
-  check_parameters(inputs, {"scale", "bias"}, {parameters_per_group ? groups : x[1]});
+  check_parameters(inputs, {"scale", "bias"}, {parameters_per_group ? Size(groups) : x[1]});
   return {x};
 }
 

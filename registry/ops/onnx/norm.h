@@ -51,7 +51,7 @@ struct GroupNormalize {
 
   static GroupNormalize bind(std::string_view name, Attributes& attributes, int version);
   std::string_view name() const { return groups == 0 ? "InstanceNormalization" : "GroupNormalization"; }
-  int64_t group_count(const Shape& x) const { return groups == 0 ? x[1] : groups; }
+  int64_t group_count(const Shape& x) const { return groups == 0 ? x[1] : Size(groups); }
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;

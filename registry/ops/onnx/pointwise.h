@@ -16,6 +16,7 @@ struct Pointwise {
   std::string_view name() const { return function; }
   Types types(const Types& inputs) const;
   Shapes shapes(const Inputs& inputs) const;
+  std::optional<Shape> trace(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
   bool operator==(const Pointwise&) const = default;
   Doubles float_attributes() const { return parameters; }

@@ -40,8 +40,8 @@ void for_each_tap(const Window& window, const Ints& output, const Visit& visit, 
 double count_taps(const Window& window, const Ints& output, bool with_pads) {
   double count = 1;
   for (int64_t axis = 0; axis < window.rank(); ++axis) {
-    const int64_t low = with_pads ? -window.pads_begin[axis] : 0;
-    const int64_t high = window.input[axis] + (with_pads ? window.pads_end[axis] : 0);
+    const int64_t low = with_pads ? -window.pads_begin[axis] : Size(0);
+    const int64_t high = window.input[axis] + (with_pads ? window.pads_end[axis] : Size(0));
     count *= static_cast<double>(taps_within(window, axis, output[axis], low, high).count);
   }
   return count;
@@ -81,7 +81,7 @@ struct MaxUnpool {
                        describe(inputs.shape(0)));
     const Shape natural = natural_shape(inputs.shape(0));
     element_count(natural);
-    const Shape shape = inputs.has(2) ? inputs[2].to<int64_t>() : natural;
+    const Shape shape = inputs.has(2) ? inputs[2].sizes() : natural;
     if (!std::ranges::equal(shape, natural, std::ranges::greater_equal{}))
       throw ModelError("output_shape is {}, but must be at least {}", describe(shape), describe(natural));
     return {shape};

@@ -220,7 +220,7 @@ ValueId Granularity::spread(Decomposer& graph, ValueId parameter, const Shape& s
   if (parameter == kNoValue) return parameter;
   if (is_single(graph, parameter)) return graph.reshape(parameter, {});
   const int64_t along = normalize_axis(axis, rank_of(shape));
-  const int64_t length = shape[along];
+  const Size length = shape[along];
   Shape expected = block_size == 0 ? Shape{length} : shape;
   if (block_size > 0) expected[along] = length / block_size + (length % block_size != 0 ? 1 : 0);
   if (graph.shape(parameter) != expected)

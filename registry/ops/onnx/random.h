@@ -18,7 +18,7 @@ struct Random {
   double shift = 0;  // The mean, or the lower bound.
   double scale = 1;  // The standard deviation, or the width of the range.
   DType type = DType::undefined;
-  std::optional<Shape> shape;  // If it or the type is not given, it is the input's.
+  std::optional<Ints> shape;  // If it or the type is not given, it is the input's.
   uint64_t seed = 0;
   std::shared_ptr<Counters> counters = std::make_shared<Counters>();
 
@@ -26,7 +26,7 @@ struct Random {
   std::string_view name() const { return normal ? "RandomNormal" : "RandomUniform"; }
   Traits traits() const { return {.random = true}; }
   Types types(const Types& inputs) const;
-  Shapes shapes(const Inputs& inputs) const { return {shape ? *shape : inputs.shape(0)}; }
+  Shapes shapes(const Inputs& inputs) const { return {shape ? Shape(*shape) : inputs.shape(0)}; }
   void reference(const Inputs& inputs, Outputs& outputs) const;
 };
 

@@ -35,8 +35,8 @@ void for_each_term(const Tensor& x, const Ints& axes, const Visit& visit) {
   if (x.size() == 0) return;
   Layout results = Layout::dense(reduced_shape(x.shape(), axes, true)).broadcast(x.shape());
   merge_axes({&results, 1});
-  const int64_t run = results.rank() == 0 ? 1 : results.shape.back();
-  const int64_t step = results.rank() == 0 ? 0 : results.strides.back();
+  const int64_t run = results.rank() == 0 ? Size(1) : results.shape.back();
+  const int64_t step = results.rank() == 0 ? Size(0) : results.strides.back();
   std::vector<T> block(std::min<int64_t>(run, 4096));
   for (int64_t first = 0; first < x.size();) {
     const int64_t count = std::min(std::ssize(block), run - first % run);

@@ -23,6 +23,7 @@ struct Reduce {
   Ints reduced_axes(const Inputs& inputs) const;  // Ascending, and not negative.
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
   Shapes shapes(const Inputs& inputs) const;
+  std::optional<Shape> trace(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;
   bool operator==(const Reduce&) const = default;
   Doubles float_attributes() const { return {p}; }

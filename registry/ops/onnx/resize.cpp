@@ -28,8 +28,7 @@ struct Stretch {
 
 Doubles optional_list(const Inputs& inputs, size_t i, std::string_view name, size_t count) {
   if (!inputs.has(i) || inputs[i].size() == 0) return {};
-  if (std::cmp_not_equal(inputs[i].size(), count))
-    throw ModelError("{} is {}, but needs {} entries", name, describe(inputs[i]), count);
+  if (inputs[i].size() != count) throw ModelError("{} is {}, but needs {} entries", name, describe(inputs[i]), count);
   return inputs[i].to<double>();
 }
 

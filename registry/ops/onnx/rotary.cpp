@@ -48,7 +48,7 @@ void RotaryEmbedding::reference(const Inputs& inputs, Outputs& outputs) const {
                             .broadcast({size.batch, size.sequence});
   map_rows(x, {x.size() / size.width, size.width, 1}, outputs[0], [&](int64_t row, auto in, auto out) {
     const int64_t token =
-        x.rank() == 3 ? row / size.heads : row / size.sequence / size.heads * size.sequence + row % size.sequence;
+        x.rank() == 3 ? Size(row / size.heads) : row / size.sequence / size.heads * size.sequence + row % size.sequence;
     int64_t entry = tokens.offset_of(token);
     if (inputs.has(3)) {
       entry = inputs[3].at<int64_t>(entry);

@@ -14,9 +14,9 @@ struct RotaryEmbedding {
   int64_t rotated = 0;       // 0 is the whole width.
 
   struct Sizes {
-    int64_t batch;
+    Size batch;
     int64_t heads;
-    int64_t sequence;
+    Size sequence;
     int64_t width;
     int64_t pairs;
   };

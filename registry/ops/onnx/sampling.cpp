@@ -160,7 +160,7 @@ struct DeformConv {
     Ints output(window.rank());
     for (int64_t i = 0; i < positions.size(); next_index(tap, window.kernel))
       for (int64_t axis = 0; axis < window.rank(); ++axis) do
-          positions.set(i++, window.position(axis, output[axis], tap[axis]));
+          positions.set<int64_t>(i++, window.position(axis, output[axis], tap[axis]));
         while (next_index(output, window.output));
     return positions;
   }

@@ -52,7 +52,7 @@ struct Scatter {
   ValueIds decompose(Decomposer& graph) const {
     const Shape shape = shapes(graph.inputs())[0];
     if (graph.inputs()[2].size() == 0) return {graph.input(0)};
-    const int64_t width = axis ? 1 : element_count(shape, graph.inputs().shape(1).back(), rank_of(shape));
+    const Size width = axis ? Size(1) : element_count(shape, graph.inputs().shape(1).back(), rank_of(shape));
     const ValueId targets = graph.add(make_op(ScatterTargets{shape, axis}), {graph.input(1)});
     // Replacing needs no sort, unless there are too many updates to number in 32 bits.
     const bool sorts = reduction != Reduction::none || graph.shape(targets)[0] > INT32_MAX;
@@ -153,7 +153,7 @@ void Col2Im::reference(const Inputs& inputs, Outputs& outputs) const {
       int64_t pixel = i / count / blocks.taps();
       for (int64_t axis = 0; axis < blocks.rank() && pixel >= 0; ++axis) {
         const int64_t place = blocks.position(axis, block[axis], tap[axis]);
-        pixel = place >= 0 && place < blocks.input[axis] ? pixel * blocks.input[axis] + place : -1;
+        pixel = place >= 0 && place < blocks.input[axis] ? pixel * blocks.input[axis] + place : Size(-1);
       }
       if (pixel >= 0) sums[pixel] += inputs[0].at<T>(i);
       if (!next_index(block, blocks.output)) next_index(tap, blocks.kernel);

@@ -9,7 +9,7 @@ namespace ortx {
 // data that its indices point to.
 struct ScatterTargets {
   static constexpr std::string_view kName = "ScatterTargets";
-  Shape data;
+  Ints data;
   std::optional<int64_t> axis;
 
   static Types types(const Types&) { return {DType::i64}; }

@@ -175,7 +175,9 @@ struct Stft {
     if (shape.size() == 2) shape.push_back(1);
     if (shape.size() != 3) throw ModelError("the signal has shape {}, but must have rank 3", describe(shape));
     const int64_t step = require_at_least(1, inputs[1].item<int64_t>(), "frame_step");
-    const int64_t length = inputs.has(3) ? inputs[3].item<int64_t>() : inputs.has(2) ? inputs[2].size() : shape[1];
+    const int64_t length = inputs.has(3)   ? Size(inputs[3].item<int64_t>())
+                           : inputs.has(2) ? inputs[2].size()
+                                           : shape[1];
     if (length < 1 || length > shape[1])
       throw ModelError("the frame length is {}, but must be from 1 to the signal's {}", length, shape[1]);
     check_optional_shape(inputs, 2, "window", {length});

@@ -19,10 +19,10 @@ struct Hardmax {
   ValueIds decompose(Decomposer& graph) const {
     const Tensor& x = graph.inputs()[0];
     if (x.size() == 0) return {graph.input(0)};
-    const Rows rows = same_rows.rows(x.shape());
+    const RowSizes rows = same_rows.rows(x.shape());
     const ValueId winners =
         graph.add("ArgMax", {graph.reshape(graph.input(0), {rows.outer, rows.length, rows.inner})}, {{"axis", 1}});
-    const ValueId places = graph.constant(Tensor::of(DType::i64, {rows.length, 1}, iota(rows.length)));
+    const ValueId places = graph.reshape(graph.range(0, rows.length), {rows.length, 1});
     return {graph.reshape(graph.cast(graph.add("Equal", {winners, places}), x.type()), x.shape())};
   }
 };

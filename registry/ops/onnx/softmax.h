@@ -12,7 +12,7 @@ struct Softmax {
 
   static Softmax bind(std::string_view name, Attributes& attributes, int version);
   std::string_view name() const { return logarithm ? "LogSoftmax" : "Softmax"; }
-  Rows rows(const Shape& shape) const { return flattens ? rows_from(shape, axis) : rows_along(shape, axis); }
+  RowSizes rows(const Shape& shape) const { return flattens ? rows_from(shape, axis) : rows_along(shape, axis); }
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
   Shapes shapes(const Inputs& inputs) const;
   void reference(const Inputs& inputs, Outputs& outputs) const;

@@ -7,9 +7,15 @@ namespace ortx {
 namespace {
 
 // How many of start, start + step, ... come before `end`.
-int64_t count_steps(int64_t start, int64_t end, int64_t step) {
-  if (step > 0) return end > start ? (end - start - 1) / step + 1 : 0;
-  return end < start ? (end - start + 1) / step + 1 : 0;
+Size count_steps(Size start, Size end, int64_t step) {
+  if (step == 1) return larger(end - start, 0);
+  if (step > 0) return end > start ? (end - start - 1) / step + 1 : Size(0);
+  return end < start ? (end - start + 1) / step + 1 : Size(0);
+}
+
+// A negative place counts from the end.
+Size place_within(Size place, Size size, Size least, Size most) {
+  return smaller(larger(place < 0 ? place + size : place, least), most);
 }
 
 }  // namespace
@@ -18,6 +24,11 @@ Ints int_list(const Inputs& inputs, size_t i, const std::optional<Ints>& attribu
   if (attribute) return *attribute;
   if (inputs[i].rank() > 1) throw ModelError("input {} must be a vector, but is {}", i, describe(inputs[i]));
   return inputs[i].to<int64_t>();
+}
+
+Shape size_list(const Inputs& inputs, size_t i, const std::optional<Ints>& attribute) {
+  const bool traced = !attribute && inputs[i].is_traced() && inputs[i].rank() <= 1 && !is_float(inputs[i].type());
+  return traced ? inputs[i].sizes() : Shape(int_list(inputs, i, attribute));
 }
 
 Ints Transpose::order(int64_t rank) const {
@@ -35,14 +46,14 @@ Reshape Reshape::bind(Attributes& attributes, int version) {
 }
 
 Shapes Reshape::shapes(const Inputs& inputs) const {
-  const Ints wanted = int_list(inputs, 1, shape);
+  const Shape wanted = size_list(inputs, 1, shape);
   const auto refuse = [&](std::string_view why) {
     return ModelError("cannot reshape {} to {}: {}", describe(inputs.shape(0)), describe(wanted), why);
   };
   Shape result = wanted;
-  int64_t* inferred = nullptr;
+  Size* inferred = nullptr;
   for (int64_t axis = 0; axis < rank_of(result); ++axis) {
-    if (result[axis] == 0 && !allow_zero) {
+    if (!allow_zero && result[axis] == 0) {
       if (axis >= inputs[0].rank()) throw refuse("a 0 copies an axis that the input lacks");
       result[axis] = inputs.shape(0)[axis];
     } else if (result[axis] < 0) {
@@ -74,7 +85,7 @@ Shapes Squeeze::shapes(const Inputs& inputs) const {
   Shape result = inputs.shape(0);
   const Ints named = axes || inputs.has(1) ? int_list(inputs, 1, axes) : Ints{};
   for (const int64_t axis : named) {
-    int64_t& size = result[normalize_axis(axis, rank_of(result))];
+    Size& size = result[normalize_axis(axis, rank_of(result))];
     if (size != 1 && size != kDropped)
       throw ModelError("cannot squeeze axis {} of {}: its size is not 1", axis, describe(inputs.shape(0)));
     size = kDropped;
@@ -89,20 +100,20 @@ Shapes Unsqueeze::shapes(const Inputs& inputs) const {
   Shape result(inputs[0].rank() + added.size(), kKept);
   for (const int64_t axis : normalize_axes(added, rank_of(result))) result[axis] = 1;
   auto next = inputs.shape(0).begin();
-  for (int64_t& size : result)
+  for (Size& size : result)
     if (size == kKept) size = *next++;
   return {result};
 }
 
 Shapes Expand::shapes(const Inputs& inputs) {
-  const Shape wanted = int_list(inputs, 1);
+  const Shape wanted = size_list(inputs, 1);
   element_count(wanted);  // Throws for a negative size.
   return {broadcast_shapes(inputs.shape(0), wanted)};
 }
 
 Layout Slice::sliced(const Inputs& inputs, Layout source) const {
-  const Ints firsts = int_list(inputs, 1, starts);
-  const Ints limits = int_list(inputs, 2, ends);
+  const Shape firsts = size_list(inputs, 1, starts);
+  const Shape limits = size_list(inputs, 2, ends);
   const Ints named =
       normalize_axes(axes || inputs.has(3) ? int_list(inputs, 3, axes) : iota(std::ssize(firsts)), source.rank());
   const Ints steps = inputs.has(4) ? int_list(inputs, 4) : Ints(firsts.size(), 1);
@@ -111,11 +122,11 @@ Layout Slice::sliced(const Inputs& inputs, Layout source) const {
                      firsts.size(), limits.size(), named.size(), steps.size());
   for (size_t i = 0; i < firsts.size(); ++i) {
     if (steps[i] == 0) throw ModelError("the step along axis {} is 0", named[i]);
-    const int64_t size = source.shape[named[i]];
+    const Size size = source.shape[named[i]];
     if (size == 0) continue;
     const int64_t back = steps[i] < 0 ? 1 : 0;
-    const int64_t start = std::clamp<int64_t>(firsts[i] + (firsts[i] < 0 ? size : 0), 0, size - back);
-    const int64_t end = std::clamp(limits[i] + (limits[i] < 0 ? size : 0), -back, size - back);
+    const Size start = place_within(firsts[i], size, 0, size - back);
+    const Size end = place_within(limits[i], size, -back, size - back);
     source = source.sliced(named[i], start, count_steps(start, end, steps[i]), steps[i]);
   }
   return source;
@@ -129,32 +140,33 @@ Split Split::bind(Attributes& attributes, int version) {
   return {attributes.get<int64_t>("axis", 0), count, version >= 18, attributes.find<Ints>("split")};
 }
 
-Ints Split::sizes(const Inputs& inputs) const {
-  const int64_t length = rows_along(inputs.shape(0), axis).length;
-  Ints result = split || inputs.has(1) ? int_list(inputs, 1, split) : Ints{};
+Shape Split::sizes(const Inputs& inputs) const {
+  const Size length = rows_along(inputs.shape(0), axis).length;
+  Shape result = split || inputs.has(1) ? size_list(inputs, 1, split) : Shape{};
   if (result.empty()) {
-    if (length % count != 0 && !may_be_uneven) throw ModelError("cannot split {} into {} equal parts", length, count);
-    const int64_t part = length / count + (length % count != 0 ? 1 : 0);
-    for (int64_t left = length; std::ssize(result) < count; left -= result.back())
-      result.push_back(std::min(part, left));
+    if (!may_be_uneven && length % count != 0) throw ModelError("cannot split {} into {} equal parts", length, count);
+    const Size part = length / count + (length % count != 0 ? 1 : 0);
+    for (Size left = length; std::ssize(result) < count; left -= result.back()) result.push_back(smaller(part, left));
   }
-  if (std::ssize(result) != count || std::ranges::min(result) < 0 ||
-      std::accumulate(result.begin(), result.end(), int64_t{0}, checked_add) != length)
+  if (std::ssize(result) != count || std::ranges::any_of(result, [](Size size) { return size < 0; }) ||
+      std::accumulate(result.begin(), result.end(), Size(0), checked_sum) != length)
     throw ModelError("split is {}, but must be {} sizes that add up to {}", describe(result), count, length);
   return result;
 }
 
 Shapes Split::shapes(const Inputs& inputs) const {
   Shapes result;
-  for (const int64_t size : sizes(inputs))
+  for (const Size size : sizes(inputs))
     result.emplace_back(inputs.shape(0))[normalize_axis(axis, inputs[0].rank())] = size;
   return result;
 }
 
-std::optional<Layout> Split::view(const Inputs& inputs, const Layout& source, size_t output) const {
-  const Ints parts = sizes(inputs);
-  const auto before = std::span(parts).first(output);
-  return source.sliced(normalize_axis(axis, source.rank()), std::reduce(before.begin(), before.end()), parts[output]);
+std::vector<std::optional<Layout>> Split::views(const Inputs& inputs, const Layout& source) const {
+  std::vector<std::optional<Layout>> layouts;
+  Size start = 0;
+  for (const Size size : sizes(inputs))
+    layouts.emplace_back(source.sliced(normalize_axis(axis, source.rank()), std::exchange(start, start + size), size));
+  return layouts;
 }
 
 ORTX_OP(Transpose, "Transpose", {1, 13, 21, 23, 24, 25});

@@ -118,9 +118,12 @@ struct Split {
   static Split bind(Attributes& attributes, int version);
   static Traits traits() { return {.shape_inputs = {1}}; }
   Types types(const Types& inputs) const { return Types(count, type_of(inputs, 0)); }
-  Ints sizes(const Inputs& inputs) const;
+  Shape sizes(const Inputs& inputs) const;
   Shapes shapes(const Inputs& inputs) const;
-  std::optional<Layout> view(const Inputs& inputs, const Layout& source, size_t output) const;
+  std::optional<Layout> view(const Inputs& inputs, const Layout& source, size_t output) const {
+    return views(inputs, source)[output];
+  }
+  std::vector<std::optional<Layout>> views(const Inputs& inputs, const Layout& source) const;
   bool operator==(const Split&) const = default;
 };
 
@@ -138,5 +141,7 @@ struct Identity {
 
 // The numbers in an attribute, if there is one, or else in input `i`, which must be a scalar or a vector.
 Ints int_list(const Inputs& inputs, size_t i, const std::optional<Ints>& attribute = std::nullopt);
+
+Shape size_list(const Inputs& inputs, size_t i, const std::optional<Ints>& attribute = std::nullopt);  // Not pinned.
 
 }  // namespace ortx
