@@ -2,6 +2,7 @@
 #include "cli/bench/bench.h"
 #include "cli/coverage/coverage.h"
 #include "cli/doctor/doctor.h"
+#include "cli/explain/explain.h"
 #include "cli/manual/manual.h"
 #include "cli/merge/merge.h"
 #include "cli/ops/ops.h"
@@ -17,6 +18,7 @@ int main(int argc, char** argv) {
     add_coverage_command(commands);
     add_test_command(commands);
     add_bench_command(commands);
+    add_explain_command(commands);
     add_ops_command(commands);
     add_merge_command(commands);
     add_doctor_command(commands);

@@ -1,4 +1,4 @@
-"""The zoo's graphs as models that can be planned. Their weights are a sparse file, so they take no time or disk."""
+"""The zoo and traffic graphs as models that can be planned. Their weights are a sparse file, so they take no time or disk."""
 
 import json
 import math
@@ -7,6 +7,7 @@ import onnx
 from harness import ROOT
 
 ZOO = sorted((ROOT / "models/zoo").glob("*.skeleton"))
+TRAFFIC = sorted((ROOT / "models/traffic").glob("*.skeleton"))
 
 
 def save_hollow(skeleton, folder):

@@ -13,8 +13,10 @@ from skeletons import ZOO, save_hollow
 
 def launch_list(cli, *flags):
     """How often each kernel is launched for each set of operators."""
-    report = cli.json("bench", "model.onnx", "--device", "dry-uncompiled", "--runs", 1, "--profile", *flags)
-    counts = Counter(f"{one['kernel'].split('<')[0]}: {' '.join(sorted(set(one['ops'])))}" for one in report["profile"])
+    report = cli.json("explain", "model.onnx", *flags)
+    counts = Counter(
+        f"{one['kernel'].split('<')[0]}: {' '.join(sorted(set(one['ops'])))}" for one in report["launches"]
+    )
     return [f"{count:4} {launch}" for launch, count in sorted(counts.items())]
 
 
