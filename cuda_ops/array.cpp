@@ -33,10 +33,10 @@ int Array::vector_width(int64_t axis) const {
 }
 
 std::string_view device_name(DType type) {
-  static constexpr std::array kNames{"None", "float", "u8",     "i8",       "u16",        "i16",    "i32",
-                                     "i64",  "None",  "bool",   "f16",      "double",     "u32",    "u64",
-                                     "c64",  "c128",  "bf16",   "f8e4m3fn", "f8e4m3fnuz", "f8e5m2", "f8e5m2fnuz",
-                                     "u4",   "i4",    "f4e2m1", "f8e8m0",   "u2",         "i2"};
+  static constexpr std::array kNames{"None",   "float",    "u8",         "i8",     "u16",        "i16", "i32", "i64",
+                                     "None",   "bool",     "f16",        "double", "u32",        "u64", "c64", "c128",
+                                     "bf16",   "f8e4m3fn", "f8e4m3fnuz", "f8e5m2", "f8e5m2fnuz", "u4",  "i4",  "f4e2m1",
+                                     "f8e8m0", "u2",       "i2",         "f6e2m3", "f6e3m2"};
   return kNames[static_cast<size_t>(type)];
 }
 

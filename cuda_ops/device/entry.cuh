@@ -30,15 +30,19 @@ inline void do_nothing(i64 /*i*/) {}
 // Types narrower than a byte, between ONNX's packing and one element to a byte.
 template <int Bits>
 void unpack_element(i64 i, const u8* packed, u8* elements) {
-  elements[i] = packed[i * Bits / 8] >> (i * Bits % 8) & ((1 << Bits) - 1);
+  const i64 shift = i * Bits % 8;
+  u32 word = packed[i * Bits / 8];
+  if (shift + Bits > 8) word |= packed[i * Bits / 8 + 1] << 8;
+  elements[i] = word >> shift & ((1 << Bits) - 1);
 }
 
 template <int Bits>
 void pack_byte(i64 byte, const u8* elements, i64 count, u8* packed) {
   u32 bits = 0;
-  for (i64 k = 0, i = byte * (8 / Bits); k < 8 / Bits && i < count; ++k, ++i)
-    bits |= (elements[i] & ((1 << Bits) - 1)) << (k * Bits);
-  packed[byte] = static_cast<u8>(bits);
+  // The window starts a byte early, since the first element may too.
+  for (i64 i = byte * 8 / Bits; i * Bits < (byte + 1) * 8 && i < count; ++i)
+    bits |= (elements[i] & ((1 << Bits) - 1)) << (i * Bits - (byte - 1) * 8);
+  packed[byte] = static_cast<u8>(bits >> 8);
 }
 
 }  // namespace ortx::device

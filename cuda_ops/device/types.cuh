@@ -68,6 +68,8 @@ using f8e4m3fn = SmallFloat<u8, 3, 7, 0x80, 0x7E, kNoCode, 0x7F>;
 using f8e4m3fnuz = SmallFloat<u8, 3, 8, 0x80, 0x7F, kNoCode, 0x80>;
 using f8e5m2 = SmallFloat<u8, 2, 15, 0x80, 0x7B, 0x7C, 0x7E>;
 using f8e5m2fnuz = SmallFloat<u8, 2, 16, 0x80, 0x7F, kNoCode, 0x80>;
+using f6e2m3 = SmallFloat<u8, 3, 1, 0x20, 0x1F, kNoCode, kNoCode>;
+using f6e3m2 = SmallFloat<u8, 2, 3, 0x20, 0x1F, kNoCode, kNoCode>;
 using f4e2m1 = SmallFloat<u8, 1, 1, 0x8, 0x7, kNoCode, kNoCode>;
 
 #ifdef __CUDA_ARCH__

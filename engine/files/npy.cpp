@@ -13,6 +13,7 @@
 #include "engine/files/file_kind.h"
 #include "engine/files/mapped_file.h"
 #include "engine/support/error.h"
+#include "engine/values/packing.h"
 
 namespace ortx {
 namespace {
@@ -183,15 +184,6 @@ Tensor decode_strings(const Shape& shape, const std::byte* data, int64_t width, 
   return tensor;
 }
 
-// NumPy gives each element a byte of its own.
-Tensor pack(DType type, const Shape& shape, const std::byte* data) {
-  Tensor tensor(type, shape);
-  const int bits = bits_of(type);
-  for (int64_t i = 0; i < tensor.size(); ++i)
-    tensor.bytes()[i * bits / 8] |= (data[i] & static_cast<std::byte>((1 << bits) - 1)) << i * bits % 8;
-  return tensor;
-}
-
 std::shared_ptr<std::byte> swap_bytes(const std::byte* data, int64_t size, int64_t unit) {
   const Tensor swapped(DType::u8, {size});
   for (int64_t i = 0; i < size; i += unit) std::reverse_copy(data + i, data + i + unit, swapped.bytes() + i);
@@ -213,7 +205,7 @@ Tensor decode(const std::shared_ptr<std::byte>& file, size_t file_size, DType wa
     data = swap_bytes(data.get(), size, kind == 'U' ? 4 : kind == 'c' ? item.bytes / 2 : item.bytes);
   if (header.fortran_order) std::ranges::reverse(header.shape);
   Tensor stored = item.type == DType::string ? decode_strings(header.shape, data.get(), item.bytes, kind == 'U')
-                  : is_packed(item.type)     ? pack(item.type, header.shape, data.get())
+                  : is_packed(item.type)     ? pack_codes(item.type, header.shape, data.get())
                                              : borrow_tensor(item.type, header.shape, data);
   if (!header.fortran_order) return stored;
   Ints reversed = iota(stored.rank());

@@ -11,6 +11,7 @@
 
 #include "engine/files/borrow.h"
 #include "engine/files/file_kind.h"
+#include "engine/values/packing.h"
 
 namespace ortx {
 namespace {
@@ -45,8 +46,16 @@ Tensor from_numbers(const Tensor& declared, const google::protobuf::RepeatedFiel
   return copy_bytes(declared, bytes.data(), bytes.size());
 }
 
+// Unlike narrower ones, 6-bit elements have a number each.
+Tensor from_codes(const Tensor& declared, const google::protobuf::RepeatedField<int32_t>& codes) {
+  const Tensor bytes = from_numbers(Tensor::placeholder(DType::u8, declared.shape()), codes);
+  return pack_codes(declared.type(), declared.shape(), bytes.bytes());
+}
+
 Tensor from_typed_field(const onnx::TensorProto& proto, const Tensor& declared) {
   switch (declared.type()) {
+    case DType::f6e2m3:
+    case DType::f6e3m2: return from_codes(declared, proto.int32_data());
     case DType::f32:
     case DType::c64: return from_numbers(declared, proto.float_data());
     case DType::f64:

@@ -7,7 +7,7 @@
 namespace ortx {
 namespace {
 
-constexpr std::array<DTypeInfo, 27> kTypes{{
+constexpr std::array<DTypeInfo, 29> kTypes{{
     {DType::undefined, "undefined", "undefined", 8, Category::none},
     {DType::f32, "float32", "float", 32, Category::floating},
     {DType::u8, "uint8", "uint8", 8, Category::unsigned_integer},
@@ -35,6 +35,8 @@ constexpr std::array<DTypeInfo, 27> kTypes{{
     {DType::f8e8m0, "float8_e8m0fnu", "float8e8m0", 8, Category::floating},
     {DType::u2, "uint2", "uint2", 2, Category::unsigned_integer},
     {DType::i2, "int2", "int2", 2, Category::signed_integer},
+    {DType::f6e2m3, "float6_e2m3fn", "float6e2m3", 6, Category::floating},
+    {DType::f6e3m2, "float6_e3m2fn", "float6e3m2", 6, Category::floating},
 }};
 
 }  // namespace

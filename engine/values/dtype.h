@@ -37,6 +37,8 @@ enum class DType : uint8_t {
   f8e8m0,
   u2,
   i2,
+  f6e2m3,
+  f6e3m2,
 };
 
 enum class Category : uint8_t { none, floating, signed_integer, unsigned_integer, boolean, complex, string };
@@ -88,7 +90,7 @@ inline constexpr DTypeSet kIntegerTypes{DType::i8, DType::i16, DType::i32, DType
                                         DType::u8, DType::u16, DType::u32, DType::u64};
 inline constexpr DTypeSet kNarrowTypes{DType::f8e4m3fn, DType::f8e4m3fnuz, DType::f8e5m2, DType::f8e5m2fnuz,
                                        DType::f8e8m0,   DType::f4e2m1,     DType::u4,     DType::i4,
-                                       DType::u2,       DType::i2};
+                                       DType::u2,       DType::i2,         DType::f6e2m3, DType::f6e3m2};
 inline constexpr DTypeSet kRealTypes = kFloatTypes | kIntegerTypes | kNarrowTypes | DTypeSet{DType::boolean};
 inline constexpr DTypeSet kFixedSizeTypes = kRealTypes | DTypeSet{DType::c64, DType::c128};
 inline constexpr DTypeSet kAllTypes = kFixedSizeTypes | DTypeSet{DType::string};

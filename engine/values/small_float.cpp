@@ -29,6 +29,8 @@ Format format_of(DType type) {
     case DType::f8e4m3fnuz: return {3, 8, 0x80, 0x7F, kAbsent, 0x80};
     case DType::f8e5m2: return {2, 15, 0x80, 0x7B, 0x7C, 0x7E};
     case DType::f8e5m2fnuz: return {2, 16, 0x80, 0x7F, kAbsent, 0x80};
+    case DType::f6e2m3: return {3, 1, 0x20, 0x1F, kAbsent, kAbsent};
+    case DType::f6e3m2: return {2, 3, 0x20, 0x1F, kAbsent, kAbsent};
     case DType::f4e2m1: return {1, 1, 0x8, 0x7, kAbsent, kAbsent};
     default: internal_error("not a small floating-point type");
   }

@@ -54,7 +54,7 @@ Tensor::Tensor(DType type, Shape shape, std::shared_ptr<std::byte> data, Place p
 
 int64_t Tensor::byte_size() const {
   const int bits = bits_of(type_);
-  return bits < 8 ? ceil_div(size_, 8 / bits) : checked_multiply(size_, bits / 8);
+  return bits < 8 ? ceil_div(checked_multiply(size_, bits), 8) : checked_multiply(size_, bits / 8);
 }
 
 std::span<std::string> Tensor::strings() const {

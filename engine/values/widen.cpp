@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "engine/support/error.h"
+#include "engine/values/packing.h"
 #include "engine/values/small_float.h"
 #include "engine/values/tensor.h"
 
@@ -43,18 +44,23 @@ bool visit_native(DType type, const Visit& visit) {
   return true;
 }
 
+// A 6-bit code may lie across two bytes.
 uint32_t load_code(const std::byte* bytes, int64_t index, int bits) {
+  const auto shift = static_cast<int>(index * bits % 8);
   uint32_t word = 0;
-  std::memcpy(&word, bytes + index * bits / 8, bits == 16 ? 2 : 1);
-  return word >> (index * bits % 8) & ((1U << bits) - 1);
+  std::memcpy(&word, bytes + index * bits / 8, shift + bits > 8 ? 2 : 1);
+  return word >> shift & ((1U << bits) - 1);
 }
 
 void store_code(std::byte* bytes, int64_t index, int bits, uint32_t code) {
   std::byte* place = bytes + index * bits / 8;
   const auto shift = static_cast<int>(index * bits % 8);
   const uint32_t mask = ((1U << bits) - 1) << shift;
-  const uint32_t word = (std::to_integer<uint32_t>(*place) & ~mask) | (code << shift & mask);
-  std::memcpy(place, &word, bits == 16 ? 2 : 1);
+  const size_t width = shift + bits > 8 ? 2 : 1;
+  uint32_t word = 0;
+  std::memcpy(&word, place, width);
+  word = (word & ~mask) | (code << shift & mask);
+  std::memcpy(place, &word, width);
 }
 
 double decode(DType type, uint32_t code) {
@@ -79,6 +85,14 @@ void check_access(const Tensor& tensor, int64_t first, int64_t count) {
 }
 
 }  // namespace
+
+Tensor pack_codes(DType type, const Shape& shape, const std::byte* codes) {
+  Tensor tensor(type, shape);
+  const int bits = bits_of(type);
+  for (int64_t i = 0, count = tensor.size(); i < count; ++i)
+    store_code(tensor.bytes(), i, bits, std::to_integer<uint32_t>(codes[i]));
+  return tensor;
+}
 
 template <Wide T>
 void Tensor::read(int64_t first, std::span<T> values) const {
