@@ -109,8 +109,8 @@ struct Dropout {
 }  // namespace
 
 ORTX_OP(NonZero, "NonZero", {9, 13});
-ORTX_OP(Compress, "Compress", {9, 11});
-ORTX_OP(OneHot, "OneHot", {9, 11});
+ORTX_OP(Compress, "Compress", {9, 11, 28});
+ORTX_OP(OneHot, "OneHot", {9, 11, 28});
 ORTX_OP(Dropout, "Dropout", {1, 6, 7, 10, 12, 13, 22});
 
 }  // namespace ortx
