@@ -40,7 +40,8 @@ ortx_layer(engine -O2 EXCLUDE engine/onnx)
 target_link_libraries(ortx_engine PUBLIC fmt::fmt spdlog::spdlog Threads::Threads PRIVATE ${MINIZ_LIBRARY})
 
 ortx_layer(engine/onnx -O1 USES engine)
-target_link_libraries(ortx_engine_onnx PRIVATE ONNX::onnx protobuf::libprotobuf)
+target_link_libraries(ortx_engine_onnx PRIVATE ONNX::onnx protobuf::libprotobuf absl::strings)
+ortx_embed(ortx_engine_onnx specification_files engine/onnx/specification/*.txt)
 
 ortx_layer(registry -O2 USES engine)
 target_link_libraries(ortx_registry PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json ${RE2_LIBRARY} ${UTF8PROC_LIBRARY})

@@ -167,7 +167,7 @@ class Exporter {
 
 // The oldest that can hold the opset, so that older runtimes can read the file.
 int64_t ir_version_for(int opset) {
-  constexpr std::array kFirstOpsets{19, 21, 23, 24, 25};  // Of IR versions 9 and up.
+  constexpr std::array kFirstOpsets{19, 21, 23, 24, 25, 28};  // Of IR versions 9 and up.
   return 8 + std::ranges::count_if(kFirstOpsets, [&](int first) { return opset >= first; });
 }
 

@@ -1,11 +1,15 @@
 #include "engine/onnx/schemas.h"
 
-#include <onnx/defs/schema.h>
+#include <algorithm>
+#include <charconv>
 
-#include "engine/onnx/function_body.h"
-#include "engine/onnx/proto_file.h"
+#include "engine/support/embedded.h"
+#include "engine/support/error.h"
 
 namespace ortx {
+
+std::span<const EmbeddedFile> specification_files();
+
 namespace {
 
 // Reads "optional(seq(tensor(float)))". The element is undefined for a map.
@@ -22,62 +26,94 @@ Type parse_type(std::string_view text) {
   return {found == all_dtypes().end() ? DType::undefined : found->type, sequence, optional};
 }
 
-std::vector<FormalOperand> read_operands(const std::vector<onnx::OpSchema::FormalParameter>& parameters) {
-  std::vector<FormalOperand> operands;
-  for (const auto& parameter : parameters) {
-    FormalOperand operand{.name = parameter.GetName(),
-                          .type_parameter = parameter.GetTypeStr(),
-                          .homogeneous = parameter.GetIsHomogeneous()};
-    if (parameter.GetOption() == onnx::OpSchema::Optional) operand.presence = FormalOperand::Presence::optional;
-    if (parameter.GetOption() == onnx::OpSchema::Variadic) operand.presence = FormalOperand::Presence::variadic;
-    for (const std::string* text : parameter.GetTypes())
-      if (const Type type = parse_type(*text); type.element != DType::undefined) operand.allowed.push_back(type);
-    std::ranges::sort(operand.allowed, {},
-                      [](Type type) { return std::tuple(type.optional, type.sequence, type.element); });
-    operands.push_back(std::move(operand));
-  }
-  return operands;
+using Words = std::span<const std::string_view>;
+
+int number(std::string_view word) {
+  int value = 0;
+  ensure(std::from_chars(word.begin(), word.end(), value).ptr == word.end(), "a schema has a bad number");
+  return value;
 }
 
-Schema read_schema(const onnx::OpSchema& source) {
-  Schema schema{.domain = source.domain(),
-                .name = source.Name(),
-                .version = source.since_version(),
-                .deprecated = source.deprecated(),
-                .has_function = source.HasFunction() || source.HasContextDependentFunction(),
-                .inputs = read_operands(source.inputs()),
-                .outputs = read_operands(source.outputs()),
-                .min_inputs = static_cast<size_t>(source.min_input()),
-                .max_inputs = static_cast<size_t>(source.max_input()),
-                .min_outputs = static_cast<size_t>(source.min_output()),
-                .max_outputs = static_cast<size_t>(source.max_output())};
-  for (const auto& [name, attribute] : source.attributes()) {
-    schema.attributes.push_back(name);
-    if (attribute.required) schema.required_attributes.push_back(name);
-  }
-  std::ranges::sort(schema.attributes);
-  std::ranges::sort(schema.required_attributes);
-  return schema;
+std::string domain_of(std::string_view word) { return std::string(word == "ai.onnx" ? "" : word); }
+
+// NAME PARAMETER PRESENCE TYPE...
+FormalOperand read_operand(Words words) {
+  using enum FormalOperand::Presence;
+  const std::string_view presence = words[2];
+  FormalOperand operand{.name = std::string(words[0]),
+                        .type_parameter = std::string(words[1]),
+                        .presence = presence == "required"   ? required
+                                    : presence == "optional" ? optional
+                                                             : variadic,
+                        .homogeneous = presence != "mixed"};
+  for (const std::string_view text : words.subspan(3))
+    if (const Type type = parse_type(text); type.element != DType::undefined) operand.allowed.push_back(type);
+  std::ranges::sort(operand.allowed, {},
+                    [](Type type) { return std::tuple(type.optional, type.sequence, type.element); });
+  return operand;
 }
 
-// A body names its own opset, so one written for a later opset serves too.
-int body_version(const std::vector<int>& versions, int opset) {
-  const auto later = std::ranges::upper_bound(versions, opset);
-  return later == versions.begin() ? *later : *std::prev(later);
+void read_property(std::string_view key, Words words, Schema& schema) {
+  if (key == "counts") {
+    schema.min_inputs = number(words[0]);
+    schema.max_inputs = number(words[1]);
+    schema.min_outputs = number(words[2]);
+    schema.max_outputs = number(words[3]);
+  } else if (key == "input" || key == "output") {
+    (key == "input" ? schema.inputs : schema.outputs).push_back(read_operand(words));
+  } else if (key == "attribute") {
+    schema.attributes.emplace_back(words[0]);
+    if (words[1] == "required") schema.required_attributes.emplace_back(words[0]);
+  } else if (key == "deprecated") {
+    schema.deprecated = true;
+  } else {
+    ensure(key == "body" || key == "body_for_each_node", "a schema has an unknown line");
+    schema.has_function = true;
+    if (key == "body") schema.bodies.emplace_back(number(words[0]), words[1]);
+  }
+}
+
+struct Specification {
+  std::map<std::string, int> newest_opsets;
+  std::vector<Schema> schemas;
+};
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t start = 0; start < text.size();) {
+    const size_t end = std::min(text.find(separator, start), text.size());
+    if (end > start) parts.push_back(text.substr(start, end - start));
+    start = end + 1;
+  }
+  return parts;
+}
+
+// Each line is a key and its words. Operators, and the attributes of each, are already in order.
+Specification read_specification() {
+  Specification result;
+  for (const std::string_view line : split(specification_files().front().text, '\n')) {
+    const std::vector<std::string_view> all = split(line, ' ');
+    const std::string_view key = all.front();
+    const Words words = Words(all).subspan(1);
+    if (key == "domain")
+      result.newest_opsets[domain_of(words[0])] = number(words[1]);
+    else if (key == "operator")
+      result.schemas.push_back(
+          {.domain = domain_of(words[0]), .name = std::string(words[1]), .version = number(words[2])});
+    else if (!result.schemas.empty())
+      read_property(key, words, result.schemas.back());
+  }
+  return result;
+}
+
+const Specification& specification() {
+  static const Specification read = read_specification();
+  return read;
 }
 
 }  // namespace
 
-std::span<const Schema> all_schemas() {
-  static const std::vector<Schema> schemas = [] {
-    std::vector<Schema> result;
-    for (const onnx::OpSchema& schema : onnx::OpSchemaRegistry::get_all_schemas_with_history())
-      result.push_back(read_schema(schema));
-    std::ranges::sort(result, {}, [](const Schema& s) { return std::tie(s.domain, s.name, s.version); });
-    return result;
-  }();
-  return schemas;
-}
+std::span<const Schema> all_schemas() { return specification().schemas; }
 
 std::span<const Schema> schema_history(std::string_view domain, std::string_view name) {
   using Key = std::pair<std::string_view, std::string_view>;
@@ -91,41 +127,11 @@ const Schema* find_schema(std::string_view domain, std::string_view name, int op
   return later == history.begin() ? nullptr : &*std::prev(later);
 }
 
-const std::map<std::string, int>& newest_opsets() {
-  static const std::map<std::string, int> opsets = [] {
-    std::map<std::string, int> result;
-    for (const auto& [domain, range] : onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map())
-      result[domain] = range.second;
-    return result;
-  }();
-  return opsets;
-}
+const std::map<std::string, int>& newest_opsets() { return specification().newest_opsets; }
 
 const FormalOperand* formal_operand(const std::vector<FormalOperand>& formals, size_t index) {
   if (index < formals.size()) return &formals[index];
   return !formals.empty() && formals.back().presence == FormalOperand::Presence::variadic ? &formals.back() : nullptr;
-}
-
-bool build_function_body(const Schema& schema, int opset, const onnx::NodeProto& node, const Types& inputs,
-                         onnx::FunctionProto& body) {
-  const onnx::OpSchema& source = *onnx::OpSchemaRegistry::Schema(schema.name, schema.version, schema.domain);
-  try {
-    if (source.HasContextDependentFunction()) {
-      std::vector<onnx::TypeProto> types(inputs.size());
-      for (size_t i = 0; i < inputs.size(); ++i)
-        if (inputs[i].element != DType::undefined) write_type(inputs[i], types[i]);
-      const int version = body_version(source.context_dependent_function_opset_versions(), opset);
-      if (!source.BuildContextDependentFunction(onnx::FunctionBodyBuildContextImpl(node, types), body, version))
-        return false;
-    } else {
-      body = *source.GetFunction(body_version(source.function_opset_versions(), opset));
-    }
-  } catch (const std::exception& error) {
-    throw ModelError("{}", error.what());
-  }
-  for (const auto& [name, attribute] : source.attributes())
-    if (attribute.default_value.has_type()) *body.add_attribute_proto() = attribute.default_value;
-  return true;
 }
 
 }  // namespace ortx

@@ -1,4 +1,4 @@
-// What ONNX's specification says of each operator, as libonnx has it.
+// What ONNX's specification says of each operator, as scripts/update-onnx wrote it into specification/.
 #pragma once
 
 #include <map>
@@ -32,6 +32,8 @@ struct Schema {
   size_t max_outputs = 0;
   Strings attributes;
   Strings required_attributes;
+  // The fixed bodies: the opset from which each holds, ascending, and a FunctionProto in base64.
+  std::vector<std::pair<int, std::string_view>> bodies;
 };
 
 // Every version of every operator, sorted by domain, name and version.

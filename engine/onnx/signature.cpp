@@ -13,7 +13,10 @@ std::string_view domain_name(std::string_view domain) { return domain.empty() ? 
 
 std::string why_missing(const std::string& domain, std::string_view name, int opset, const Schema* schema,
                         const OpDefinition* definition) {
-  if (domain == "ai.onnx.ml") return "ortx does not run the classical machine learning operators of ai.onnx.ml";
+  if (domain == "ai.onnx.ml" && (name == "DictVectorizer" || name == "CastMap"))
+    return "ortx takes no maps as inputs; export the model with a tensor for its input";
+  if (domain == "com.microsoft.nchwc")
+    return "ONNX Runtime saved this file for one kind of CPU, with its weights rearranged; use the original model";
   if (domain.starts_with("ai.onnx") && domain.ends_with(".training"))
     return fmt::format("ortx runs inference only, and {} is for training", domain);
   if (domain.empty() && name == "ImageDecoder") return "ortx decodes no image files; decode them before the model";

@@ -55,6 +55,19 @@ TEST_CASE("Softmax across row lengths") {
                              {"beyond one block", 13, {}, {random(f32, {140000}, -10, 10)}}});
 }
 
+TEST_CASE("LogSoftmax keeps the small result of a dominant element") {
+  for (const int64_t length : {3, 1000, 70001}) {
+    Tensor x = full(f32, {2, length}, -40);
+    Tensor y = full(f32, {2, length}, -40);
+    for (const int64_t i : {int64_t{1}, 2 * length - 1}) {
+      x.set(i, 0.0);
+      y.set(i, -static_cast<double>(length - 1) * std::exp(-40));
+    }
+    check_op("LogSoftmax",
+             {.name = "two rows", .inputs = {x}, .expected = {y}, .tolerance = Tolerance{.relative = 1e-3}});
+  }
+}
+
 TEST_CASE("LayerNormalization") {
   const Tensor x = floats({2, 2}, {1, 3, 10, 2});
   const Tensor scale = floats({2}, {1, 2});

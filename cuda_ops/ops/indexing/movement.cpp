@@ -111,8 +111,7 @@ struct CopySpaceToDepth {
 
   static void launch(const SpaceToDepth& op, Launcher& gpu) {
     const Array x = gpu.stored_input(0);
-    const auto [space, depth] =
-        block_views(x, gpu.stored_output(0, x.layout.order()), op.block, DepthToSpace::Mode::dcr);
+    const auto [space, depth] = block_views(x, gpu.stored_output(0, x.layout.order()), op.block, op.mode);
     gpu.copy(space, depth);
   }
 };

@@ -15,8 +15,8 @@ void element_targets(i64 i, Strided<Index, Rank> indices, Dims<Rank> data, int a
   targets[i] = tuple_offset(tuple.at, data, fault);
 }
 
-template <int Depth>
-void slice_targets(i64 i, const i64* indices, Dims<Depth> sizes, i64* targets, Fault fault) {
+template <class Index, int Depth>
+void slice_targets(i64 i, const Index* indices, Dims<Depth> sizes, i64* targets, Fault fault) {
   targets[i] = tuple_offset(indices + i * Depth, sizes, fault);
 }
 

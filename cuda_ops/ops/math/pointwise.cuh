@@ -79,6 +79,8 @@ T truncated_remainder(T x, T y) {
 template <class T>
 T floored_remainder(T x, T y) {
   const T rest = truncated_remainder(x, y);
+  if constexpr (is_float<T>)
+    if (rest == 0) return copysign(rest, y);
   return static_cast<T>(rest != 0 && is_negative(rest) != is_negative(y) ? rest + y : rest);
 }
 
@@ -154,6 +156,8 @@ ORTX_UNARY(Reciprocal, 1 / x)
 ORTX_UNARY(Sqrt, sqrt(x))
 ORTX_UNARY(Exp, exp(x))
 ORTX_UNARY(Log, log(x))
+ORTX_UNARY(Expm1, expm1(x))
+ORTX_UNARY(Log1p, log1p(x))
 ORTX_UNARY(Erf, Cast<Out>(erf(real(x))))
 ORTX_UNARY(Sin, sin(x))
 ORTX_UNARY(Cos, cos(x))
@@ -215,8 +219,8 @@ ORTX_UNARY(BitwiseNot, ~x)
 ORTX_BINARY(BitwiseAnd, (x & y))
 ORTX_BINARY(BitwiseOr, x | y)
 ORTX_BINARY(BitwiseXor, x ^ y)
-ORTX_BINARY(ShiftLeft, y < 8 * sizeof(T) ? wrapping(x) << y : 0)
-ORTX_BINARY(ShiftRight, y < 8 * sizeof(T) ? wrapping(x) >> y : 0)
+ORTX_BINARY(ShiftLeft, static_cast<u64>(y) < 8 * sizeof(T) ? wrapping(x) << y : 0)
+ORTX_BINARY(ShiftRight, static_cast<u64>(y) < 8 * sizeof(T) ? x >> y : is_negative(x) ? T(-1) : T(0))
 
 template <class Out, class X, class Real>
 float SaturatingCast(X x, Real largest, Real clamps_infinity) {

@@ -19,16 +19,22 @@ void softmax_in_registers(const X* x, Y* y, i64 rows, int length) {
   for (int i = 1; i < Tile::kSize; ++i) peak = fmax(peak, values[i]);
   peak = group_reduce<Tile::kLanes>(peak, [](Real a, Real b) { return fmax(a, b); });
 
+  // For the logarithm, the 1 of each peak is counted apart, since it would absorb the small terms.
   Real sum = 0;
+  Real peaks = 0;
 #pragma unroll
   for (int i = 0; i < Tile::kSize; ++i) {
-    const Real power = quick_exp(values[i] - peak);
-    values[i] = kLogarithm ? values[i] - peak : power;
-    sum += power;
+    const Real gap = values[i] - peak;
+    const Real power = quick_exp(gap);
+    const bool is_apart = kLogarithm && gap == 0;
+    values[i] = kLogarithm ? gap : power;
+    sum += is_apart ? 0 : power;
+    peaks += is_apart ? 1 : 0;
   }
   sum = group_sum<Tile::kLanes>(sum);
+  if constexpr (kLogarithm) peaks = group_sum<Tile::kLanes>(peaks);
 
-  const Real total = kLogarithm ? log(sum) : 1 / sum;
+  const Real total = kLogarithm ? log1p(sum + (peaks - 1)) : 1 / sum;
 #pragma unroll
   for (int i = 0; i < Tile::kSize; ++i) values[i] = kLogarithm ? values[i] - total : values[i] * total;
   if (Tile::row() < rows) values.store(y + start, length);
@@ -57,14 +63,19 @@ void softmax_long_rows(const X* x, Y* y, int length) {
   for_each_vector<kWidth, kThreads, 8>(body, kWidth, thread, run.vectors, [&](const auto& stored, int k) {
     if constexpr (kCached) store_vector(cache + k * kWidth, stored);
     const Vector<Real, kWidth> values = convert_each<Real>(stored);
-    Real peak = state.peak;
+    if constexpr (kLogarithm) {
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) peak = fmax(peak, values[i]);
-    const Real origin = peak == -infinity() ? 0 : peak;  // So that masked elements count 0 before any other is seen.
-    Real sum = state.sum * quick_exp(state.peak - origin);
+      for (int i = 0; i < kWidth; ++i) state = statistics.add(state, values[i], 0);
+    } else {
+      Real peak = state.peak;
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) sum += quick_exp(values[i] - origin);
-    state = {peak, sum};
+      for (int i = 0; i < kWidth; ++i) peak = fmax(peak, values[i]);
+      const Real origin = peak == -infinity() ? 0 : peak;  // So that masked elements count 0 before any other is seen.
+      Real sum = state.sum * quick_exp(state.peak - origin);
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) sum += quick_exp(values[i] - origin);
+      state = {peak, sum};
+    }
   });
   if (has_end) state = statistics.add(state, widen(end), 0);
   state = group_reduce<kThreads>(state, [&](auto a, auto b) { return statistics.merge(a, b); });

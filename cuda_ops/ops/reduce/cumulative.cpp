@@ -8,17 +8,18 @@ namespace {
 constexpr const char* kHeader = "ops/reduce/cumulative.cuh";
 
 // Along the middle one of three axes, forwards. Each 32-fold length costs two more launches.
-void scan(Launcher& gpu, const Array& x, const Array& y, bool multiplies, bool exclusive) {
+void scan(Launcher& gpu, const Array& x, const Array& y, Cumulative::Operation operation, bool exclusive) {
+  const auto named = [&](std::string_view step) { return fmt::format("{}<{}>", step, static_cast<int>(operation)); };
   constexpr int64_t kChunk = 32;
   const int64_t chunk = x.shape()[1] <= 2 * kChunk ? x.shape()[1] : kChunk;
   const Shape chunks{x.shape()[0], ceil_div(x.shape()[1], chunk), x.shape()[2]};
   Array starts;
   if (chunks[1] > 1) {
     starts = gpu.scratch(is_float(x.type) ? DType::f64 : DType::u64, chunks);
-    gpu.for_each(starts.size(), {kHeader, "total_chunks"}, strided(x), chunk, multiplies, strided(starts));
-    scan(gpu, starts, starts, multiplies, true);
+    gpu.for_each(starts.size(), {kHeader, named("total_chunks")}, strided(x), chunk, strided(starts));
+    scan(gpu, starts, starts, operation, true);
   }
-  gpu.for_each(element_count(chunks), {kHeader, "scan_chunks"}, strided(x), chunk, multiplies, exclusive, starts,
+  gpu.for_each(element_count(chunks), {kHeader, named("scan_chunks")}, strided(x), chunk, exclusive, starts,
                strided(y));
 }
 
@@ -31,7 +32,7 @@ struct ChunkedScan {
       const Array lanes = array.reshaped({rows.outer, rows.length, rows.inner});
       return op.reverse ? lanes.sliced(1, rows.length - 1, rows.length, -1) : lanes;
     };
-    scan(gpu, in_scan_order(gpu.input(0)), in_scan_order(gpu.output(0)), op.multiplies, op.exclusive);
+    scan(gpu, in_scan_order(gpu.input(0)), in_scan_order(gpu.output(0)), op.operation, op.exclusive);
   }
 };
 
@@ -43,7 +44,7 @@ struct ScanNonZero {
     const Shape row{1, x.size(), 1};
     const Array marks = x.type == DType::boolean ? x.reshaped(row) : gpu.scratch(DType::boolean, row);
     if (x.type != DType::boolean) gpu.for_each(x.size(), {kHeader, "mark_non_zero"}, x, marks);
-    scan(gpu, marks, gpu.output(0).reshaped(row), false, false);
+    scan(gpu, marks, gpu.output(0).reshaped(row), Cumulative::Operation::sum, false);
   }
 };
 

@@ -110,16 +110,24 @@ struct LogSumExp {
   }
 };
 
-// Writes {peak, the sum's logarithm or reciprocal}.
+// Writes {peak, the sum's logarithm or reciprocal}. For the logarithm, the sum leaves out the peak's own 1, which would
+// absorb the small terms that a dominant element's result consists of.
 template <class X, bool kLogarithm>
 struct SoftmaxStatistics : LogSumExp<X> {
   using Real = Compute<X>;
+  using State = typename LogSumExp<X>::State;
 
-  static Real finish(typename LogSumExp<X>::State state) {
-    if (isinf(state.peak)) return quiet_nan();  // As exp(peak - peak) would be.
-    return kLogarithm ? log(state.sum) : 1 / state.sum;
+  State start() const { return {-infinity(), kLogarithm ? Real(-1) : Real(0)}; }
+  State merge(State a, State b) const {
+    if constexpr (kLogarithm) (b.peak > a.peak ? a.sum : b.sum) += 1;
+    return LogSumExp<X>::merge(a, b);
   }
-  void write(Real* y, i64 i, typename LogSumExp<X>::State state) const {
+  State add(State state, Real x, i64) const { return merge(state, {x, kLogarithm ? Real(0) : Real(1)}); }
+  static Real finish(State state) {
+    if (isinf(state.peak)) return quiet_nan();  // As exp(peak - peak) would be.
+    return kLogarithm ? log1p(state.sum) : 1 / state.sum;
+  }
+  void write(Real* y, i64 i, State state) const {
     y[2 * i] = state.peak;
     y[2 * i + 1] = finish(state);
   }

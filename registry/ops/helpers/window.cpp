@@ -102,6 +102,10 @@ Window WindowAttributes::resolve(const Shape& x, const Ints& kernel) const {
     if (pads_to_same()) pad_to_same(window, axis, auto_pad == AutoPad::same_upper);
     const int64_t count = count_windows(window, axis, ceil_mode && auto_pad == AutoPad::not_set);
     window.output.push_back(pads_to_same() && window.input[axis] == 0 ? 0 : count);
+    if (pads_overhang && count > 0) {
+      const int64_t overhang = window.position(axis, count - 1, window.kernel[axis] - 1) + 1 - window.input[axis];
+      window.pads_end[axis] = std::max<int64_t>(window.pads_end[axis], overhang);
+    }
   }
   return window;
 }

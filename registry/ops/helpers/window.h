@@ -37,6 +37,7 @@ struct WindowAttributes {
   Ints strides;
   Ints dilations;
   bool ceil_mode = false;
+  bool pads_overhang = false;  // What the last window of ceil_mode reaches beyond the padding is padding too.
 
   static WindowAttributes bind(Attributes& attributes);
   // `x` is [batch, channels, spatial...], and `kernel` has the spatial axes only.

@@ -5,6 +5,7 @@
 
 #include "engine/support/parallel.h"
 #include "registry/ops/helpers/matrix_product.h"
+#include "registry/ops/helpers/operands.h"
 #include "registry/ops/internal/scaled_attention.h"
 
 namespace ortx {
@@ -50,8 +51,13 @@ struct Attention {
   std::optional<double> given_scale;
   double softcap;
   Stage exported;
+  int64_t left_window;  // How far from its own position a query sees. -1 is without bound.
+  int64_t right_window;
 
-  static Attention bind(Attributes& attributes, int) {
+  static Attention bind(Attributes& attributes, int version) {
+    const auto window = [&](std::string_view name) {
+      return version < 25 ? -1 : require_at_least(-1, attributes.get<int64_t>(name, -1), name);
+    };
     attributes.ignore("softmax_precision");  // The softmax always has at least float32.
     const auto mode = attributes.get<int64_t>("qk_matmul_output_mode", 0);
     if (mode < 0 || mode > 3) throw ModelError("qk_matmul_output_mode is {}, but must be from 0 to 3", mode);
@@ -60,7 +66,9 @@ struct Attention {
             attributes.get<int64_t>("kv_num_heads", 0),
             attributes.find<double>("scale"),
             attributes.get<double>("softcap", 0),
-            static_cast<Stage>(mode)};
+            static_cast<Stage>(mode),
+            window("left_window_size"),
+            window("right_window_size")};
   }
   Types types(const Types& inputs) const {
     return {type_of(inputs, kQuery), type_of(inputs, kKey), type_of(inputs, kValue), type_of(inputs, kQuery)};
@@ -128,11 +136,20 @@ struct Attention {
     return all;
   }
 
+  // With nonpad_kv_seqlen the queries are the last of each sequence's own tokens. Otherwise they follow the past.
+  static bool aligns_to_counts(const Inputs& inputs) { return inputs.has(kKeyCounts) && !inputs.has(kPastKey); }
+
   // `row` counts through [batch, heads, queries].
   void apply_masks(const Inputs& inputs, const Sizes& size, int64_t row, std::span<double> scores) const {
-    int64_t visible = causal ? size.past + row % size.queries + 1 : size.keys;
-    if (inputs.has(kKeyCounts))
-      visible = std::min(visible, inputs[kKeyCounts].at<int64_t>(row / size.queries / size.heads));
+    int64_t visible = size.keys;
+    if (inputs.has(kKeyCounts)) visible = inputs[kKeyCounts].at<int64_t>(row / size.queries / size.heads);
+    const int64_t first_query = aligns_to_counts(inputs) ? checked_add(visible, -size.queries) : size.past;
+    const int64_t position = first_query + row % size.queries;
+    visible = std::min<int64_t>(visible, size.keys);
+    for (int64_t key = 0; key < visible; ++key)
+      if ((causal && key > position) || (left_window >= 0 && position - key > left_window) ||
+          (right_window >= 0 && key - position > right_window))
+        scores[key] = kMasked;
     if (inputs.has(kMask)) {
       const Tensor& mask = inputs[kMask];
       const int64_t length = mask_length(mask.shape(), size.keys);
@@ -209,7 +226,26 @@ struct Attention {
   }
   static ValueId key_numbers(Decomposer& graph, const Sizes& size) { return graph.ints(iota(size.keys)); }
 
-  // Every mask but the causal one, as one that is boolean or has the type of Q.
+  // Whether the causal mask is one diagonal for the whole batch, which the kernel applies itself.
+  bool has_fixed_diagonal(const Inputs& inputs) const { return causal && !aligns_to_counts(inputs); }
+
+  // `mask` with the windows, and with the causal mask if that depends on the data.
+  ValueId with_windows(Decomposer& graph, const Sizes& size, ValueId mask) const {
+    const bool by_counts = aligns_to_counts(graph.inputs());
+    const int64_t right = causal ? (by_counts ? 0 : -1) : right_window;
+    if (left_window < 0 && right < 0) return mask;
+    const ValueId first_query = by_counts
+                                    ? graph.add("Sub", {graph.reshape(graph.input(kKeyCounts), {size.batch, 1, 1, 1}),
+                                                        graph.ints({size.queries})})
+                                    : graph.ints({size.past});
+    const ValueId positions = graph.add("Add", {first_query, counting(graph, {size.queries, 1})});
+    const ValueId ahead = graph.add("Sub", {key_numbers(graph, size), positions});
+    if (left_window >= 0)
+      mask = restrict_mask(graph, mask, graph.add("GreaterOrEqual", {ahead, graph.ints({-left_window})}));
+    return right >= 0 ? restrict_mask(graph, mask, graph.add("LessOrEqual", {ahead, graph.ints({right})})) : mask;
+  }
+
+  // attn_mask and the padding, as one mask that is boolean or has the type of Q.
   static ValueId combined_mask(Decomposer& graph, const Sizes& size) {
     ValueId mask = graph.input(kMask);
     if (mask != kNoValue) {
@@ -237,7 +273,7 @@ struct Attention {
     if (exported == Stage::product) return scores;
     if (softcap > 0) scores = with("Mul", graph.add("Tanh", {with("Div", scores, softcap)}), softcap);
     if (exported == Stage::capped) return scores;
-    if (causal) {
+    if (has_fixed_diagonal(graph.inputs())) {
       const ValueId last_keys = graph.add("Add", {graph.ints(iota(size.queries)), graph.ints({size.past})});
       mask = restrict_mask(
           graph, mask,
@@ -265,14 +301,15 @@ struct Attention {
     const ValueId q = split_heads(kQuery);
     const ValueId k = after_past(kKey, kPastKey);
     const ValueId v = after_past(kValue, kPastValue);
-    const ValueId mask = combined_mask(graph, size);
+    const ValueId mask = with_windows(graph, size, combined_mask(graph, size));
+    const bool diagonal = has_fixed_diagonal(graph.inputs());
     const DType type = graph.type(q);
     ValueIds operands{q, k, graph.cast(v, type)};
     if (mask != kNoValue) operands.push_back(mask);
     ValueId y = graph.add(make_op(ScaledAttention{.scale = scale(size),
                                                   .softcap = softcap,
-                                                  .causal = causal,
-                                                  .causal_offset = causal ? size.past : 0,
+                                                  .causal = diagonal,
+                                                  .causal_offset = diagonal ? size.past : 0,
                                                   .zero_masked_rows = mask != kNoValue}),
                           operands);
     if (graph.inputs()[kQuery].rank() == 3)
@@ -284,6 +321,6 @@ struct Attention {
 
 }  // namespace
 
-ORTX_OP(Attention, "Attention", {23, 24});
+ORTX_OP(Attention, "Attention", {23, 24, 25});
 
 }  // namespace ortx

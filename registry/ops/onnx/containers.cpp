@@ -180,10 +180,10 @@ ORTX_OP(Container, "SequenceAt", {11});
 ORTX_OP(Container, "SequenceInsert", {11});
 ORTX_OP(Container, "SequenceErase", {11});
 ORTX_OP(Container, "SequenceLength", {11});
-ORTX_OP(Container, "OptionalHasElement", {15, 18});
-ORTX_OP(Container, "OptionalGetElement", {15, 18});
+ORTX_OP(Container, "OptionalHasElement", {15, 18, 28});
+ORTX_OP(Container, "OptionalGetElement", {15, 18, 28});
 ORTX_OP(SequenceEmpty, "SequenceEmpty", {11});
-ORTX_OP(Optional, "Optional", {15});
+ORTX_OP(Optional, "Optional", {15, 28});
 ORTX_OP(SplitToSequence, "SplitToSequence", {11, 24});
 ORTX_OP(ConcatFromSequence, "ConcatFromSequence", {11});
 

@@ -1,8 +1,36 @@
 #include "registry/ops/onnx/cumulative.h"
 
+#include <cmath>
+
 #include "registry/ops/helpers/wide_form.h"
 
 namespace ortx {
+namespace {
+
+double log_add_exp(double a, double b) {
+  if (std::isnan(a) || std::isnan(b)) return a + b;
+  return std::max(a, b) + std::log1p(a == b ? 1 : std::exp(-std::abs(a - b)));  // Equal infinities have no gap.
+}
+
+template <class T>
+T advance(Cumulative::Operation operation, T running, T x) {
+  if constexpr (std::floating_point<T>)
+    if (operation == Cumulative::Operation::log_sum_exp) return log_add_exp(running, x);
+  return operation == Cumulative::Operation::product ? running * x : running + x;
+}
+
+struct LogCumSumExp {
+  static constexpr std::string_view kName = "LogCumSumExp";
+  int64_t axis;
+
+  static LogCumSumExp bind(Attributes& attributes, int) { return {attributes.get<int64_t>("axis", 0)}; }
+  static Types types(const Types& inputs) { return {type_of(inputs, 0)}; }
+  ValueIds decompose(Decomposer& graph) const {
+    return {graph.add(make_op(Cumulative{Cumulative::Operation::log_sum_exp}), {graph.input(0), graph.ints({axis})})};
+  }
+};
+
+}  // namespace
 
 Shapes Cumulative::shapes(const Inputs& inputs) {
   rows(inputs);  // Checks the axis.
@@ -14,10 +42,11 @@ void Cumulative::reference(const Inputs& inputs, Outputs& outputs) const {
   const Rows lanes = rows(inputs);
   with_wrapping_form(outputs[0].type(), [&]<class T>(T) {
     for (int64_t row = 0; row < lanes.count(); ++row) {
-      T running = multiplies ? 1 : 0;
+      T running = operation == Operation::product ? 1 : 0;
+      if (operation == Operation::log_sum_exp) running = -std::numeric_limits<T>::infinity();
       for (int64_t step = 0; step < lanes.length; ++step) {
         const int64_t i = lanes.start(row) + (reverse ? lanes.length - 1 - step : step) * lanes.inner;
-        const T next = multiplies ? running * inputs[0].at<T>(i) : running + inputs[0].at<T>(i);
+        const T next = advance(operation, running, inputs[0].at<T>(i));
         outputs[0].set(i, exclusive ? running : next);
         running = next;
       }
@@ -52,5 +81,6 @@ void LocateNonZero::reference(const Inputs& inputs, Outputs& outputs) const {
 
 ORTX_OP(Cumulative, "CumSum", {11, 14});
 ORTX_OP(Cumulative, "CumProd", {26});
+ORTX_OP(LogCumSumExp, "LogCumSumExp", {29});
 
 }  // namespace ortx

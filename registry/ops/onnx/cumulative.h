@@ -6,14 +6,18 @@
 namespace ortx {
 
 struct Cumulative {
-  bool multiplies = false;
+  enum class Operation : uint8_t { sum, product, log_sum_exp };
+  Operation operation = Operation::sum;
   bool exclusive = false;
   bool reverse = false;
 
   static Cumulative bind(std::string_view name, Attributes& attributes, int) {
-    return {name == "CumProd", attributes.flag("exclusive"), attributes.flag("reverse")};
+    return {name == "CumProd" ? Operation::product : Operation::sum, attributes.flag("exclusive"),
+            attributes.flag("reverse")};
   }
-  std::string_view name() const { return multiplies ? "CumProd" : "CumSum"; }
+  std::string_view name() const {
+    return operation == Operation::sum ? "CumSum" : operation == Operation::product ? "CumProd" : "LogCumSumExp";
+  }
   static Traits traits() { return {.shape_inputs = {1}}; }
   static Types types(const Types& inputs) { return {type_of(inputs, 0)}; }
   static Rows rows(const Inputs& inputs) { return rows_along(inputs.shape(0), inputs[1].item<int64_t>()); }

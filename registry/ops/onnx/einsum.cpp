@@ -211,6 +211,6 @@ struct Einsum {
 
 }  // namespace
 
-ORTX_OP(Einsum, "Einsum", {12});
+ORTX_OP(Einsum, "Einsum", {12, 28});
 
 }  // namespace ortx

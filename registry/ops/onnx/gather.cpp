@@ -97,6 +97,6 @@ void GatherND::reference(const Inputs& inputs, Outputs& outputs) const {
 
 ORTX_OP(Gather, "Gather", {1, 11, 13});
 ORTX_OP(GatherElements, "GatherElements", {11, 13});
-ORTX_OP(GatherND, "GatherND", {11, 12, 13});
+ORTX_OP(GatherND, "GatherND", {11, 12, 13, 29});
 
 }  // namespace ortx

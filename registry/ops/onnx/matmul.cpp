@@ -24,6 +24,14 @@ Matrices oriented(const Tensor& matrix, bool transposed) {
   return {matrix, Layout::dense(matrix.shape()).permuted(transposed ? Ints{1, 0} : Ints{0, 1})};
 }
 
+// Gemm's A, with its last two axes swapped if it is transposed.
+Ints left_order(const Gemm& op, const Tensor& a) {
+  if (a.rank() != 2 && !op.any_rank) throw ModelError("expected a matrix, but found {}", describe(a));
+  Ints order = iota(a.rank());
+  if (op.transpose_a && a.rank() > 1) std::swap(order.back(), order[order.size() - 2]);
+  return order;
+}
+
 MatrixProduct product_of(const Matrices& a, const Matrices& b) {
   const int64_t row_axis = a.layout.rank() - 2;
   return {.batches = element_count(a.layout.shape, 0, row_axis),
@@ -92,13 +100,13 @@ void MatMul::reference(const Inputs& inputs, Outputs& outputs) const {
 Gemm Gemm::bind(Attributes& attributes, int version) {
   if (version < 7) attributes.ignore("broadcast");  // It only forbids what is otherwise well defined.
   return {attributes.get<double>("alpha", 1), attributes.get<double>("beta", 1), attributes.flag("transA"),
-          attributes.flag("transB")};
+          attributes.flag("transB"), version >= 29};
 }
 
 Shapes Gemm::shapes(const Inputs& inputs) const {
-  const MatMul::Sizes size =
-      MatMul::sizes(oriented(inputs[0], transpose_a).layout.shape, oriented(inputs[1], transpose_b).layout.shape);
-  const Shape shape{size.rows, size.columns};
+  Shape shape = Layout::dense(inputs.shape(0)).permuted(left_order(*this, inputs[0])).shape;
+  const MatMul::Sizes size = MatMul::sizes(shape, oriented(inputs[1], transpose_b).layout.shape);
+  shape.back() = size.columns;
   if (inputs.has(2) && !broadcasts_to(inputs.shape(2), shape))
     throw ModelError("C is {}, which does not broadcast to the product's {}", describe(inputs.shape(2)),
                      describe(shape));
@@ -106,7 +114,8 @@ Shapes Gemm::shapes(const Inputs& inputs) const {
 }
 
 void Gemm::reference(const Inputs& inputs, Outputs& outputs) const {
-  const Matrices a = oriented(inputs[0], transpose_a);
+  const Tensor left = gather_strided(inputs[0], Layout::dense(inputs.shape(0)).permuted(left_order(*this, inputs[0])));
+  const Matrices a{left, Layout::dense({element_count(left.shape(), 0, left.rank() - 1), left.shape().back()})};
   const Matrices b = oriented(inputs[1], transpose_b);
   Tensor& y = outputs[0];
   const bool adds = inputs.has(2) && beta != 0;  // As in BLAS, a factor of 0 hides even a NaN.
@@ -138,7 +147,8 @@ void Gemm::reference(const Inputs& inputs, Outputs& outputs) const {
 
 ValueIds Gemm::decompose(Decomposer& graph) const {
   const auto operand = [&](size_t i, bool transposed) {
-    return transposed ? graph.transpose(graph.input(i), {1, 0}) : graph.input(i);
+    const Ints order = i == 0 ? left_order(*this, graph.inputs()[0]) : Ints{1, 0};
+    return transposed ? graph.transpose(graph.input(i), order) : graph.input(i);
   };
   const DType type = graph.type(graph.input(0));
   const bool adds = graph.inputs().has(2) && beta != 0;
@@ -154,6 +164,6 @@ ValueIds Gemm::decompose(Decomposer& graph) const {
 }
 
 ORTX_OP(MatMul, "MatMul", {1, 9, 13});
-ORTX_OP(Gemm, "Gemm", {1, 6, 7, 9, 11, 13});
+ORTX_OP(Gemm, "Gemm", {1, 6, 7, 9, 11, 13, 29});
 
 }  // namespace ortx

@@ -31,6 +31,7 @@ struct Gemm {
   double beta = 1;
   bool transpose_a = false;
   bool transpose_b = false;
+  bool any_rank = false;  // From version 29, A may be a vector or a stack of matrices.
 
   static Gemm bind(Attributes& attributes, int version);
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }

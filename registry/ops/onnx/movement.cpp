@@ -207,7 +207,10 @@ void Pad::reference(const Inputs& inputs, Outputs& outputs) const {
   }
 }
 
-SpaceToDepth SpaceToDepth::bind(Attributes& attributes, int) { return {bind_block(attributes)}; }
+SpaceToDepth SpaceToDepth::bind(Attributes& attributes, int version) {
+  return {bind_block(attributes),
+          version >= 28 ? attributes.choice<BlockOrder>("mode", {"DCR", "CRD"}) : BlockOrder::dcr};
+}
 
 Shapes SpaceToDepth::shapes(const Inputs& inputs) const {
   const Shape& x = image_shape(inputs[0]);
@@ -217,7 +220,7 @@ Shapes SpaceToDepth::shapes(const Inputs& inputs) const {
 }
 
 void SpaceToDepth::reference(const Inputs& inputs, Outputs& outputs) const {
-  pair_space_with_depth(inputs.shape(0), block, DepthToSpace::Mode::dcr,
+  pair_space_with_depth(inputs.shape(0), block, mode,
                         [&](int64_t space, int64_t depth) { copy_elements(inputs[0], space, outputs[0], depth); });
 }
 
@@ -285,11 +288,11 @@ void ReverseSequence::reference(const Inputs& inputs, Outputs& outputs) const {
 
 ORTX_OP(Concat, "Concat", {1, 4, 11, 13});
 ORTX_OP(Pad, "Pad", {1, 2, 11, 13, 18, 19, 21, 23, 24, 25});
-ORTX_OP(SpaceToDepth, "SpaceToDepth", {1, 13});
-ORTX_OP(DepthToSpace, "DepthToSpace", {1, 11, 13});
+ORTX_OP(SpaceToDepth, "SpaceToDepth", {1, 13, 28});
+ORTX_OP(DepthToSpace, "DepthToSpace", {1, 11, 13, 28});
 ORTX_OP(Tile, "Tile", {1, 6, 13});
 ORTX_OP(CenterCropPad, "CenterCropPad", {18});
 ORTX_OP(Trilu, "Trilu", {14});
-ORTX_OP(ReverseSequence, "ReverseSequence", {10});
+ORTX_OP(ReverseSequence, "ReverseSequence", {10, 28});
 
 }  // namespace ortx

@@ -44,9 +44,12 @@ struct Pad {
   bool operator==(const Pad&) const = default;
 };
 
+enum class BlockOrder : uint8_t { dcr, crd };  // The many channels as [block, block, C], or as [C, block, block].
+
 struct SpaceToDepth {
   static constexpr std::string_view kName = "SpaceToDepth";
   int64_t block = 1;
+  BlockOrder mode = BlockOrder::dcr;
 
   static SpaceToDepth bind(Attributes& attributes, int version);
   static Types types(const Types& inputs) { return {type_of(inputs, 0)}; }
@@ -57,7 +60,7 @@ struct SpaceToDepth {
 
 struct DepthToSpace {
   static constexpr std::string_view kName = "DepthToSpace";
-  enum class Mode : uint8_t { dcr, crd };  // The input's channels as [block, block, C], or as [C, block, block].
+  using Mode = BlockOrder;
   int64_t block = 1;
   Mode mode = Mode::dcr;
 

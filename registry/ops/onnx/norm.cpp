@@ -87,11 +87,13 @@ struct LpNormalization {
 
 struct MeanVarianceNormalization {
   static constexpr std::string_view kName = "MeanVarianceNormalization";
-  static constexpr double kEpsilon = 1e-9;  // The operator's function body adds it to the deviation.
+  static constexpr double kEpsilon = 1e-9;
   Ints axes;
+  double epsilon;  // Added to the deviation.
 
-  static MeanVarianceNormalization bind(Attributes& attributes, int) {
-    return {attributes.get<Ints>("axes", {0, 2, 3})};
+  static MeanVarianceNormalization bind(Attributes& attributes, int version) {
+    return {attributes.get<Ints>("axes", {0, 2, 3}),
+            version >= 29 ? attributes.get<double>("epsilon", kEpsilon) : kEpsilon};
   }
   Types types(const Types& inputs) const { return {type_of(inputs, 0)}; }
   ValueIds decompose(Decomposer& graph) const {
@@ -101,14 +103,15 @@ struct MeanVarianceNormalization {
     const ValueId x = graph.cast(graph.input(0), wide);
     const ValueId centred = graph.add("Sub", {x, graph.add(mean, {x})});
     const ValueId deviation = graph.add("Sqrt", {graph.add(mean, {graph.add("Mul", {centred, centred})})});
-    return {graph.cast(graph.add("Div", {centred, graph.add("Add", {deviation, graph.scalar(wide, kEpsilon)})}), type)};
+    return {graph.cast(graph.add("Div", {centred, graph.add("Add", {deviation, graph.scalar(wide, epsilon)})}), type)};
   }
 };
 
 }  // namespace
 
 Normalize Normalize::bind(std::string_view name, Attributes& attributes, int) {
-  const DType stash_type = dtype_from_onnx(attributes.get<int64_t>("stash_type", 1));
+  const auto stash_number = attributes.get<int64_t>("stash_type", 1);  // Some exporters write 0 for the default.
+  const DType stash_type = stash_number == 0 ? DType::f32 : dtype_from_onnx(stash_number);
   if (!kFloatTypes.contains(stash_type)) throw ModelError("stash_type is {}, but must be a float type", stash_type);
   return {attributes.get<int64_t>("axis", -1), attributes.get<double>("epsilon", kDefaultEpsilon),
           name == "LayerNormalization", stash_type};
@@ -352,6 +355,6 @@ ORTX_OP(GroupNormalize, "InstanceNormalization", {1, 6, 22});
 ORTX_OP(GroupNormalize, "GroupNormalization", {18, 21});
 ORTX_OP(LocalResponseNorm, "LRN", {1, 13});
 ORTX_OP(LpNormalization, "LpNormalization", {1, 22});
-ORTX_OP(MeanVarianceNormalization, "MeanVarianceNormalization", {9, 13});
+ORTX_OP(MeanVarianceNormalization, "MeanVarianceNormalization", {9, 13, 29});
 
 }  // namespace ortx

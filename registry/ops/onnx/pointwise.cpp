@@ -52,6 +52,8 @@ bool is_negative(T x) {
 template <class T>
 T floored_remainder(T x, T y) {
   const T rest = truncated_remainder(x, y);
+  if constexpr (std::floating_point<T>)
+    if (rest == 0) return std::copysign(rest, y);
   return rest != 0 && is_negative(rest) != is_negative(y) ? rest + y : rest;
 }
 
@@ -98,7 +100,7 @@ const std::vector<Function>& functions() {
       {"Sub", {1, 6, 7, 13, 14}, WRAPPING(x - y)},
       {"Mul", {1, 6, 7, 13, 14}, WRAPPING(x * y)},
       {"Div", {1, 6, 7, 13, 14}, ORDERED(quotient(x, y))},
-      {"Mod", {10, 13}, ORDERED(floored_remainder(x, y))},
+      {"Mod", {10, 13, 28}, ORDERED(floored_remainder(x, y))},
       {"FMod", {}, ORDERED(truncated_remainder(x, y))},
       {"Pow", {1, 7, 12, 13, 15}, {FORM(double, std::pow(x, y)), nullptr, FORM(int64_t, integer_power(x, y))}},
       {"Neg", {1, 6, 13}, WRAPPING(-x)},
@@ -119,6 +121,8 @@ const std::vector<Function>& functions() {
       {"Sqrt", {1, 6, 13}, REAL(std::sqrt(x))},
       {"Exp", {1, 6, 13}, REAL(std::exp(x))},
       {"Log", {1, 6, 13}, REAL(std::log(x))},
+      {"Expm1", {29}, REAL(std::expm1(x))},
+      {"Log1p", {29}, REAL(std::log1p(x))},
       {"Erf", {9, 13}, REAL(std::erf(x))},
       {"Sin", {7, 22}, REAL(std::sin(x))},
       {"Cos", {7, 22}, REAL(std::cos(x))},
@@ -139,7 +143,7 @@ const std::vector<Function>& functions() {
       {"LeakyRelu", {1, 6, 16}, REAL(x < 0 ? x * y : x), plain, {{"alpha", 0.01F}}},
       {"ThresholdedRelu", {10, 22}, REAL(x > y ? x : 0), plain, {{"alpha", 1}}},
       {"Elu", {1, 6, 22}, REAL(x < 0 ? y * std::expm1(x) : x), plain, {{"alpha", 1}}},
-      {"Celu", {12}, REAL(x < 0 ? y * std::expm1(x / y) : x), plain, {{"alpha", 1}}},
+      {"Celu", {12, 28}, REAL(x < 0 ? y * std::expm1(x / y) : x), plain, {{"alpha", 1}}},
       {"Selu", {1, 6, 22}, REAL(z * (x > 0 ? x : y * std::expm1(x))), plain,
        {{"alpha", 1.67326319F}, {"gamma", 1.05070102F}}},
       {"Gelu", {20}, REAL(x / 2 * std::erfc(-x / std::numbers::sqrt2))},
@@ -168,11 +172,12 @@ const std::vector<Function>& functions() {
       {"BitwiseAnd", {18}, BITS(x & y)},
       {"BitwiseOr", {18}, BITS(x | y)},
       {"BitwiseXor", {18}, BITS(x ^ y)},
-      {"BitShift", {11}, {}},  // Always bound to one of the next two.
+      {"BitShift", {11, 28}, {}},  // Always bound to one of the next two.
       {"ShiftLeft", {}, BITS(y < 64 ? x << y : 0)},
-      {"ShiftRight", {}, BITS(y < 64 ? x >> y : 0)},
+      {"ShiftRight", {},
+       {nullptr, FORM(uint64_t, y < 64 ? x >> y : 0), FORM(int64_t, x >> std::min<uint64_t>(y, 63))}},
 
-      {"Cast", {1, 6, 9, 13, 19, 21, 23, 24, 25}, ORDERED(x)},
+      {"Cast", {1, 6, 9, 13, 19, 21, 23, 24, 25, 28}, ORDERED(x)},
       {"SaturatingCast", {}, REAL(std::isinf(x) && z == 0 ? x : clip(x, -y, y))},
       {"CastToPowerOfTwo", {}, REAL(round_to_power_of_two(x, static_cast<RoundMode>(y), z != 0))},
   };

@@ -59,8 +59,7 @@ double lowest_value(DType type) {
   return type == DType::u8 ? 0 : type == DType::i8 ? INT8_MIN : -std::numeric_limits<double>::infinity();
 }
 
-// Puts each value back where MaxPool found it, among zeros. An index counts through the output as it would be without
-// output_shape, which only pads the result at its ends.
+// Puts each value back where MaxPool found it, among zeros. An index counts through the output's elements.
 struct MaxUnpool {
   static constexpr std::string_view kName = "MaxUnpool";
   WindowAttributes window;
@@ -89,15 +88,10 @@ struct MaxUnpool {
 
   ValueIds decompose(Decomposer& graph) const {
     const Tensor& x = graph.inputs()[0];
-    const Shape natural = natural_shape(x.shape());
     const Shape shape = shapes(graph.inputs())[0];
-    const ValueId zeros = graph.add("Expand", {graph.scalar(x.type(), 0), graph.ints({element_count(natural)})});
+    const ValueId zeros = graph.add("Expand", {graph.scalar(x.type(), 0), graph.ints({element_count(shape)})});
     const auto flat = [&](size_t i) { return graph.reshape(graph.input(i), {x.size()}); };
-    const ValueId y = graph.reshape(graph.add("ScatterElements", {zeros, flat(1), flat(0)}), natural);
-    if (shape == natural) return {y};
-    Ints pads(shape.size());
-    for (size_t axis = 0; axis < shape.size(); ++axis) pads.push_back(shape[axis] - natural[axis]);
-    return {graph.add("Pad", {y, graph.ints(pads)})};
+    return {graph.reshape(graph.add("ScatterElements", {zeros, flat(1), flat(0)}), shape)};
   }
 };
 
@@ -111,6 +105,9 @@ Pool Pool::bind(std::string_view name, Attributes& attributes, int version) {
   } else if (name == "AveragePool") {
     op.pooling = Pooling::average;
     op.count_include_pad = attributes.flag("count_include_pad");
+    // ONNX's tests count the overhang of a dilated window. PyTorch, which has no dilations here, leaves it out.
+    op.window.pads_overhang =
+        op.count_include_pad && std::ranges::any_of(op.window.dilations, [](int64_t step) { return step > 1; });
   } else {
     op.pooling = Pooling::lp;
     op.p = bind_norm_order(attributes, version);

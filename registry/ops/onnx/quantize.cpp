@@ -257,8 +257,8 @@ ValueId quantized_product(Decomposer& graph, const QuantizedMatrix& a, const Qua
   return graph.add("Mul", {sums, with_optional(graph, "Div", scale, divisor)});
 }
 
-ORTX_OP(QuantizeLinear, "QuantizeLinear", {10, 13, 19, 21, 23, 24, 25});
-ORTX_OP(DequantizeLinear, "DequantizeLinear", {10, 13, 19, 21, 23, 24, 25});
+ORTX_OP(QuantizeLinear, "QuantizeLinear", {10, 13, 19, 21, 23, 24, 25, 28});
+ORTX_OP(DequantizeLinear, "DequantizeLinear", {10, 13, 19, 21, 23, 24, 25, 28});
 ORTX_OP(DynamicQuantizeLinear, "DynamicQuantizeLinear", {11});
 ORTX_OP(MatMulInteger, "MatMulInteger", {10});
 ORTX_OP(QLinearMatMul, "QLinearMatMul", {10, 21});

@@ -172,9 +172,11 @@ std::string_view Reduce::name() const {
 
 Ints Reduce::reduced_axes(const Inputs& inputs) const {
   const int64_t rank = inputs[0].rank();
-  Ints result = normalize_axes(inputs.has(1) ? inputs[1].to<int64_t>() : axes, rank);
+  Ints result = inputs.has(1) ? inputs[1].to<int64_t>() : axes;
+  for (int64_t& axis : result) axis = normalize_axis(axis, rank);
   if (result.empty() && !noop_with_empty_axes) result = iota(rank);
   std::ranges::sort(result);
+  result.erase(std::unique(result.begin(), result.end()), result.end());  // An axis may be named twice.
   if (spatial) {
     if (rank < 2) throw ModelError("expected batch and channel axes, but the input is {}", describe(inputs[0]));
     result.erase(result.begin(), result.begin() + 2);
@@ -237,8 +239,8 @@ ORTX_OP(Reduce, "ReduceProd", {1, 11, 13, 18});
 ORTX_OP(Reduce, "ReduceL1", {1, 11, 13, 18});
 ORTX_OP(Reduce, "ReduceL2", {1, 11, 13, 18});
 ORTX_OP(Reduce, "ReduceSumSquare", {1, 11, 13, 18});
-ORTX_OP(Reduce, "ReduceLogSum", {1, 11, 13, 18});
-ORTX_OP(Reduce, "ReduceLogSumExp", {1, 11, 13, 18});
+ORTX_OP(Reduce, "ReduceLogSum", {1, 11, 13, 18, 28});
+ORTX_OP(Reduce, "ReduceLogSumExp", {1, 11, 13, 18, 28});
 ORTX_OP(Reduce, "GlobalAveragePool", {1, 22});
 ORTX_OP(Reduce, "GlobalMaxPool", {1, 22});
 ORTX_OP(Reduce, "GlobalLpPool", {1, 2, 22});

@@ -97,11 +97,8 @@ double source_position(Coordinates coordinates, const Stretch& stretch, int64_t 
     case Coordinates::half_pixel_symmetric:
       return input / 2 * (1 - static_cast<double>(stretch.output) / stretch.length) + centre - 0.5;
     case Coordinates::pytorch_half_pixel: return stretch.output > 1 ? centre - 0.5 : 0;
-    case Coordinates::align_corners: {
-      // The specification, PyTorch and ONNX Runtime use the rounded size, but ONNX's tests of shrinking do not.
-      const double length = stretch.output < stretch.input ? stretch.length : static_cast<double>(stretch.output);
-      return length > 1 ? o * (input - 1) / (length - 1) : 0;
-    }
+    case Coordinates::align_corners:
+      return stretch.output > 1 ? o * (input - 1) / static_cast<double>(stretch.output - 1) : 0;
     case Coordinates::asymmetric: return o * input / stretch.length;
     case Coordinates::tf_half_pixel_for_nn: return centre;
     case Coordinates::tf_crop_and_resize:

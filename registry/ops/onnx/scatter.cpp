@@ -25,17 +25,47 @@ T reduce(Reduction reduction, T old, T update) {
   }
 }
 
+// The mean of each element and its updates, from the operands of ScatterRows. Integers round down.
+ValueId scatter_mean(Decomposer& graph, const ValueIds& operands) {
+  const ValueId targets = operands[ScatterRows::kTargets];
+  const DType type = graph.type(operands[ScatterRows::kData]);
+  const DType wide = is_float(type) ? DType::f64 : type == DType::u64 ? type : DType::i64;
+  const ValueId data = graph.cast(operands[ScatterRows::kData], wide);
+  const ValueId updates = graph.cast(operands[ScatterRows::kUpdates], wide);
+  const auto sums = [&](ValueId first, ValueId others) {
+    return graph.add(make_op(ScatterRows{Reduction::add}), {first, targets, others, operands[ScatterRows::kOrder]});
+  };
+  const auto ones = [&](ValueId x) {
+    return graph.add("Expand", {graph.scalar(wide, 1), graph.ints({graph.shape(x)[0], 1})});
+  };
+  const ValueId counts = sums(ones(data), ones(updates));
+  if (is_float(type)) return graph.cast(graph.add("Div", {sums(data, updates), counts}), type);
+
+  // Each term is divided first, so that no sum overflows.
+  const ValueId update_counts = graph.add("Gather", {counts, targets});
+  const auto sums_of = [&](std::string_view op, const std::vector<Attribute>& attributes) {
+    return sums(graph.add(op, {data, counts}, attributes), graph.add(op, {updates, update_counts}, attributes));
+  };
+  const ValueId rest = sums_of("Mod", {{"fmod", 1}});
+  const ValueId carry = graph.add("Div", {graph.add("Sub", {rest, graph.add("Mod", {rest, counts})}), counts});
+  return graph.cast(graph.add("Add", {sums_of("Div", {}), carry}), type);
+}
+
 // Scatter, ScatterElements and ScatterND.
 struct Scatter {
   std::string_view name;
   std::optional<int64_t> axis;
   Reduction reduction;
+  bool averages;  // The reduction is then `add`.
 
-  static Scatter bind(std::string_view name, Attributes& attributes, int) {
+  static Scatter bind(std::string_view name, Attributes& attributes, int version) {
+    const bool averages = version >= 29 && attributes.find<std::string>("reduction") == "mean";
     return {name, name == "ScatterND" ? std::nullopt : std::optional(attributes.get<int64_t>("axis", 0)),
-            attributes.choice<Reduction>("reduction", {"none", "add", "mul", "max", "min"})};
+            averages ? Reduction::add : attributes.choice<Reduction>("reduction", {"none", "add", "mul", "max", "min"}),
+            averages};
   }
   Types types(const Types& inputs) const {
+    if (averages && type_of(inputs, 0).element == DType::boolean) throw ModelError("booleans have no mean");
     if (reduction != Reduction::none && !kRealTypes.contains(type_of(inputs, 0).element))
       throw UnsupportedError("a reduction needs real numbers, but the data is {}", inputs[0]);
     return {type_of(inputs, 0)};
@@ -57,9 +87,10 @@ struct Scatter {
     // Replacing needs no sort, unless there are too many updates to number in 32 bits.
     const bool sorts = reduction != Reduction::none || graph.shape(targets)[0] > INT32_MAX;
     const ValueId order = sorts ? graph.add(make_op(ArgSort{}), {graph.reshape(targets, {1, -1, 1})}) : kNoValue;
-    const ValueId rows = graph.add(
-        make_op(ScatterRows{reduction}),
-        {graph.reshape(graph.input(0), {-1, width}), targets, graph.reshape(graph.input(2), {-1, width}), order});
+    const ValueIds operands{graph.reshape(graph.input(0), {-1, width}), targets,
+                            graph.reshape(graph.input(2), {-1, width}), order};
+    const ValueId rows =
+        averages ? scatter_mean(graph, operands) : graph.add(make_op(ScatterRows{reduction}), operands);
     return {graph.reshape(rows, shape)};
   }
   bool operator==(const Scatter&) const = default;
@@ -163,8 +194,8 @@ void Col2Im::reference(const Inputs& inputs, Outputs& outputs) const {
 }
 
 ORTX_OP(Scatter, "Scatter", {9, 11});
-ORTX_OP(Scatter, "ScatterElements", {11, 13, 16, 18});
-ORTX_OP(Scatter, "ScatterND", {11, 13, 16, 18});
+ORTX_OP(Scatter, "ScatterElements", {11, 13, 16, 18, 29});
+ORTX_OP(Scatter, "ScatterND", {11, 13, 16, 18, 29});
 ORTX_OP(TensorScatter, "TensorScatter", {24});
 ORTX_OP(Col2Im, "Col2Im", {18});
 

@@ -199,15 +199,22 @@ struct CosineWindow {
   std::string_view name;
   bool periodic;
   DType type;
+  double alpha = 25.0 / 46;  // Of a Hamming window.
+  double beta = 21.0 / 46;
 
-  static CosineWindow bind(std::string_view name, Attributes& attributes, int) {
-    return {name, attributes.flag("periodic", true), bind_output_type(attributes)};
+  static CosineWindow bind(std::string_view name, Attributes& attributes, int version) {
+    CosineWindow op{name, attributes.flag("periodic", true), bind_output_type(attributes)};
+    if (name == "HammingWindow" && version >= 29) {
+      op.alpha = attributes.get<double>("alpha", 0.54F);
+      op.beta = attributes.get<double>("beta", 0.46F);
+    }
+    return op;
   }
   Traits traits() const { return {.shape_inputs = {0}}; }
   Types types(const Types&) const { return {type}; }
   double at(double angle) const {
     if (name == "HannWindow") return 0.5 - 0.5 * std::cos(angle);
-    if (name == "HammingWindow") return (25 - 21 * std::cos(angle)) / 46;
+    if (name == "HammingWindow") return alpha - beta * std::cos(angle);
     return 0.42 - 0.5 * std::cos(angle) + 0.08 * std::cos(2 * angle);
   }
   ValueIds decompose(Decomposer& graph) const {
@@ -286,7 +293,7 @@ void Fourier::reference(const Inputs& inputs, Outputs& outputs) const {
 ORTX_OP(Dft, "DFT", {17, 20});
 ORTX_OP(Stft, "STFT", {17});
 ORTX_OP(CosineWindow, "BlackmanWindow", {17});
-ORTX_OP(CosineWindow, "HammingWindow", {17});
+ORTX_OP(CosineWindow, "HammingWindow", {17, 29});
 ORTX_OP(CosineWindow, "HannWindow", {17});
 ORTX_OP(MelWeightMatrix, "MelWeightMatrix", {17});
 

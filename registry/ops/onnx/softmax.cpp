@@ -41,10 +41,15 @@ Shapes Softmax::shapes(const Inputs& inputs) const {
 
 void Softmax::reference(const Inputs& inputs, Outputs& outputs) const {
   map_rows(inputs[0], rows(inputs.shape(0)), outputs[0], [&](int64_t, auto in, auto out) {
-    const double peak = std::ranges::max(in);  // Subtracted so that exp cannot overflow.
-    double sum = 0;
-    for (size_t i = 0; i < in.size(); ++i) sum += out[i] = std::exp(in[i] - peak);
-    const double log_sum = std::log(sum);
+    const size_t top = std::ranges::max_element(in) - in.begin();
+    const double peak = in[top];  // Subtracted so that exp cannot overflow.
+    double rest = 0;              // Kept apart from the peak's 1, which would absorb it.
+    for (size_t i = 0; i < in.size(); ++i) {
+      out[i] = std::exp(in[i] - peak);
+      rest += i == top ? out[i] - 1 : out[i];
+    }
+    const double sum = 1 + rest;
+    const double log_sum = std::log1p(rest);
     for (size_t i = 0; i < in.size(); ++i) out[i] = logarithm ? in[i] - peak - log_sum : out[i] / sum;
   });
 }

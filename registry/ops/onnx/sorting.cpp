@@ -225,7 +225,7 @@ void ChooseBoxes::reference(const Inputs& inputs, Outputs& outputs) const {
 }
 
 ORTX_OP(TopK, "TopK", {1, 10, 11, 24});
-ORTX_OP(Unique, "Unique", {11});
+ORTX_OP(Unique, "Unique", {11, 28});
 ORTX_OP(NonMaxSuppression, "NonMaxSuppression", {10, 11});
 
 }  // namespace ortx
