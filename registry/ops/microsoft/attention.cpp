@@ -1,9 +1,11 @@
 // ONNX Runtime's Attention, which also projects its input, and MultiHeadAttention.
 #include <array>
 #include <cfloat>
+#include <cmath>
 
 #include "registry/ops/helpers/heads.h"
 #include "registry/ops/helpers/operands.h"
+#include "registry/ops/onnx/rotary.h"
 
 namespace ortx {
 namespace {
@@ -118,12 +120,13 @@ struct ProjectedAttention {
   AttentionCore core;
   Ints widths;  // Of the query, key and value. By default equal.
   bool shares_buffer;
+  std::optional<RotaryEmbedding> rotary;
 
   static ProjectedAttention bind(Attributes& attributes, int) {
-    if (attributes.flag("do_rotary")) throw UnsupportedError("do_rotary is not implemented for this operator");
-    attributes.ignore("rotary_embedding_dim");
+    const RotaryEmbedding rotary{.rotated = attributes.get<int64_t>("rotary_embedding_dim", 0)};
     return {AttentionCore::bind(attributes), attributes.get<Ints>("qkv_hidden_sizes", {}),
-            attributes.flag("past_present_share_buffer")};
+            attributes.flag("past_present_share_buffer"),
+            attributes.flag("do_rotary") ? std::optional(rotary) : std::nullopt};
   }
   Traits traits() const { return {.shape_inputs = {kPastLength}}; }
   Types types(const Types& inputs) const {
@@ -149,6 +152,21 @@ struct ProjectedAttention {
     };
     return {part(0), part(1), part(2)};
   }
+  // GPT-NeoX's rotation of the queries and keys, whose first token has the position `first`.
+  Heads rotated(Decomposer& graph, Heads heads, int64_t first) const {
+    if (!rotary) return heads;
+    constexpr double kBase = 10000;
+    const RotaryEmbedding::Sizes sizes = rotary->sizes(graph.shape(heads[0]));
+    Doubles frequencies(sizes.pairs);
+    for (size_t i = 0; i < frequencies.size(); ++i)
+      frequencies[i] = std::pow(kBase, -static_cast<double>(i) / static_cast<double>(frequencies.size()));
+    const ValueId positions = graph.add("Add", {counting(graph, {1, sizes.sequence, 1}), graph.ints({first})});
+    const ValueId angles =
+        with_optional(graph, "Mul", graph.constant(Tensor::of(DType::f64, {sizes.pairs}, frequencies)), positions);
+    const auto table = [&](std::string_view op) { return graph.cast(graph.add(op, {angles}), graph.type(heads[0])); };
+    for (const size_t i : {0, 1}) heads[i] = graph.add(make_op(*rotary), {heads[i], table("Cos"), table("Sin")});
+    return heads;
+  }
   ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     check_optional_shape(inputs, kPast, "past", {2, kAnySize, kAnySize, kAnySize, kAnySize});
@@ -157,8 +175,9 @@ struct ProjectedAttention {
       return graph.add("Squeeze", {graph.slice(graph.input(kPast), 0, i, i + 1), graph.ints({0})});
     };
     const auto length = shares_buffer ? std::optional(inputs[kPastLength].item<int64_t>()) : std::nullopt;
-    const Attended y =
-        core.attend(graph, project(graph), past(0), past(1), length, graph.input(kMask), kScoreBias, false);
+    const int64_t first = length.value_or(inputs.has(kPast) ? int64_t{inputs.shape(kPast)[3]} : 0);
+    const Attended y = core.attend(graph, rotated(graph, project(graph), first), past(0), past(1), length,
+                                   graph.input(kMask), kScoreBias, false);
     if (!graph.wants_output(1)) return {y.output};
     const auto layer = [&](ValueId x) { return graph.add("Unsqueeze", {x, graph.ints({0})}); };
     return {y.output, graph.add("Concat", {layer(y.present_key), layer(y.present_value)}, {{"axis", 0}})};

@@ -21,8 +21,11 @@ struct BiasedGelu {
   }
   ValueIds decompose(Decomposer& graph) const {
     const Tensor& x = graph.inputs()[0];
-    if (name == "BiasGelu" || graph.inputs().has(1))
-      require_shape(graph.inputs(), 1, "bias", {x.rank() > 0 ? x.shape().back() : 1});
+    if (name == "BiasGelu") require_shape(graph.inputs(), 1, "bias", {x.rank() > 0 ? x.shape().back() : 1});
+    // FastGelu's function body takes any bias that broadcasts.
+    if (graph.inputs().has(1) && !broadcasts_to(graph.inputs().shape(1), x.shape()))
+      throw ModelError("bias has shape {}, which does not broadcast to {}", describe(graph.inputs().shape(1)),
+                       describe(x.shape()));
     const ValueId sum = with_optional(graph, "Add", widened(graph, graph.input(0)), graph.input(1));
     return {graph.cast(graph.add("Gelu", {sum}, {{"approximate", name == "FastGelu" ? "tanh" : "none"}}), x.type())};
   }
@@ -177,6 +180,7 @@ ORTX_OP(BiasedGelu, "FastGelu", {1}, kMicrosoftDomain);
 ORTX_OP(BiasedGelu, "Gelu", {1}, kMicrosoftDomain);
 ORTX_OP(QuickGelu, "QuickGelu", {1}, kMicrosoftDomain);
 ORTX_OP(FusedMatMul, "FusedMatMul", {1}, kMicrosoftDomain);
+ORTX_OP(FusedMatMul, "TransposeMatMul", {1}, kMicrosoftDomain);
 ORTX_OP(SkipNormalization, "SkipLayerNormalization", {1}, kMicrosoftDomain);
 ORTX_OP(SkipNormalization, "SkipSimplifiedLayerNormalization", {1}, kMicrosoftDomain);
 ORTX_OP(EmbedLayerNormalization, "EmbedLayerNormalization", {1}, kMicrosoftDomain);
