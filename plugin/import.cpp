@@ -75,6 +75,7 @@ class Scope {
     const OpDefinition* definition = operator_table().find(origin->domain, origin->op);
     if (!definition || std::ranges::count(definition->versions, origin->version) == 0)
       throw UnsupportedError("{}-{}: ortx has no such operator", origin->op, origin->version);
+    if (origin->op == "ZipMap") throw UnsupportedError("ONNX Runtime's maps live on the CPU");
     const auto subgraphs = subgraphs_of(source);
     const ValueInfos inputs = list(api().Node_GetNumInputs, api().Node_GetInputs, source);
     const ValueInfos outputs = without_trailing_omissions(plugin::outputs_of(source), 1);
