@@ -86,7 +86,7 @@ Tensor Tensor::pinned() const { return is_traced() ? traced(type_, shape_, Ints(
 
 int64_t Tensor::byte_size() const {
   const int bits = bits_of(type_);
-  return bits < 8 ? ceil_div(size_, 8 / bits) : checked_multiply(size_, bits / 8);
+  return bits < 8 ? ceil_div(checked_multiply(size_, bits), 8) : checked_multiply(size_, bits / 8);
 }
 
 std::span<std::string> Tensor::strings() const {
