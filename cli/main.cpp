@@ -1,5 +1,6 @@
 // The commands, in the order of --help. Each has a folder with its flags.
 #include "cli/bench/bench.h"
+#include "cli/compare/compare.h"
 #include "cli/coverage/coverage.h"
 #include "cli/doctor/doctor.h"
 #include "cli/manual/manual.h"
@@ -14,6 +15,7 @@ int main(int argc, char** argv) {
   try {
     CommandLine commands;
     add_run_command(commands);
+    add_compare_command(commands);
     add_coverage_command(commands);
     add_test_command(commands);
     add_bench_command(commands);
