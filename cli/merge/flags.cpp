@@ -10,7 +10,7 @@ void add_merge_command(CommandLine& commands) {
     options->verbose = report.verbose;
     return merge_command(*options);
   };
-  Flags line = commands.add_command("merge", "Join the JSON reports of test or of coverage, such as those of --shard",
+  Flags line = commands.add_command("merge", "Join the JSON reports of test, coverage or compare, as from --shard",
                                     action, all_formats());
   line.add_arguments("REPORT", "JSON files", options->paths);
   line.add_switch("--partial", "Go on without shards that are missing, and exit with at least 1", options->partial);

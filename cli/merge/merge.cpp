@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "cli/compare/report.h"
 #include "cli/coverage/report.h"
 #include "cli/report/terminal.h"
 #include "cli/test/report.h"
@@ -16,19 +17,21 @@ struct Part {
   std::optional<ShardPart> shard;
 
   bool is_test() const { return json.has("cases"); }
+  bool is_comparison() const { return json.has("bad_samples"); }
 };
 
 Part read_part(const std::string& path) {
-  return with_context([&] { return path; },
-                      [&] {
-                        Part part{path, Json::read(path)};
-                        if (!part.json.has("schema") || (!part.is_test() && !part.json.has("models")))
-                          throw ModelError("not a report of ortx test or ortx coverage with --format json");
-                        if (const auto schema = part.json.get<int64_t>("schema"); schema != 1)
-                          throw ModelError("its schema is {}, which needs a newer ortx", schema);
-                        if (part.json.has("shard")) part.shard = ShardPart::read(part.json.at("shard"));
-                        return part;
-                      });
+  return with_context(
+      [&] { return path; },
+      [&] {
+        Part part{path, Json::read(path)};
+        if (!part.json.has("schema") || (!part.is_test() && !part.is_comparison() && !part.json.has("models")))
+          throw ModelError("not a report of ortx test or ortx coverage or ortx compare with --format json");
+        if (const auto schema = part.json.get<int64_t>("schema"); schema != 1)
+          throw ModelError("its schema is {}, which needs a newer ortx", schema);
+        if (part.json.has("shard")) part.shard = ShardPart::read(part.json.at("shard"));
+        return part;
+      });
 }
 
 // Gives the shards that are missing.
@@ -39,6 +42,7 @@ Ints check_fit(const std::vector<Part>& parts) {
     const auto refuse = [&](std::string_view why) {
       throw ModelError("{} and {} cannot be merged: {}", first.path, part.path, why);
     };
+    if (part.is_comparison() != first.is_comparison()) refuse("only one is from compare");
     if (part.is_test() != first.is_test()) refuse("one is from test, and one from coverage");
     if (part.shard.has_value() != first.shard.has_value()) refuse("only one is a shard");
     if (!part.shard) continue;
@@ -109,6 +113,14 @@ ExitCode merge_coverage(const std::vector<Part>& parts, const MergeOptions& opti
   return merged.exit_code();
 }
 
+ExitCode merge_parts(const std::vector<Part>& parts, const MergeOptions& options) {
+  if (!parts.front().is_comparison())
+    return parts.front().is_test() ? merge_tests(parts, options) : merge_coverage(parts, options);
+  std::vector<std::pair<std::string, Json>> reports;
+  for (const Part& part : parts) reports.emplace_back(part.path, part.json);
+  return merge_comparisons(reports, options.format);
+}
+
 }  // namespace
 
 ExitCode merge_command(const MergeOptions& options) {
@@ -124,7 +136,7 @@ ExitCode merge_command(const MergeOptions& options) {
     if (!options.partial) throw ModelError("{}; --partial merges the others", text);
     print_warning(text);
   }
-  const ExitCode code = parts.front().is_test() ? merge_tests(parts, options) : merge_coverage(parts, options);
+  const ExitCode code = merge_parts(parts, options);
   return missing.empty() ? code : std::max(code, ExitCode::finding);
 }
 
