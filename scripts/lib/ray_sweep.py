@@ -1,4 +1,4 @@
-"""Runs `ortx test` or `ortx coverage` in shards, as Ray tasks, and prints the merged report.
+"""Runs `ortx test`, `ortx coverage` or `ortx compare` in shards, as Ray tasks, and prints the merged report.
 
 Every machine needs ortx and the files at the same paths, as a shared file system gives them.
 """
@@ -50,7 +50,7 @@ def positive(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     built = Path(__file__).parents[2] / "build/ortx"
     parser = argparse.ArgumentParser(
-        prog="scripts/sweep", description=__doc__, usage="%(prog)s [options] -- test|coverage ARGUMENTS..."
+        prog="scripts/sweep", description=__doc__, usage="%(prog)s [options] -- test|coverage|compare ARGUMENTS..."
     )
     parser.add_argument("--address", help="of a Ray cluster, or auto (default: start a local Ray)")
     parser.add_argument(
@@ -62,8 +62,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--format", default="text", choices=["text", "json", "markdown", "junit", "html"])
     parser.add_argument("command", nargs="+", help="what follows ortx")
     arguments = parser.parse_args()
-    if arguments.command[0] not in ("test", "coverage"):
-        parser.error("the command must be test or coverage")
+    if arguments.command[0] not in ("test", "coverage", "compare"):
+        parser.error("the command must be test, coverage or compare")
     if any(word.split("=")[0] in ("--shard", "--format", "--junit") for word in arguments.command):
         parser.error("the sweep sets --shard itself, and its own --format, before the --, picks the report")
     program = shutil.which(arguments.ortx)
