@@ -9,19 +9,10 @@
 #include "engine/files/atomic_write.h"
 #include "engine/onnx/proto_file.h"
 #include "engine/onnx/schemas.h"
+#include "engine/onnx/write_proto.h"
 
 namespace ortx {
 namespace {
-
-void write_tensor(const Tensor& tensor, onnx::TensorProto& proto) {
-  ensure(tensor.on_host(), "only host tensors can be exported");
-  proto.set_data_type(static_cast<int32_t>(tensor.type()));
-  proto.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
-  if (tensor.type() == DType::string)
-    for (const std::string& text : tensor.strings()) proto.add_string_data(text);
-  else
-    proto.set_raw_data(tensor.bytes(), tensor.byte_size());
-}
 
 void write_sequence(std::span<const Tensor> tensors, onnx::SequenceProto& proto) {
   proto.set_elem_type(onnx::SequenceProto::TENSOR);
@@ -48,25 +39,6 @@ void save_value(const std::filesystem::path& path, const std::string& name, cons
   if (type.optional) return save(path, proto);
   if (type.sequence) return save(path, proto.sequence_value());
   save(path, proto.tensor_value());
-}
-
-// The graph of a GraphAttribute is left to the caller.
-void write_attribute(const Attribute& attribute, onnx::AttributeProto& proto) {
-  using Proto = onnx::AttributeProto;
-  // In the order of Attribute's alternatives.
-  constexpr std::array kTypes{Proto::INT,    Proto::FLOAT,   Proto::STRING,     Proto::TENSOR, Proto::INTS,
-                              Proto::FLOATS, Proto::STRINGS, Proto::TYPE_PROTO, Proto::GRAPH};
-  const auto& value = attribute.value;
-  proto.set_name(attribute.name == "sparse_value" ? "value" : attribute.name);  // Import made it dense.
-  proto.set_type(kTypes.at(value.index()));
-  if (const auto* number = std::get_if<int64_t>(&value)) proto.set_i(*number);
-  if (const auto* number = std::get_if<double>(&value)) proto.set_f(static_cast<float>(*number));
-  if (const auto* text = std::get_if<std::string>(&value)) proto.set_s(*text);
-  if (const auto* tensor = std::get_if<Tensor>(&value)) write_tensor(*tensor, *proto.mutable_t());
-  if (const auto* list = std::get_if<Ints>(&value)) proto.mutable_ints()->Add(list->begin(), list->end());
-  if (const auto* list = std::get_if<Doubles>(&value)) proto.mutable_floats()->Add(list->begin(), list->end());
-  if (const auto* list = std::get_if<Strings>(&value)) proto.mutable_strings()->Add(list->begin(), list->end());
-  if (const auto* type = std::get_if<Type>(&value)) write_type(*type, *proto.mutable_tp());
 }
 
 void write_shape(const Value& value, onnx::ValueInfoProto& port) {
@@ -165,13 +137,12 @@ class Exporter {
   std::vector<const Origin*> origins_;
 };
 
-// The oldest that can hold the opset, so that older runtimes can read the file.
+}  // namespace
+
 int64_t ir_version_for(int opset) {
   constexpr std::array kFirstOpsets{19, 21, 23, 24, 25};  // Of IR versions 9 and up.
   return 8 + std::ranges::count_if(kFirstOpsets, [&](int first) { return opset >= first; });
 }
-
-}  // namespace
 
 void export_test_case(const std::filesystem::path& folder, const Graph& graph, const std::map<std::string, int>& opsets,
                       const Values& inputs, const Values& outputs) {
