@@ -6,9 +6,9 @@
 #include "cli/coverage/against.h"
 #include "cli/coverage/baseline.h"
 #include "cli/report/terminal.h"
-#include "cuda_ops/kernel.h"
 #include "engine/support/parse.h"
 #include "registry/coverage/analysis.h"
+#include "registry/op.h"
 
 namespace ortx::cli {
 namespace {
@@ -19,14 +19,9 @@ using Runtimes = std::vector<std::unique_ptr<coverage::Runtime>>;
 // Those that were named, and then ortx beside them if they are several.
 Runtimes open_runtimes(const CoverageOptions& options) {
   Runtimes runtimes;
-  const auto add_ortx = [&] { runtimes.push_back(coverage::make_ortx(cuda::kernel_table(), all_schemas())); };
-  for (const std::string& name : options.against) {
-    if (names_ortx(name))
-      add_ortx();
-    else
-      runtimes.push_back(coverage::make_onnxruntime(table_named(name), !options.no_cudnn));
-  }
-  if (runtimes.size() != 1 && std::ranges::none_of(options.against, names_ortx)) add_ortx();
+  for (const std::string& name : options.against) runtimes.push_back(open_runtime(name, !options.no_cudnn));
+  if (runtimes.size() != 1 && std::ranges::none_of(options.against, names_ortx))
+    runtimes.push_back(open_runtime("ortx", true));
   return runtimes;
 }
 
@@ -83,11 +78,22 @@ class CoverageRun {
     const ShardPart part = take_shard(options_.shard.value_or(Shard{}), names);
     if (options_.shard) report_.shard = part;
     for (const int64_t position : part.positions) judge(candidates[position]);
+    warn_of_unused_dims();
     if (baseline) apply_baseline(*baseline, report_);
     return std::move(report_);
   }
 
  private:
+  void warn_of_unused_dims() const {
+    if (std::ranges::all_of(report_.models, [](const ModelCoverage& model) { return model.failure.has_value(); }))
+      return;
+    const std::string known =
+        axis_names_.empty() ? "none has a name" : fmt::format("there are {}", fmt::join(axis_names_, ", "));
+    for (const auto& [name, size] : sizes_)
+      if (!axis_names_.contains(name))
+        print_warning(fmt::format("--dim: no input has a dimension \"{}\"; {}", name, known));
+  }
+
   // One bad file does not stop the rest.
   void judge(Candidate candidate) {
     try {
@@ -104,7 +110,11 @@ class CoverageRun {
     const auto importer = [&](ImportOptions options) {
       options.max_nesting = options_.import.max_nesting;
       options.max_nodes = options_.import.max_nodes;
-      return import_model(path, operator_table(), options);
+      Model model = import_model(path, operator_table(), options);
+      for (const Port& input : model.inputs)
+        for (const Dimension& axis : input.shape.value_or(std::vector<Dimension>{}))
+          if (!axis.name.empty()) axis_names_.insert(axis.name);
+      return model;
     };
     coverage::Analysis analysis(importer, options_.opset, sizes_);
     ModelCoverage model{.path = path.string()};
@@ -114,6 +124,7 @@ class CoverageRun {
 
   const CoverageOptions& options_;
   coverage::NamedSizes sizes_;
+  std::set<std::string> axis_names_;  // Of all the models so far.
   Runtimes runtimes_;
   CoverageReport report_;
 };

@@ -13,7 +13,7 @@ void add_coverage_command(CommandLine& commands) {
   Flags line = commands.add_command("coverage", "Tell which nodes have a CUDA kernel, and why not; needs no GPU",
                                     action, all_formats());
   line.add_arguments("MODEL", ".onnx files, or folders to search", options->paths);
-  line.add_list("--against", "onnxruntime[=VERSION]|FILE", "Judge another runtime; repeat it to compare",
+  line.add_list("--against", "onnxruntime[=VERSION]|tensorrt|FILE", "Judge another runtime; repeat it to compare",
                 options->against);
   line.add_value("--opset", "N", "As if the model were exported at this opset",
                  [options](const std::string& text) { options->opset = parse_count(text); });

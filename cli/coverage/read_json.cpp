@@ -59,7 +59,7 @@ Coverage read_result(const Json& json) {
     result.nodes.push_back(read_node(node));
   }
   for (const Json& fix : json.at("fixes").items())
-    result.fixes.push_back({read_word(fix, "kind", Fix::Kind::type, name_of), fix.get<std::string>("to"),
+    result.fixes.push_back({read_word(fix, "kind", Fix::Kind::fold, name_of), fix.get<std::string>("to"),
                             fix.get<Strings>("nodes"), read_set(fix, "operators"), fix.get<int64_t>("gaps_left")});
   return result;
 }

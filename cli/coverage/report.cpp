@@ -153,7 +153,7 @@ std::string describe(const coverage::Copies& copies) {
 }
 
 std::string_view name_of(coverage::Fix::Kind kind) {
-  return std::array{"opset", "release", "type"}.at(static_cast<size_t>(kind));
+  return std::array{"opset", "release", "type", "fold"}.at(static_cast<size_t>(kind));
 }
 
 std::string describe(const coverage::Fix& fix) {
@@ -165,6 +165,10 @@ std::string describe(const coverage::Fix& fix) {
   const std::string subject =
       fix.nodes.size() == 1 ? "this node returns" : fmt::format("these {} nodes return", fix.nodes.size());
   const std::string operators = fmt::to_string(fmt::join(fix.operators, ", "));
+  if (fix.kind == Kind::fold)
+    return fmt::format("folded into constants, {} ({}), and {}",
+                       fix.nodes.size() == 1 ? "this node goes" : fmt::format("these {} nodes go", fix.nodes.size()),
+                       operators, left);
   if (fix.kind == Kind::opset)
     return fmt::format("at opset {} {} to the GPU ({}), and {}", fix.to, subject, operators, left);
   return fmt::format("covered {} {}: {} to the GPU ({}), and {}", change, fix.to, subject, operators, left);

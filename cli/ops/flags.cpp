@@ -13,7 +13,7 @@ void add_ops_command(CommandLine& commands) {
   Flags line = commands.add_command("ops", "List the kernel table, or check it against ONNX's schemas", action,
                                     {"text", "json", "markdown"});
   line.add_arguments("OPERATOR", "Parts of names, or globs", options->patterns, false);
-  line.add_list("--against", "onnxruntime[=VERSION]|FILE", "Another runtime's table", options->against);
+  line.add_list("--against", "onnxruntime[=VERSION]|tensorrt|FILE", "Another runtime's table", options->against);
   line.add_switch("--validate", "List the table's holes, overlaps and wrong types", options->validate);
   line.add_value("--domain", "NAME", "Only this domain",
                  [options](const std::string& text) { options->domain = text; });

@@ -6,10 +6,11 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "registry/coverage/opsets/convert.h"
+
 namespace ortx::coverage {
 namespace {
 
-constexpr int kOldestOpset = 7;          // Exporters and runtimes go no further back.
 constexpr int kHighestOpsetTried = 100;  // A table from a file may claim any.
 constexpr size_t kOpsetFailures = 3;     // Each try imports the model again.
 
@@ -24,6 +25,34 @@ std::shared_ptr<const Graph> retyped(const Graph& original, DTypeSet from, DType
   for (Node& node : graph->nodes)
     for (auto& subgraph : node.subgraphs) subgraph = retyped(*subgraph, from, to);
   return graph;
+}
+
+// Whether ONNX allows each operand's type. DynamicQuantizeLinear, for one, gives nothing but uint8.
+bool has_allowed_types(const Graph& graph) {
+  const auto allows = [&](const std::vector<FormalOperand>& formals, std::span<const ValueId> ids) {
+    for (size_t i = 0; i < ids.size(); ++i)
+      if (const FormalOperand* formal = formal_operand(formals, i); formal && graph.type(ids[i]) != Type{})
+        if (std::ranges::count(formal->allowed, graph.type(ids[i]).element, &Type::element) == 0) return false;
+    return true;
+  };
+  return std::ranges::all_of(graph.nodes, [&](const Node& node) {
+    const Origin& origin = *node.origins.front();
+    const Schema* schema = find_schema(origin.domain, origin.op, origin.version);
+    return std::ranges::all_of(node.subgraphs, [](const auto& subgraph) { return has_allowed_types(*subgraph); }) &&
+           (!schema || (allows(schema->inputs, std::span(node.inputs).first(node.own_inputs())) &&
+                        allows(schema->outputs, node.outputs)));
+  });
+}
+
+void add_fold_fix(Assessment& now) {
+  Fix fix{Fix::Kind::fold, "constants"};
+  for (const Placement& node : now.nodes) {
+    if (node.constant_result.empty()) continue;
+    fix.nodes.push_back(node.node->name);
+    fix.operators.insert(node.node->op);
+  }
+  fix.gaps_left = now.gaps() - std::ssize(fix.nodes);
+  if (!fix.nodes.empty() && now.refusal.empty()) now.fixes.push_back(std::move(fix));
 }
 
 // Nodes that any kernel table treats alike.
@@ -59,7 +88,7 @@ struct Prospect {
 std::vector<Prospect> promising_opsets(const Assessment& now, int current, const Runtime& runtime) {
   const std::vector<NodeKind> kinds = kinds_of(now);
   std::vector<Prospect> prospects;
-  for (int opset = std::min(runtime.newest_opset(), kHighestOpsetTried); opset >= kOldestOpset; --opset) {
+  for (int opset = std::min(runtime.newest_opset(), kHighestOpsetTried); opset >= opsets::kLowestTarget; --opset) {
     Prospect prospect{false, std::abs(opset - current), opset, 0};
     for (const auto& [node, count] : kinds) {
       const bool has_kernel = runtime.has_kernel(*node->node, opset, node->signature);
@@ -83,12 +112,22 @@ std::unordered_multiset<std::string_view> names_with_gaps(const Assessment& asse
 }  // namespace
 
 Assessment Analysis::on(const Runtime& runtime) {
-  Assessment result = assess(model_for({&runtime, opset_}), runtime, &sizes_);
+  Assessment result = as_written(runtime);
   if (!result.has_findings()) return result;
   add_opset_fixes(result, runtime);
+  add_fold_fix(result);
   add_release_fixes(result, runtime);
   add_type_fixes(result, runtime);
   return result;
+}
+
+Assessment Analysis::as_written(const Runtime& runtime) {
+  return assess(model_for({&runtime, opset_}), runtime, &sizes_);
+}
+
+const Model& Analysis::unexpanded() {
+  if (!unexpanded_) unexpanded_ = importer_({.inlines = [](const Schema&, const Types&) { return false; }});
+  return *unexpanded_;
 }
 
 // Imports the file again only if the variant would make another graph of it.
@@ -155,6 +194,10 @@ void Analysis::add_opset_fixes(Assessment& now, const Runtime& runtime) {
   size_t failures = 0;
   for (const Prospect& prospect : promising_opsets(now, *now.opset, runtime)) {
     if (prospect.gains <= best_gain || failures == kOpsetFailures) continue;
+    if (const Verdict possible = opsets::can_convert(*unexpanded().graph, prospect.opset); !possible) {
+      spdlog::info("no fix with {}: {}", prospect.opset, possible.reason);
+      continue;
+    }
     auto fix = try_variant(now, {&runtime, prospect.opset}, Fix::Kind::opset, std::to_string(prospect.opset));
     if (!fix || fix->gaps_left >= gaps_left) {
       ++failures;
@@ -187,7 +230,7 @@ void Analysis::add_type_fixes(Assessment& now, const Runtime& runtime) {
   for (const auto& [family, usual] :
        {std::pair(kFloatTypes, DType::f32), {kIntegerTypes - DTypeSet{DType::i64}, DType::i32}}) {
     const DTypeSet unusual = (refused & family) - DTypeSet{usual};
-    if (unusual.empty()) continue;
+    if (unusual.empty() || !has_allowed_types(*retyped(*unexpanded().graph, unusual, usual))) continue;
     if (auto fix = try_variant(now, {&runtime, opset_, unusual, usual}, Fix::Kind::type, std::string(format_as(usual))))
       now.fixes.push_back(*std::move(fix));
   }

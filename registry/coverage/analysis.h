@@ -17,6 +17,7 @@ class Analysis {
       : importer_(std::move(importer)), opset_(opset), sizes_(std::move(sizes)) {}
 
   Assessment on(const Runtime& runtime);
+  Assessment as_written(const Runtime& runtime);  // With no fixes.
 
  private:
   struct Variant {
@@ -39,6 +40,7 @@ class Analysis {
 
   const Model& model_for(const Variant& variant);
   std::optional<Fix> try_variant(const Assessment& now, const Variant& variant, Fix::Kind kind, std::string to);
+  const Model& unexpanded();
   void add_opset_fixes(Assessment& now, const Runtime& runtime);
   void add_release_fixes(Assessment& now, const Runtime& runtime);
   void add_type_fixes(Assessment& now, const Runtime& runtime);
@@ -47,6 +49,7 @@ class Analysis {
   std::optional<int> opset_;
   NamedSizes sizes_;
   std::list<Imported> imported_;
+  std::optional<Model> unexpanded_;  // With every standard operator whole.
 };
 
 }  // namespace ortx::coverage

@@ -17,6 +17,18 @@ std::vector<Facts> initial_facts(const Graph& graph) {
   return facts;
 }
 
+// Runtimes fold other nodes on constants themselves, but keep DequantizeLinear for their quantised kernels.
+std::string constant_result(const Graph& graph, const Node& node, const std::vector<Facts>& facts) {
+  constexpr int64_t kLargestFolded = 1 << 20;  // Elements: any bias, but not the weights that make a model small.
+  const Origin& origin = *node.origins.front();
+  const auto is_small_constant = [&](ValueId id) {
+    return id == kNoValue || facts[id].constant_size.value_or(kLargestFolded + 1) <= kLargestFolded;
+  };
+  const bool folds = origin.domain.empty() && origin.op == "DequantizeLinear" && node.op &&
+                     std::ranges::all_of(node.inputs, is_small_constant);
+  return folds ? graph.values[node.outputs.front()].name : "";
+}
+
 class Walk {
  public:
   Walk(const Runtime& runtime, Assessment& result) : runtime_(runtime), result_(result) {}
@@ -35,7 +47,8 @@ class Walk {
       note_callers(node.origins.front()->caller, decision.status);
       result_.copies += cost.copies[i];
       result_.nodes.push_back({node.origins.front(), decision.status, decision.cause, std::move(decision.why),
-                               std::move(decision.doubt), signature_of(node, facts), cost.copies[i]});
+                               std::move(decision.doubt), signature_of(node, facts), cost.copies[i],
+                               is_gap(decision.status) ? constant_result(graph, node, facts) : ""});
       for (const auto& subgraph : node.subgraphs) add_subgraph(*subgraph, node, facts, shaped);
     }
   }

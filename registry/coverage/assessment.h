@@ -23,7 +23,8 @@ struct Placement {
   std::string why;
   std::string doubt;
   Signature signature;
-  Copies copies;  // Those that this node is the first to need.
+  Copies copies;                // Those that this node is the first to need.
+  std::string constant_result;  // For a gap that can be computed ahead of time, the name of its result.
 
   // A call stands for the nodes of its function, which follow it. It has the worst of their statuses.
   bool is_call() const { return cause == Cause::function_inlined; }
@@ -32,11 +33,11 @@ struct Placement {
 
 // A change that closes gaps and opens none.
 struct Fix {
-  enum class Kind : uint8_t { opset, release, type };
+  enum class Kind : uint8_t { opset, release, type, fold };
 
   Kind kind;
-  std::string to;                   // 21, onnxruntime 1.30.0 or float32.
-  Strings nodes;                    // Those that return to the GPU.
+  std::string to;                   // 21, onnxruntime 1.30.0, float32 or constants.
+  Strings nodes;                    // Those that return to the GPU, or are folded.
   std::set<std::string> operators;  // Theirs.
   int64_t gaps_left = 0;
 };

@@ -9,25 +9,6 @@ namespace {
 
 constexpr int64_t kSmallConstant = 100;  // Elements. A larger one never draws a node to the CPU.
 
-// Operands beyond the last formal one belong to it, since it is then variadic.
-const FormalOperand* formal_at(const std::vector<FormalOperand>& formals, size_t i) {
-  if (i < formals.size()) return &formals[i];
-  const bool repeats = !formals.empty() && formals.back().presence == FormalOperand::Presence::variadic;
-  return repeats ? &formals.back() : nullptr;
-}
-
-// A constraint is held against one operand only: the first that the node gives for it.
-Type bound_type(const Schema& schema, const Signature& signature, std::string_view constraint) {
-  for (const auto& [formals, types] :
-       {std::tie(schema.inputs, signature.inputs), std::tie(schema.outputs, signature.outputs)})
-    for (size_t i = 0; i < types.size(); ++i) {
-      const FormalOperand* formal = formal_at(formals, i);
-      if (types[i] && formal && (formal->type_parameter == constraint || formal->name == constraint))
-        return types[i].value_or(Type{});
-    }
-  return {};
-}
-
 bool satisfies(const Schema& schema, const Signature& signature, const TypeConstraint& constraint) {
   const Type type = bound_type(schema, signature, constraint.name);
   return type.element == DType::undefined || constraint.types.contains(type);
@@ -104,6 +85,7 @@ class OnnxRuntime final : public Runtime {
 
   std::string name() const override { return table_.name(); }
   int newest_opset() const override { return table_.newest_opset; }
+  int released_opset() const override { return table_.released_opset > 0 ? table_.released_opset : newest_opset(); }
 
   std::vector<Decision> place(const Graph& graph, std::vector<Facts>& values) const override {
     CpuPreference preference(values);
@@ -155,7 +137,8 @@ class OnnxRuntime final : public Runtime {
       notes.push_back(
           fmt::format("it loads opsets after {} only with ALLOW_RELEASED_ONNX_OPSET_ONLY=0 in the environment",
                       table_.released_opset));
-    if (!has_cudnn_ && table_.version == "1.22.0")
+    if (!has_cudnn_ && !table_.version.empty() &&
+        release_numbers(table_.version) <= release_numbers(onnxruntime::kLastToLinkCudnn))
       notes.emplace_back("this release links cuDNN, so without it the CUDA provider does not load at all");
     return notes;
   }
@@ -187,7 +170,7 @@ class OnnxRuntime final : public Runtime {
   // Import has no types for the results of operators that only this runtime knows, nor for what follows them.
   static void complete_types(const Schema& schema, const Node& node, std::vector<Facts>& values) {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
-      const FormalOperand* formal = formal_at(schema.outputs, i);
+      const FormalOperand* formal = formal_operand(schema.outputs, i);
       if (node.outputs[i] == kNoValue || values[node.outputs[i]].type != Type{} || !formal || !formal->homogeneous)
         continue;
       values[node.outputs[i]].type = bound_type(schema, signature_of(node, values), formal->type_parameter);

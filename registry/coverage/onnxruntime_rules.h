@@ -8,6 +8,9 @@ namespace ortx::coverage::onnxruntime {
 // The release on which the cuDNN rules were observed.
 inline constexpr std::string_view kObservedRelease = "1.30.0";
 
+// Up to this release, the CUDA provider's library needs libcudnn in order to load.
+inline constexpr std::string_view kLastToLinkCudnn = "1.22.0";
+
 // No, with the reason, if the provider declines a node for which it has a kernel.
 Verdict takes_attributes(const Origin& node, const Signature& signature);
 

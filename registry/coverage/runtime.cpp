@@ -22,4 +22,15 @@ Signature signature_of(const Node& node, const std::vector<Facts>& values) {
   return signature;
 }
 
+Type bound_type(const Schema& schema, const Signature& signature, std::string_view constraint) {
+  for (const auto& [formals, types] :
+       {std::tie(schema.inputs, signature.inputs), std::tie(schema.outputs, signature.outputs)})
+    for (size_t i = 0; i < types.size(); ++i) {
+      const FormalOperand* formal = formal_operand(formals, i);
+      if (types[i] && formal && (formal->type_parameter == constraint || formal->name == constraint))
+        return types[i].value_or(Type{});
+    }
+  return {};
+}
+
 }  // namespace ortx::coverage

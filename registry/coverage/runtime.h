@@ -51,6 +51,8 @@ struct Signature {
   bool operator==(const Signature&) const = default;
 };
 Signature signature_of(const Node& node, const std::vector<Facts>& values);
+// A constraint is held against one operand only: the first that the node gives for it.
+Type bound_type(const Schema& schema, const Signature& signature, std::string_view constraint);
 
 class Runtime {
  public:
@@ -62,6 +64,7 @@ class Runtime {
   // Whether its table has a CUDA kernel for such a node at an opset. Only `place` knows the other rules.
   virtual bool has_kernel(const Origin& node, int opset, const Signature& signature) const = 0;
   virtual int newest_opset() const = 0;
+  virtual int released_opset() const { return newest_opset(); }  // A later one loads only on request.
   // Whether it replaces a node by the body of ONNX's function. Empty leaves that to import, as when ortx runs.
   virtual std::optional<bool> inlines(const Schema& /*schema*/, int /*opset*/, const Types& /*inputs*/) const {
     return std::nullopt;
@@ -75,5 +78,6 @@ class Runtime {
 // The kernels and the schemas must outlive the runtime.
 std::unique_ptr<Runtime> make_ortx(const KernelTable& kernels, std::span<const Schema> schemas);
 std::unique_ptr<Runtime> make_onnxruntime(RuntimeTable table, bool has_cudnn);
+std::unique_ptr<Runtime> make_tensorrt(RuntimeTable table);
 
 }  // namespace ortx::coverage

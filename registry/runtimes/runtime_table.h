@@ -3,6 +3,7 @@
 
 #include <array>
 #include <climits>
+#include <set>
 
 #include "engine/onnx/schemas.h"
 
@@ -55,8 +56,9 @@ struct RuntimeTable {
   int released_opset = 0;  // A later one loads only on request. 0 if the source does not tell.
   std::vector<KernelRow> kernels;
   std::span<const Schema> onnx_schemas;
-  std::vector<Schema> own_schemas;  // For operators beyond ONNX. Operands have only their type parameters.
-  Strings notes;                    // What the source leaves uncertain.
+  std::vector<Schema> own_schemas;      // For operators beyond ONNX. Operands have only their type parameters.
+  Strings notes;                        // What the source leaves uncertain.
+  std::set<std::string> unknown_types;  // Spellings in the source that name no element type.
 
   void sort();  // The look-ups need it.
   std::string name() const { return version.empty() ? runtime : runtime + " " + version; }

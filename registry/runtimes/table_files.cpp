@@ -37,8 +37,8 @@ void for_each_line(std::string_view text, const std::function<void(std::string_v
   }
 }
 
-// Maps, sparse tensors and element types newer than ortx are passed over: no value of ours has them.
-void add_type(TypeSet& types, std::string_view spelling) {
+// Maps and sparse tensors are passed over: no value of ours has them.
+void add_type(TypeSet& types, std::string_view spelling, RuntimeTable& table) {
   const auto unwrap = [&](std::string_view prefix) {
     const bool wrapped = spelling.starts_with(prefix) && spelling.ends_with(')');
     if (wrapped) spelling = spelling.substr(prefix.size(), spelling.size() - prefix.size() - 1);
@@ -47,8 +47,11 @@ void add_type(TypeSet& types, std::string_view spelling) {
   const bool optional = unwrap("optional(");
   const bool sequence = unwrap("seq(");
   unwrap("tensor(");
-  for (const DTypeInfo& element : all_dtypes())
-    if (element.onnx_name == spelling) types.add({element.type, sequence, optional});
+  if (const auto element = std::ranges::find(all_dtypes(), spelling, &DTypeInfo::onnx_name);
+      element != all_dtypes().end())
+    types.add({element->type, sequence, optional});
+  else if (!spelling.empty() && !unwrap("map(") && !unwrap("sparse_tensor("))
+    table.unknown_types.emplace(spelling);
 }
 
 void add_kernel(RuntimeTable& table, KernelRow kernel) {
@@ -84,16 +87,50 @@ void read_json_row(const nlohmann::json& row, RuntimeTable& table) {
                      row.at("versions").at(0), last.is_null() ? KernelRow::kOpenEnded : last.get<int>()};
     for (const auto& [name, spellings] : row.at("types").items()) {
       TypeSet& types = kernel.constraints.emplace_back(name).types;
-      for (const auto& spelling : spellings) add_type(types, spelling.get_ref<const std::string&>());
+      for (const auto& spelling : spellings) add_type(types, spelling.get_ref<const std::string&>(), table);
     }
     add_kernel(table, std::move(kernel));
   }
 }
 
+std::string version_of(const EmbeddedFile& file) {
+  return std::string(split(strip(file.path, "jsonl."), "-").back());  // tables/onnxruntime-1.22.0.jsonl
+}
+
+const EmbeddedFile& built_in_file(std::string_view version) {
+  const Ints wanted = release_numbers(version);
+  for (const EmbeddedFile& file : runtime_tables())
+    if (release_numbers(version_of(file)) == wanted) return file;
+  // "1.24" stands for the first release of that series that was published.
+  for (const EmbeddedFile& file : runtime_tables())
+    if (std::ranges::count(version, '.') == 1 && version_of(file).starts_with(std::string(version) + '.')) return file;
+  throw ModelError("onnxruntime {} is not built in, but {} are; scripts/onnxruntime_gpu/add_version.py makes its table",
+                   version, fmt::join(built_in_versions(), ", "));
+}
+
+// A table may hold only how it differs from a built-in one. Its first line then names that as its "base", and lists as
+// "drops" the rows of it that are gone, counted from 0. The base's other rows come before its own.
+std::vector<std::string_view> inherited_rows(const nlohmann::json& header) {
+  if (!header.contains("base")) return {};
+  const std::vector<std::string_view> lines =
+      split(strip(built_in_file(header.at("base").get<std::string>()).text, "\n"), "\n");
+  std::vector<std::string_view> rows = inherited_rows(nlohmann::json::parse(lines.front()));
+  rows.insert(rows.end(), lines.begin() + 1, lines.end());
+  for (const auto& dropped : header.at("drops")) {
+    if (dropped.get<size_t>() >= rows.size()) throw ModelError("its base has no row {}", dropped.dump());
+    rows[dropped.get<size_t>()] = {};
+  }
+  std::erase(rows, std::string_view{});
+  return rows;
+}
+
 void read_json_lines(std::string_view text, RuntimeTable& table) {
   for_each_line(text, [&](std::string_view line) {
     try {
-      read_json_row(nlohmann::json::parse(line), table);
+      const nlohmann::json row = nlohmann::json::parse(line);
+      for (const std::string_view inherited : inherited_rows(row))
+        read_json_row(nlohmann::json::parse(inherited), table);
+      read_json_row(row, table);
     } catch (const nlohmann::json::exception& error) {
       throw ModelError("not a row of a kernel table: {}", error.what());
     }
@@ -114,14 +151,14 @@ std::pair<int, int> read_versions(std::string_view cell) {
 }
 
 // **T** = tensor(float), tensor(int32)<br/> **Tind** = tensor(int64)
-std::vector<TypeConstraint> read_constraints(std::string_view cell) {
+std::vector<TypeConstraint> read_constraints(std::string_view cell, RuntimeTable& table) {
   std::vector<TypeConstraint> constraints;
   for (const std::string_view part : split(cell, "<br/>")) {
     if (strip(part).empty()) continue;
     const std::vector<std::string_view> sides = split(part, "=");
     if (sides.size() != 2) throw ModelError("the types are \"{}\", but must be like **T** = tensor(float)", part);
     TypeSet& types = constraints.emplace_back(std::string(strip(sides[0], " *"))).types;
-    for (const std::string_view spelling : split(sides[1], ",")) add_type(types, strip(spelling));
+    for (const std::string_view spelling : split(sides[1], ",")) add_type(types, strip(spelling), table);
   }
   return constraints;
 }
@@ -149,15 +186,11 @@ void read_markdown(std::string_view text, RuntimeTable& table) {
     if (cells.size() != kCells) throw ModelError("the row has {} cells, but must have 4", cells.size() - 2);
     if (!first.empty()) kernel.op = first;
     std::tie(kernel.first_version, kernel.last_version) = read_versions(strip(cells[3]));
-    kernel.constraints = read_constraints(cells[4]);
+    kernel.constraints = read_constraints(cells[4], table);
     add_kernel(table, kernel);
   });
   table.notes.emplace_back(
       "OperatorKernels.md lists each type parameter on its own, so a combination of listed types may have no kernel");
-}
-
-std::string version_of(const EmbeddedFile& file) {
-  return std::string(split(strip(file.path, "jsonl."), "-").back());  // tables/onnxruntime-1.22.0.jsonl
 }
 
 // Fills in from the newest built-in table what a file does not hold.
@@ -186,16 +219,10 @@ Strings built_in_versions() {
 }
 
 RuntimeTable built_in_table(std::string_view version, std::span<const Schema> schemas) {
-  const Ints wanted = release_numbers(version.empty() ? built_in_versions().back() : std::string(version));
-  for (const EmbeddedFile& file : runtime_tables()) {
-    if (release_numbers(version_of(file)) != wanted) continue;
-    RuntimeTable table{.onnx_schemas = schemas};
-    read_json_lines(file.text, table);
-    table.sort();
-    return table;
-  }
-  throw ModelError("onnxruntime {} is not built in, but {} are; scripts/onnxruntime_gpu/add_version.py makes its table",
-                   version, fmt::join(built_in_versions(), ", "));
+  RuntimeTable table{.onnx_schemas = schemas};
+  read_json_lines(built_in_file(version.empty() ? built_in_versions().back() : std::string(version)).text, table);
+  table.sort();
+  return table;
 }
 
 RuntimeTable read_table(const std::filesystem::path& path, std::span<const Schema> schemas) {

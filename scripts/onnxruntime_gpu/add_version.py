@@ -11,8 +11,8 @@ from typing import Any
 import gpu_build
 import onnx.defs
 import onnx.parser
+import stored_tables
 
-BUILT_IN = Path(__file__).resolve().parents[2] / "registry/runtimes/tables"
 PROVIDERS = {"CUDAExecutionProvider": "cuda", "CPUExecutionProvider": "cpu"}
 OPEN_ENDED = 2**31 - 1
 INTERNAL_DOMAINS = {"com.ms.internal.nhwc", "com.microsoft.nchwc"}  # Only its own layout passes make such nodes.
@@ -89,9 +89,8 @@ def write_table(output: Path | None) -> None:
         "newest_opset": newest_opset,
         "released_opset": next(opset for opset in range(newest_opset, 0, -1) if loads_opset(onnxruntime, opset)),
     }
-    rows = [header, *kernels, *signature_rows(schemas, kernels)]
-    path = output or BUILT_IN / f"onnxruntime-{onnxruntime.__version__}.jsonl"
-    path.write_text("".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows))
+    rows = [*kernels, *signature_rows(schemas, kernels)]
+    path = stored_tables.write(output, header, rows) if output else stored_tables.build_in(header, rows)
     print(f"wrote {len(kernels)} kernels to {path}")
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 TOOLS = Path(sys.prefix) / "bin"
+# The CUDA 12 builds look the driver's functions up as they load. The toolkit's stub has them all.
+DRIVER_STUB = Path(sys.prefix) / f"targets/{os.uname().machine}-linux/lib/stubs/libcuda.so"
 INSIDE = "ORTX_INSIDE_GPU_BUILD"
 NVIDIA_LIBRARY = re.compile(r"\[(lib(?:cu|nv)\w*\.so[.\d]*)\]")
 NVIDIA_SYMBOL = re.compile(r" U (_*cu\w+|nvrtc\w+|\w+_INTERNAL|\w*Infer\w+|get\w*PluginRegistry)\b")
@@ -34,6 +36,8 @@ def make_stand_ins(package: Path, folder: Path) -> None:
     tool_output("gcc", "-shared", "-fPIC", HERE / "pretend_gpu.c", idle, "-o", library)
     for name in set(NVIDIA_LIBRARY.findall(tool_output("readelf", "--dynamic", *providers))) | OPENED_LATER:
         (folder / name).symlink_to(library)
+    (folder / "libcuda.so.1").unlink(missing_ok=True)
+    (folder / "libcuda.so.1").symlink_to(DRIVER_STUB)
 
 
 def run_with(version: str, work: Callable[[], None]) -> None:

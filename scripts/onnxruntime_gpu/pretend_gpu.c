@@ -16,6 +16,13 @@ int cudaGetDeviceProperties(int* properties, int device) {
   return 0;
 }
 
+// CUDA 12's form has one more field before the count of multiprocessors.
+int cudaGetDeviceProperties_v2(int* properties, int device) {
+  cudaGetDeviceProperties(properties, device);
+  properties[kMultiProcessorCount / sizeof(int) + 1] = 132;
+  return 0;
+}
+
 int cudaGetDeviceCount(int* count) {
   *count = 1;
   return 0;

@@ -66,7 +66,7 @@ def test_the_opset_22_example_on_two_releases():
     assert old.returncode == 1
     assert "GlobalAveragePool-22: kernels cover versions 1 to 21" in old.stdout
     assert "fix: at opset 21" in old.stdout
-    assert "covered from onnxruntime 1.30.0" in old.stdout
+    assert "covered from onnxruntime 1.25.0" in old.stdout
     assert list(gaps(coverage(CLASSIFIER, *NEW, code=1))) == ["MaxPool"]
     assert list(gaps(coverage(CLASSIFIER, *OLD, "--opset", "21", code=1))) == ["Flatten"]
     assert "fix: at opset 20" in old.stdout
@@ -172,7 +172,7 @@ def test_no_cudnn():
 def test_a_release_refuses_a_newer_opset(save):
     model = coverage(save("(float[2] x) => (float[2] y) { y = Relu(x) }", 23), *OLD, code=1)
     assert "up to 22" in model["refusal"]
-    assert [fix["to"] for fix in model["fixes"]] == ["22", "onnxruntime 1.30.0"]
+    assert [fix["to"] for fix in model["fixes"]] == ["22", "onnxruntime 1.23.0"]
 
 
 def test_islands_copies_and_bytes(save):
@@ -339,8 +339,9 @@ def test_a_bad_table_or_baseline_gets_one_line(tmp_path, flag, content, message)
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["coverage", CLASSIFIER, "--against", "onnxruntime=1.2"], "1.22.0, 1.30.0"),
-        (["coverage", CLASSIFIER, "--against", "tensorrt"], "onnxruntime=VERSION"),
+        (["coverage", CLASSIFIER, "--against", "onnxruntime=1.2"], "1.22.0, 1.23.0"),
+        (["coverage", CLASSIFIER, "--against", "openvino"], "onnxruntime=VERSION"),
+        (["coverage", CLASSIFIER, "--against", "tensorrt=8"], "10.15"),
         (["coverage", CLASSIFIER, "--opset", "0"], "--opset"),
         (["coverage", CLASSIFIER, "--opset", "999"], "--opset"),
         (["coverage", CLASSIFIER, "--dim", "batch"], "NAME=SIZE"),
@@ -354,6 +355,35 @@ def test_bad_usage_gets_one_line(arguments, message):
     result = ortx(*arguments)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(("minor", "newest_opset"), [(20, 21), (21, 22), (23, 23), (24, 25), (27, 26), (31, 27)])
+def test_each_release_is_built_in(save, minor, newest_opset):
+    against = ("--against", f"onnxruntime=1.{minor}")
+    relu = "(float[2] x) => (float[2] y) { y = Relu(x) }"
+    assert coverage(save(relu, newest_opset), *against, code=0)["runtime"].startswith(f"onnxruntime 1.{minor}.")
+    assert f"up to {newest_opset}" in coverage(save(relu, newest_opset + 1), *against, code=1)["refusal"]
+
+
+def test_tensorrt_is_marked_as_documented(save):
+    graph = """(float[1,1,4,4] x, int32[2] i) => (float[1,1,2,2] y, int32[2] j, int32[2] k, float[1,1] z) {
+      a = Relu(x)  y = MaxPool<kernel_shape=[2,2], dilations=[2,2]>(a)  j = CumSum(i, i)  k = Neg(i)  z = Det(x) }"""
+    model = coverage(save(graph), "--against", "tensorrt", code=1)
+    assert "documented" in model["runtime"] and "not measured" in model["notes"][0]
+    causes = {op: node["cause"] for op, node in gaps(model).items()}
+    assert causes == {"MaxPool": "attribute", "CumSum": "type", "Det": "no_operator"}
+    coverage(CLASSIFIER, "--against", "tensorrt", code=0)
+    assert "from 9 to 24" in coverage(save(GAP, 8), "--against", "tensorrt", code=1)["refusal"]
+
+
+def test_what_matches_nothing_gets_a_warning(save, tmp_path):
+    result = ortx("coverage", CLASSIFIER, "--dim", "bacth=1")
+    assert result.returncode == 0 and 'no input has a dimension "bacth"; there are batch' in result.stderr
+    assert ortx("coverage", CLASSIFIER, save(GAP), "--dim", "batch=1").stderr == ""
+    row = {"domain": "", "op": "Relu", "versions": [14, None], "types": {"T": ["float32", "map(int64,float)"]}}
+    (tmp_path / "table.jsonl").write_text(json.dumps(row))
+    result = ortx("coverage", save(GAP), "--against", tmp_path / "table.jsonl")
+    assert result.returncode == 1 and result.stderr.endswith("unknown, and were left out: float32\n")
 
 
 def test_ops_filters():
