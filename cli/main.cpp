@@ -3,6 +3,7 @@
 #include "cli/compare/compare.h"
 #include "cli/coverage/coverage.h"
 #include "cli/doctor/doctor.h"
+#include "cli/fix/fix.h"
 #include "cli/manual/manual.h"
 #include "cli/merge/merge.h"
 #include "cli/ops/ops.h"
@@ -17,6 +18,7 @@ int main(int argc, char** argv) {
     add_run_command(commands);
     add_compare_command(commands);
     add_coverage_command(commands);
+    add_fix_command(commands);
     add_test_command(commands);
     add_bench_command(commands);
     add_ops_command(commands);
