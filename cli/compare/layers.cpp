@@ -72,8 +72,17 @@ Shared shared_tensors(const Graph& first, const Graph& second) {
 }  // namespace
 
 const Layer* LayerReport::parting(bool expects_noise) const {
-  double largest = 0;
-  for (const Layer& layer : layers) largest = std::max(largest, layer.own_error);
+  constexpr size_t kFewestForMedian = 5;
+  constexpr double kStandsOut = 4;  // Times the median. In an int8 ResNet-18, the noisiest layer has about twice it.
+  Doubles errors;
+  for (const Layer& layer : layers)
+    if (layer.differs) errors.push_back(layer.own_error);
+  if (errors.empty()) return nullptr;
+  std::ranges::sort(errors);
+  const double largest = errors.back();
+  if (expects_noise && errors.size() >= kFewestForMedian && largest < kStandsOut * errors[errors.size() / 2])
+    return nullptr;
+
   const auto found = std::ranges::find_if(
       layers, [&](const Layer& layer) { return layer.differs && (!expects_noise || layer.own_error >= largest / 2); });
   return found == layers.end() ? nullptr : &*found;

@@ -22,7 +22,7 @@ struct LayerReport {
   std::vector<Layer> layers;  // In the second model's running order.
 
   // The first layer that differs. Where noise is expected, as from quantisation, the first whose own error is at least
-  // half of the largest. Null if none differs.
+  // half of the largest. Null if none differs, or none stands out from the noise.
   const Layer* parting(bool expects_noise) const;
 };
 

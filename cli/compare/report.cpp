@@ -173,12 +173,13 @@ Strings describe_layers(const CompareReport& report) {
   const auto& [sample, layers] = *report.layers;
   if (layers.empty()) return {"no tensors share a name, so there is no telling where the models part"};
   const Layer* parting = report.layers->parting(report.uses_limits());
-  if (!parting)
+  if (std::ranges::none_of(layers, &Layer::differs))
     return {fmt::format("on {}, none of {} differs by more than rounding of its own", sample,
                         counted(std::ssize(layers), "shared tensor"))};
 
   Strings lines;
-  if (!report.outputs_ok())
+  if (!report.outputs_ok() && !parting) lines.emplace_back("no layer stands out: the error builds up over many");
+  if (!report.outputs_ok() && parting)
     lines.push_back(fmt::format("the models part at {}, tensor \"{}\": its own error is {:.2e}", describe(*parting),
                                 parting->tensor, parting->own_error));
   std::vector<Layer> largest = layers;

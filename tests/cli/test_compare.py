@@ -73,6 +73,13 @@ def test_the_damaged_layer_is_named(cli, samples, weights, limits):
     assert "the models part at h2 (MatMul)" in cli(*BOTH, *limits, code=1).stdout
 
 
+def test_error_that_builds_up_blames_no_layer(cli):
+    chain = "(float[4] x0) => (float[4] x6) {" + "".join(f" x{i + 1} = Add(x{i}, w)" for i in range(6)) + "}"
+    cli.save(model(chain, w=floats(0, 0, 0, 0)), "a.onnx")
+    cli.save(model(chain, w=floats(0.05, 0, 0, 0)), "b.onnx")
+    assert "no layer stands out" in cli(*BOTH, "--min-cosine", "0.999", code=1).stdout
+
+
 def test_a_relu_that_the_quantiser_dropped_is_no_parting(cli):
     cli.save(model("(float[99] x) => (float[99] y) { a = Neg(x)  r = Relu(a)  y = Sqrt(r) }"), "a.onnx")
     graph = """(float[99] x) => (float[99] y) {
