@@ -6,8 +6,6 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "registry/coverage/opsets/convert.h"
-
 namespace ortx::coverage {
 namespace {
 
@@ -132,7 +130,8 @@ const Model& Analysis::unexpanded() {
 
 // Imports the file again only if the variant would make another graph of it.
 const Model& Analysis::model_for(const Variant& variant) {
-  const auto ask = [&](const Schema& schema, Types inputs) {
+  const auto ask = [&](const Schema& schema, Types inputs) -> std::optional<bool> {
+    if (schema.domain.empty() && variant.openings.contains(schema.name)) return false;
     for (Type& type : inputs) type = retyped(type, variant.retyped, variant.retyped_to);
     return variant.runtime->inlines(
         schema, schema.domain.empty() ? variant.opset.value_or(schema.version) : schema.version, inputs);
@@ -167,7 +166,16 @@ std::optional<Fix> Analysis::try_variant(const Assessment& now, const Variant& v
     return std::nullopt;
   }
   if (!variant.retyped.empty()) model.graph = retyped(*model.graph, variant.retyped, variant.retyped_to);
-  const Assessment then = assess(model, *variant.runtime);
+  Assessment then = assess(model, *variant.runtime);
+  for (Placement& node : then.nodes) {
+    const auto opening = variant.openings.find(node.node->op);
+    const auto has_kernel = [&](const std::string& op) {
+      return variant.runtime->has_kernel({.op = op}, *variant.opset, {});
+    };
+    if (opening != variant.openings.end() && node.node->domain.empty() &&
+        std::ranges::all_of(opening->second, has_kernel))
+      node.status = Status::cuda;
+  }
   if (!then.refusal.empty()) return std::nullopt;
   auto closed = names_with_gaps(now);
   for (const std::string_view name : names_with_gaps(then)) {
@@ -194,11 +202,14 @@ void Analysis::add_opset_fixes(Assessment& now, const Runtime& runtime) {
   size_t failures = 0;
   for (const Prospect& prospect : promising_opsets(now, *now.opset, runtime)) {
     if (prospect.gains <= best_gain || failures == kOpsetFailures) continue;
-    if (const Verdict possible = opsets::can_convert(*unexpanded().graph, prospect.opset); !possible) {
-      spdlog::info("no fix with {}: {}", prospect.opset, possible.reason);
+    Variant variant{&runtime, prospect.opset};
+    try {
+      variant.openings = opsets::try_conversion(*unexpanded().graph, prospect.opset);
+    } catch (const Error& error) {
+      spdlog::info("no fix with {}: {}", prospect.opset, error.what());
       continue;
     }
-    auto fix = try_variant(now, {&runtime, prospect.opset}, Fix::Kind::opset, std::to_string(prospect.opset));
+    auto fix = try_variant(now, variant, Fix::Kind::opset, std::to_string(prospect.opset));
     if (!fix || fix->gaps_left >= gaps_left) {
       ++failures;
       continue;

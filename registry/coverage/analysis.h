@@ -5,6 +5,7 @@
 
 #include "engine/onnx/import.h"
 #include "registry/coverage/assessment.h"
+#include "registry/coverage/opsets/convert.h"
 
 namespace ortx::coverage {
 
@@ -25,6 +26,7 @@ class Analysis {
     std::optional<int> opset;
     DTypeSet retyped;  // Values of these types are taken to have the type below.
     DType retyped_to = DType::undefined;
+    opsets::Openings openings;  // What `ortx fix` would write for the operators that the opset lacks.
   };
   // Whether to inline, as import asked it and was answered.
   struct Question {

@@ -1,7 +1,6 @@
 """Writes the kernel table of a release of onnxruntime-gpu, for `ortx coverage --against`."""
 
 import argparse
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator

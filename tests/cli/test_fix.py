@@ -41,6 +41,7 @@ def test_the_classifier(cli):
     original = CLASSIFIER.read_bytes()
     report = cli.json("fix", CLASSIFIER, *OLD, "-o", "new/out.onnx")
     assert (report["gaps_before"], report["gaps_after"], report["verified"], report["opset_after"]) == (5, 0, True, 20)
+    assert report["rewritten"] == report["opened"] == report["folded"] == {}
     cli("coverage", "new/out.onnx", *OLD)
     assert_same_in_onnxruntime(CLASSIFIER, cli.folder / "new/out.onnx")
     assert CLASSIFIER.read_bytes() == original
@@ -101,7 +102,9 @@ CONVERSIONS = [
 @pytest.mark.parametrize(("opset", "target", "inputs", "rank", "nodes", "weights"), CONVERSIONS)
 def test_conversions(cli, opset, target, inputs, rank, nodes, weights):
     proto = model(f"({inputs}) => (float[{','.join('?' * rank)}] y) {{ {nodes} }}", opset, **weights)
-    sizes = [f"--dim={name}={size}" for name, size in (("n", 3 if opset == 24 else 2), ("s", 7)) if f"{name}," in inputs]
+    sizes = [
+        f"--dim={name}={size}" for name, size in (("n", 3 if opset == 24 else 2), ("s", 7)) if f"{name}," in inputs
+    ]
     report = cli.json("fix", proto, "--opset", target, "-o", "out.onnx", *sizes)
     assert report["verified"] and onnx.load(cli.folder / "out.onnx").opset_import[0].version == target
     assert_same_in_onnxruntime(cli.folder / "model.onnx", cli.folder / "out.onnx")
@@ -119,6 +122,8 @@ def test_a_zoo_graph_with_attention(cli):
     save_hollow(ROOT / "models/zoo/llama_135m.dynamo23.skeleton", cli.folder)
     report = cli.json("fix", "model.onnx", *OLD, "-o", "out.onnx", "--dim", "sequence=2")
     assert (report["loads_before"], report["loads_after"], report["gaps_after"]) == (False, True, 0)
+    advice = cli.json("coverage", "model.onnx", *OLD, code=1)["models"][0]["fixes"]
+    assert (str(report["opset_after"]), 0) in [(fix["to"], fix["gaps_left"]) for fix in advice]
     assert report["opened"] == {"Attention": 30, "RMSNormalization": 61, "RotaryEmbedding": 60}
     onnx.checker.check_model(cli.folder / "out.onnx", full_check=True)
     (cli.folder / "out.onnx.data").unlink()  # Unlike the original's, it takes disk.
@@ -159,7 +164,9 @@ def test_the_models_own_functions(cli):
 def test_a_constant_bias_is_folded(cli):
     graph = "(float[n,2] x) => (float[n,2] y) { b = DequantizeLinear(codes, scale)  y = Add(x, b) }"
     proto = model(graph, 19, codes=np.array([3, -70000], np.int32), scale=np.float32(0.5))
-    (advice,) = (fix for fix in cli.json("coverage", proto, *OLD, code=1)["models"][0]["fixes"] if fix["kind"] == "fold")
+    (advice,) = (
+        fix for fix in cli.json("coverage", proto, *OLD, code=1)["models"][0]["fixes"] if fix["kind"] == "fold"
+    )
     assert (advice["nodes"], advice["gaps_left"]) == (["b"], 0)
     assert cli.json("fix", proto, *OLD, "-o", "out.onnx")["folded"] == {"DequantizeLinear": 1}
     assert not onnx.load(cli.folder / "out.onnx").graph.initializer

@@ -139,8 +139,9 @@ class AttentionWriter {
 
   // A query with no key left gives zeros, where Softmax gives NaN.
   FileValue without_empty_rows(const FileValue& weights, const FileValue& bias) {
-    const FileValue highest = writer_.apply("ReduceMax", {bias}, {{"axes", Ints{-1}}});
-    return where(writer_.apply("Equal", {highest, number(kMasked)}), number(0), weights);
+    const FileValue is_seen = where(writer_.apply("Greater", {bias, number(kMasked)}), number(1), number(0));
+    const FileValue keys_left = writer_.apply("ReduceSum", {is_seen, ints({-1})});
+    return where(writer_.apply("Greater", {keys_left, number(0)}), weights, number(0));
   }
 
   Writer& writer_;

@@ -8,7 +8,7 @@
 namespace ortx::opsets {
 namespace {
 
-void convert_graph(const Graph& graph, Conversion& conversion) {
+void convert_graph(const Graph& graph, Conversion& conversion, Openings& openings) {
   constexpr size_t kAnyRank = 4;  // `ortx fix` works the real ranks out.
   std::unordered_map<ValueId, std::optional<Tensor>> constants;
   const auto value_of = [&](ValueId id) -> FileValue {
@@ -25,8 +25,10 @@ void convert_graph(const Graph& graph, Conversion& conversion) {
     for (const ValueId id : node.outputs) written.outputs.push_back(value_of(id));
     if (origin.op == "Constant" && origin.attributes.size() == 1 && !node.outputs.empty())
       constants[node.outputs.front()] = constant_of(origin.attributes.front());
-    convert(std::move(written), conversion);
-    for (const auto& subgraph : node.subgraphs) convert_graph(*subgraph, conversion);
+    const std::optional<std::vector<FileNode>> parts = convert(std::move(written), conversion);
+    if (parts && conversion.opened.contains(origin.op))
+      for (const FileNode& part : *parts) openings[origin.op].insert(part.op);
+    for (const auto& subgraph : node.subgraphs) convert_graph(*subgraph, conversion, openings);
   }
 }
 
@@ -43,13 +45,12 @@ std::optional<std::vector<FileNode>> convert(FileNode node, Conversion& conversi
 
 bool can_open(const std::string& op) { return find_opener(op) != nullptr; }
 
-Verdict can_convert(const Graph& graph, int opset) try {
+Openings try_conversion(const Graph& graph, int opset) {
   int64_t names = 0;
   Conversion conversion{.opset = opset, .fresh_name = [&](const std::string&) { return fmt::format("+{}", ++names); }};
-  convert_graph(graph, conversion);
-  return yes();
-} catch (const Error& error) {
-  return no("{}", error.what());
+  Openings openings;
+  convert_graph(graph, conversion, openings);
+  return openings;
 }
 
 }  // namespace ortx::opsets

@@ -22,7 +22,9 @@ std::optional<std::vector<FileNode>> convert(FileNode node, Conversion& conversi
 
 bool can_open(const std::string& op);
 
-// Whether `convert` takes every node of a graph that was imported with no standard function expanded.
-Verdict can_convert(const Graph& graph, int opset);
+// Tries `convert` on every node of a graph that was imported with no standard function expanded, and throws as that
+// does. It gives each operator that would be opened, with the operators that take its place.
+using Openings = std::map<std::string, std::set<std::string>>;
+Openings try_conversion(const Graph& graph, int opset);
 
 }  // namespace ortx::opsets

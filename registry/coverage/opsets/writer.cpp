@@ -3,6 +3,24 @@
 #include "engine/onnx/schemas.h"
 
 namespace ortx::opsets {
+namespace {
+
+bool is_same_value(const FileValue& a, const FileValue& b) { return a.name == b.name && a.is_given() == b.is_given(); }
+
+// Rules change only numbers, texts and lists of integers in place.
+bool is_same_attribute(const Attribute& a, const Attribute& b) {
+  const auto agree = [&]<class T>(const T* ours) { return !ours || *ours == std::get<T>(b.value); };
+  return a.name == b.name && a.value.index() == b.value.index() && agree(std::get_if<int64_t>(&a.value)) &&
+         agree(std::get_if<std::string>(&a.value)) && agree(std::get_if<Ints>(&a.value));
+}
+
+bool is_same_node(const FileNode& a, const FileNode& b) {
+  return a.op == b.op && std::ranges::equal(a.inputs, b.inputs, is_same_value) &&
+         std::ranges::equal(a.outputs, b.outputs, is_same_value) &&
+         std::ranges::equal(a.attributes, b.attributes, is_same_attribute);
+}
+
+}  // namespace
 
 void drop_attribute(FileNode& node, std::string_view name) {
   std::erase_if(node.attributes, [&](const Attribute& attribute) { return attribute.name == name; });
@@ -56,7 +74,9 @@ std::optional<int64_t> known_size(const FileValue& value, int64_t axis) {
 }
 
 Writer::Writer(const FileNode& original, Conversion& conversion)
-    : conversion_(conversion), name_(original.name), prefix_((name_.empty() ? original.op : name_) + "/") {}
+    : conversion_(conversion),
+      original_(original),
+      prefix_((original.name.empty() ? original.op : original.name) + "/") {}
 
 void Writer::add(FileNode node) {
   const int target = conversion_.opset;
@@ -72,7 +92,6 @@ void Writer::add(FileNode node) {
     const bool is_crossed = (node.opset < change.version) != (target < change.version);
     if (!rule || !is_crossed || std::ranges::count(change.ops, node.op) == 0) continue;
     rule(*this, node);
-    changed_ = true;
   }
   if (node.op.empty()) return;
   fit_to_schema(node);
@@ -86,21 +105,16 @@ void Writer::open(FileNode& node) {
       throw UnsupportedError("ortx has no way to spell out its attribute {}", attribute.name);
   conversion_.opened.insert(node.op);
   opener.write(*this, node);
-  changed_ = true;
 }
 
 void Writer::fit_to_schema(FileNode& node) {
   const Schema& schema = *find_schema({}, node.op, conversion_.opset);
-  const Schema* own = find_schema({}, node.op, node.opset);
+  if (&schema == find_schema({}, node.op, node.opset)) return;
   const auto trim = [&](std::vector<FileValue>& values, size_t least, size_t most, std::string_view kind) {
-    while (values.size() > least && !values.back().is_given() && (changed_ || values.size() > most)) {
-      values.pop_back();
-      changed_ = true;
-    }
+    while (values.size() > most && !values.back().is_given()) values.pop_back();
     if (values.size() > most || values.size() < least)
       throw UnsupportedError("{}-{} cannot have {} {}", node.op, schema.version, values.size(), kind);
   };
-  if (own == &schema && !changed_) return;
   trim(node.inputs, schema.min_inputs, schema.max_inputs, "inputs");
   trim(node.outputs, schema.min_outputs, schema.max_outputs, "outputs");
 
@@ -109,7 +123,7 @@ void Writer::fit_to_schema(FileNode& node) {
     if (is_neutral(attribute)) return true;
     throw UnsupportedError("{}-{} has no attribute {}", node.op, schema.version, attribute.name);
   };
-  changed_ |= std::erase_if(node.attributes, is_foreign) > 0;
+  std::erase_if(node.attributes, is_foreign);
 }
 
 std::vector<FileValue> Writer::apply(const std::string& op, std::vector<FileValue> inputs,
@@ -162,9 +176,10 @@ void Writer::replace(FileNode& node, const std::vector<FileValue>& results) {
 }
 
 std::optional<std::vector<FileNode>> Writer::finish() && {
-  if (!changed_) return std::nullopt;
+  if (nodes_.size() == 1 && is_same_node(nodes_.front(), original_)) return std::nullopt;
   // The last node answers for the original, if none has its name.
-  if (!nodes_.empty() && std::ranges::count(nodes_, name_, &FileNode::name) == 0) nodes_.back().name = name_;
+  const std::string& name = original_.name;
+  if (!nodes_.empty() && std::ranges::count(nodes_, name, &FileNode::name) == 0) nodes_.back().name = name;
   return std::move(nodes_);
 }
 

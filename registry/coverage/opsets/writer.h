@@ -60,10 +60,9 @@ class Writer {
   void fit_to_schema(FileNode& node);
 
   Conversion& conversion_;
-  std::string name_;
+  FileNode original_;
   std::string prefix_;
   std::vector<FileNode> nodes_;
-  bool changed_ = false;
 };
 
 using Rule = std::function<void(Writer&, FileNode&)>;
