@@ -1,8 +1,10 @@
 // The commands, in the order of --help. Each has a folder with its flags.
 #include "cli/bench/bench.h"
+#include "cli/compare/compare.h"
 #include "cli/coverage/coverage.h"
 #include "cli/doctor/doctor.h"
 #include "cli/explain/explain.h"
+#include "cli/fix/fix.h"
 #include "cli/manual/manual.h"
 #include "cli/merge/merge.h"
 #include "cli/ops/ops.h"
@@ -15,7 +17,9 @@ int main(int argc, char** argv) {
   try {
     CommandLine commands;
     add_run_command(commands);
+    add_compare_command(commands);
     add_coverage_command(commands);
+    add_fix_command(commands);
     add_test_command(commands);
     add_bench_command(commands);
     add_explain_command(commands);

@@ -5,6 +5,7 @@
 
 #include "engine/onnx/import.h"
 #include "registry/coverage/assessment.h"
+#include "registry/coverage/opsets/convert.h"
 
 namespace ortx::coverage {
 
@@ -17,6 +18,7 @@ class Analysis {
       : importer_(std::move(importer)), opset_(opset), sizes_(std::move(sizes)) {}
 
   Assessment on(const Runtime& runtime);
+  Assessment as_written(const Runtime& runtime);  // With no fixes.
 
  private:
   struct Variant {
@@ -24,6 +26,7 @@ class Analysis {
     std::optional<int> opset;
     DTypeSet retyped;  // Values of these types are taken to have the type below.
     DType retyped_to = DType::undefined;
+    opsets::Openings openings;  // What `ortx fix` would write for the operators that the opset lacks.
   };
   // Whether to inline, as import asked it and was answered.
   struct Question {
@@ -39,6 +42,7 @@ class Analysis {
 
   const Model& model_for(const Variant& variant);
   std::optional<Fix> try_variant(const Assessment& now, const Variant& variant, Fix::Kind kind, std::string to);
+  const Model& unexpanded();
   void add_opset_fixes(Assessment& now, const Runtime& runtime);
   void add_release_fixes(Assessment& now, const Runtime& runtime);
   void add_type_fixes(Assessment& now, const Runtime& runtime);
@@ -47,6 +51,7 @@ class Analysis {
   std::optional<int> opset_;
   NamedSizes sizes_;
   std::list<Imported> imported_;
+  std::optional<Model> unexpanded_;  // With every standard operator whole.
 };
 
 }  // namespace ortx::coverage
