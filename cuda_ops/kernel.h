@@ -8,8 +8,10 @@
 //   void launch(const Op&, Launcher&)
 //
 // An operator needs one general kernel: one without `suits`, which takes any shape and uses only for_each.
-// Views, decompositions and control operators need no kernel. A fast kernel may still claim an operator that has a
-// decomposition: it then gets every node whose types it covers, and the decomposition runs where it does not suit.
+// Views, decompositions and control operators need no kernel. A fast kernel may still take an operator that has a
+// decomposition, and then has this in place of `suits`:
+//
+//   Verdict claims(const Op&, const Inputs&, const Outputs&, const Target&)   asked in the pass "decompose"
 //
 // An operator, decomposed or not, may also have one kernel that calls cuDNN or cuBLASLt, and names it in `kLibrary`. It
 // plays no part in coverage, and its `launch` may throw MachineError to leave the node to ortx's own kernels.
@@ -29,9 +31,10 @@ struct Kernel {
   std::string_view library;
   Verdict (*covers)(const Operator&, const Types&) = nullptr;
   Verdict (*suits)(const Operator&, const Problem&) = nullptr;
+  Verdict (*claims)(const Operator&, const Inputs&, const Outputs&, const Target&) = nullptr;
   void (*launch)(const Operator&, Launcher&) = nullptr;
 
-  bool is_general() const { return suits == nullptr; }
+  bool is_general() const { return suits == nullptr && claims == nullptr; }
   Verdict takes(const Operator& op, DType leading_type, const Types& inputs) const;
 };
 
@@ -47,11 +50,15 @@ bool register_kernel(std::string_view name) {
   Kernel kernel{.name = name, .types = K::kTypes};
   if constexpr (requires { K::kPriority; }) kernel.priority = K::kPriority;
   if constexpr (requires { K::kLibrary; }) kernel.library = K::kLibrary;
-  kernel.portable = requires { requires K::kPortable; } || !requires { &K::suits; };
+  kernel.portable = requires { requires K::kPortable; } || !(requires { &K::suits; } || requires { &K::claims; });
   if constexpr (requires { &K::covers; })
     kernel.covers = [](const Operator& op, const Types& inputs) { return K::covers(*op.as<Op>(), inputs); };
   if constexpr (requires { &K::suits; })
     kernel.suits = [](const Operator& op, const Problem& problem) { return K::suits(*op.as<Op>(), problem); };
+  if constexpr (requires { &K::claims; })
+    kernel.claims = [](const Operator& op, const Inputs& inputs, const Outputs& outputs, const Target& target) {
+      return K::claims(*op.as<Op>(), inputs, outputs, target);
+    };
   kernel.launch = [](const Operator& op, Launcher& gpu) { K::launch(*op.as<Op>(), gpu); };
   add_kernel(typeid(Op), kernel);
   return true;

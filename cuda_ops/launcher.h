@@ -80,6 +80,8 @@ class Launcher : public Problem {
   virtual Array stored_output(size_t i, const Ints& order) = 0;
   // Names an array, of the declared shape, as the output: an input, part of one, or scratch.
   virtual void set_output(size_t i, const Array& array) = 0;
+  // The latest launch is still right if the caller gives one block of memory for that input and that output.
+  virtual void allow_in_place(const Array& input, const Array& output) = 0;
   // The bytes of an input narrower than a byte, packed as ONNX packs them.
   virtual Array packed_input(size_t i) = 0;
 

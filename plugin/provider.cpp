@@ -12,6 +12,7 @@ class FusedNode : public OrtNodeComputeInfo {
   FusedNode(Graph graph, const std::shared_ptr<Device>& device, const PlanOptions& options)
       : OrtNodeComputeInfo{ORT_API_VERSION},
         input_count_(graph.inputs.size()),
+        output_count_(graph.outputs.size()),
         session_(graph_to_run({.graph = std::make_shared<Graph>(std::move(graph))}, options.precision), device, options,
                  Traffic::any_shapes) {
     CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
@@ -35,7 +36,14 @@ class FusedNode : public OrtNodeComputeInfo {
     }
     const Session::Lease execution = session_.borrow();
     try {
-      deliver(*execution, execution->enqueue(inputs), context);
+      std::vector<std::optional<Tensor>> outputs(output_count_);
+      const auto output_for = [&](size_t i, const Tensor& like) -> Tensor& {
+        if (!outputs[i]) outputs[i] = request_output(context, i, like.shape());
+        return *outputs[i];
+      };
+      const Values results = execution->enqueue(inputs, output_for);
+      for (size_t i = 0; i < results.size(); ++i)
+        execution->deliver(results[i].tensor(), output_for(i, results[i].tensor()));
     } catch (const std::exception&) {
       execution->synchronize();  // ONNX Runtime is about to free what the queued work uses.
       throw;
@@ -43,18 +51,14 @@ class FusedNode : public OrtNodeComputeInfo {
     execution->synchronize();
   }
 
-  static void deliver(Execution& execution, const Values& results, OrtKernelContext* context) {
-    for (size_t i = 0; i < results.size(); ++i) {
-      const Tensor& result = results[i].tensor();
-      const Ints shape = result.shape();
-      OrtValue* value = nullptr;
-      check(api().KernelContext_GetOutput(context, i, shape.data(), shape.size(), &value));
-      Tensor output = borrow(value);
-      execution.deliver(result, output);
-    }
+  static Tensor request_output(OrtKernelContext* context, size_t index, const Ints& shape) {
+    OrtValue* value = nullptr;
+    check(api().KernelContext_GetOutput(context, index, shape.data(), shape.size(), &value));
+    return borrow(value);
   }
 
   size_t input_count_;
+  size_t output_count_;
   Session session_;
 };
 

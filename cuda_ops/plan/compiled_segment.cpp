@@ -38,6 +38,8 @@ void replace_buffer(Form& form, BufferId from, BufferId to) {
       if (pointer.buffer == from) pointer.buffer = to;
     std::ranges::replace(launch.reads, from, to);
     std::ranges::replace(launch.writes, from, to);
+    for (auto& [input, output] : launch.in_place)
+      if (output == from) output = to;
   }
 }
 

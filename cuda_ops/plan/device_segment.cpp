@@ -15,7 +15,7 @@ std::shared_ptr<DeviceSegment> DeviceSegment::compile(Graph graph, const PlanOpt
                                                       const std::shared_ptr<DeviceResources>& device,
                                                       const Chooser& chooser) {
   const auto claims = [&](const Node& node) {
-    return is_claimed(graph, node, device->backend->target(), device->options, options, chooser);
+    return claim_of(graph, node, device->backend->target(), device->options, options, chooser);
   };
   run_passes(graph, claims, options.observer.get());
   return std::make_shared<DeviceSegment>(std::move(graph), options, device, chooser);

@@ -85,6 +85,7 @@ bool launch_kernel(const Lowering& lowering, const Operator& op) {
         (gpu.target().arch == 0 && !kernel.portable))
       continue;
     Verdict verdict = kernel.takes(op, leading, types);
+    if (verdict && kernel.claims) verdict = kernel.claims(op, gpu.inputs(), gpu.outputs(), gpu.target());
     if (verdict && kernel.suits) verdict = kernel.suits(op, gpu);
     if (verdict)
       chosen = &kernel;
@@ -164,17 +165,24 @@ std::vector<Array> Lowering::lower(const Graph& graph, const Node& node, Recorde
   return arrays;
 }
 
-bool is_claimed(const Graph& graph, const Node& node, const Target& target, const DeviceOptions& device_options,
-                const PlanOptions& options, const Chooser& chooser) {
+Claim claim_of(const Graph& graph, const Node& node, const Target& target, const DeviceOptions& device_options,
+               const PlanOptions& options, const Chooser& chooser) {
   const auto inputs = std::span(node.inputs).first(node.own_inputs());
   const DType leading = leading_type(graph, node);
-  for (const Kernel& kernel : kernels_for(node.op->kind()))
-    if ((target.arch > 0 || kernel.portable) && kernel.takes(*node.op, leading, graph.types(inputs))) return true;
+  for (const Kernel& kernel : kernels_for(node.op->kind())) {
+    if (!kernel.claims || (target.arch == 0 && !kernel.portable)) continue;
+    Verdict verdict = kernel.takes(*node.op, leading, graph.types(inputs));
+    if (verdict) verdict = kernel.claims(*node.op, graph.operands(inputs), graph.operands(node.outputs), target);
+    if (verdict) return Claim::certain;
+    if (options.observer) options.observer->declined("decompose", node.origins, verdict.reason);
+  }
 
   const Kernel* kernel = library_candidate(*node.op, leading, device_options);
-  return kernel && target.arch > 0 &&
-         chooses_library(*kernel, *node.op, graph.operands(inputs), {}, node.origins,
-                         fmt::format("precision={}", static_cast<int>(options.precision)), device_options, chooser);
+  const bool calls =
+      kernel && target.arch > 0 &&
+      chooses_library(*kernel, *node.op, graph.operands(inputs), {}, node.origins,
+                      fmt::format("precision={}", static_cast<int>(options.precision)), device_options, chooser);
+  return calls ? Claim::tentative : Claim::none;
 }
 
 }  // namespace ortx::cuda

@@ -19,7 +19,7 @@ struct Lowering {
 };
 
 // Whether a kernel, ours or a library's, wants a node that could otherwise be decomposed.
-bool is_claimed(const Graph& graph, const Node& node, const Target& target, const DeviceOptions& device_options,
-                const PlanOptions& options, const Chooser& chooser);
+Claim claim_of(const Graph& graph, const Node& node, const Target& target, const DeviceOptions& device_options,
+               const PlanOptions& options, const Chooser& chooser);
 
 }  // namespace ortx::cuda

@@ -93,14 +93,31 @@ Tensors SizedProgram::aligned(Tensors inputs) const {
   return inputs;
 }
 
-Tensors SizedProgram::allocate_outputs() {
+bool SizedProgram::can_write_to(const Tensor& memory, size_t output, const Tensors& inputs) const {
+  if (memory.place() != Place::device || memory.size() == 0 || std::bit_cast<uintptr_t>(memory.bytes()) % 16 != 0)
+    return false;
+  const std::byte* end = memory.bytes() + memory.byte_size();
+  for (int64_t i = 0; i < std::ssize(inputs); ++i) {
+    const Tensor& input = inputs[i];
+    if (input.bytes() >= end || input.bytes() + input.byte_size() <= memory.bytes()) continue;
+    if (i != sized_.in_place_inputs[output] || input.bytes() != memory.bytes() || input.shape() != memory.shape())
+      return false;
+  }
+  return true;
+}
+
+Tensors SizedProgram::allocate_outputs(const Tensors& inputs, const ProvideOutput& provide) {
   stream_->reserve_arena(sized_.arena.bytes);
   if (sized_.per_shape_bytes > per_shape_->bytes)
     *per_shape_ = {.memory = stream_->pool->allocate(sized_.per_shape_bytes),
                    .bytes = stream_->pool->bytes_taken_by(sized_.per_shape_bytes)};
   Tensors outputs;
-  for (const Tensor& output : sized_.outputs)
-    outputs.emplace_back(output.type(), output.shape(), stream_->pool->allocate(output.byte_size()), Place::device);
+  for (const Tensor& output : sized_.outputs) {
+    Tensor memory = provide ? provide(outputs.size(), output) : Tensor{};
+    if (!can_write_to(memory, outputs.size(), inputs))
+      memory = {output.type(), output.shape(), stream_->pool->allocate(output.byte_size()), Place::device};
+    outputs.push_back(std::move(memory));
+  }
   return outputs;
 }
 
@@ -138,9 +155,9 @@ void SizedProgram::write_per_shape_buffers() {
   per_shape_->faults = stream_->faults_thrown;
 }
 
-Tensors SizedProgram::run(const Tensors& inputs) {
+Tensors SizedProgram::run_into(const Tensors& inputs, const ProvideOutput& provide) {
   const Tensors sources = aligned(inputs);
-  Tensors outputs = allocate_outputs();
+  Tensors outputs = allocate_outputs(sources, provide);
   // A fault may have come from the per-shape launches, and then every run must raise it.
   const bool repeats = per_shape_->program == id_ && per_shape_->faults == stream_->faults_thrown;
 
@@ -169,7 +186,7 @@ Tensors SizedProgram::run(const Tensors& inputs) {
 
 Tensors SizedProgram::run_in_steps(const Tensors& inputs, const std::function<void(const Step&)>& observe) {
   const Tensors sources = aligned(inputs);
-  Tensors outputs = allocate_outputs();
+  Tensors outputs = allocate_outputs(sources);
   set_addresses(sources, outputs);
   write_per_shape_buffers();
 
@@ -203,7 +220,7 @@ Tensors SizedProgram::run_in_steps(const Tensors& inputs, const std::function<vo
 // Times the kernels as they really run, overlapped in a CUDA graph: each notes when it ends.
 std::vector<LaunchInfo> SizedProgram::profile(const Tensors& inputs) {
   const Tensors sources = aligned(inputs);
-  const Tensors outputs = allocate_outputs();
+  const Tensors outputs = allocate_outputs(sources);
   set_addresses(sources, outputs);
   write_per_shape_buffers();
 

@@ -14,7 +14,8 @@ class SizedProgram final : public Program {
 
   Lack lack() const override;
   void prepare(const Tensors& inputs) override;
-  Tensors run(const Tensors& inputs) override;
+  Tensors run(const Tensors& inputs) override { return run_into(inputs, nullptr); }
+  Tensors run_into(const Tensors& inputs, const ProvideOutput& provide) override;
 
   std::vector<LaunchInfo> launches() const override { return describe(sized_.launches); }
   int64_t launch_count() const override { return std::ssize(sized_.launches); }
@@ -40,7 +41,8 @@ class SizedProgram final : public Program {
   std::vector<LaunchInfo> describe(const Launches& launches) const;
   MemoryNeeds needs_beside_weights(const Tensors& inputs) const;
   Tensors aligned(Tensors inputs) const;
-  Tensors allocate_outputs();
+  bool can_write_to(const Tensor& memory, size_t output, const Tensors& inputs) const;
+  Tensors allocate_outputs(const Tensors& inputs, const ProvideOutput& provide = nullptr);
   void set_addresses(const Tensors& inputs, const Tensors& outputs);
   std::vector<BoundLaunch> bind(const Launches& launches) const;
   void write_per_shape_buffers();

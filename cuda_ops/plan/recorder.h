@@ -63,6 +63,9 @@ class Recorder final : public Launcher {
 
   Array stored_output(size_t i, const Ints& order) override;
   void set_output(size_t i, const Array& array) override;
+  void allow_in_place(const Array& input, const Array& output) override {
+    launches_.back().in_place.emplace_back(input.buffer, output.buffer);
+  }
   Array packed_input(size_t i) override;
   using Launcher::scratch;
   Array scratch(DType type, const Layout& layout) override { return allocate(type, layout, work_.variability); }

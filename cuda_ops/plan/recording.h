@@ -48,6 +48,8 @@ struct RecordedLaunch {
   // A launch may also read what it writes.
   std::vector<BufferId> reads;
   std::vector<BufferId> writes;
+  std::vector<std::pair<BufferId, BufferId>>
+      in_place;  // One that it reads, and one that it writes, that may be the same.
   Variability variability = Variability::per_run;
 
   LaunchInfo info;  // Without its sizes.

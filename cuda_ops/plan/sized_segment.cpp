@@ -42,6 +42,19 @@ class Placer {
       keep_between_runs(sized_.places[find(result.buffer)]);
   }
 
+  // An input may be overwritten by the one launch that reads it.
+  void find_in_place_outputs() {
+    sized_.in_place_inputs.assign(sized_.outputs.size(), -1);
+    for (const RecordedLaunch* launch : sized_.launches)
+      for (const auto& [read, written] : launch->in_place) {
+        const size_t input = find(read);
+        const SizedSegment::Place& output = sized_.places[find(written)];
+        if (sized_.places[input].home == Home::input && output.home == Home::output &&
+            lifetimes_[input].first_launch == lifetimes_[input].last_launch)
+          sized_.in_place_inputs[output.offset] = sized_.places[input].offset;
+      }
+  }
+
   void plan_arena() {
     std::vector<Lifetime> blocks;
     for (size_t i = 0; i < sized_.places.size(); ++i)
@@ -98,6 +111,7 @@ SizedSegment size_segment(CompiledSegment& segment, const Graph& graph, Compiled
   if (segment.is_stepwise())
     for (const Form* form : sized.forms)
       for (const Array& result : form->results) placer.keep_result(result);
+  placer.find_in_place_outputs();
   placer.plan_arena();
   return sized;
 }

@@ -26,7 +26,8 @@ struct SizedSegment {
   std::vector<const Form*> forms;
   std::vector<const RecordedLaunch*> per_shape_launches;
   std::vector<const RecordedLaunch*> launches;
-  Tensors outputs;  // Placeholders.
+  Tensors outputs;       // Placeholders.
+  Ints in_place_inputs;  // For each output, the input whose memory it may share, or -1.
 
   std::vector<Place> places;      // Of the buffers that it uses.
   std::vector<int32_t> place_of;  // By BufferId.

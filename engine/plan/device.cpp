@@ -3,12 +3,20 @@
 namespace ortx {
 namespace {
 
+void drop_body(Node& node) {
+  node.inputs.resize(node.own_inputs());
+  node.captures = 0;
+  node.subgraphs.clear();
+}
+
 class Opener {
  public:
-  Opener(Graph& graph, const std::function<bool(const Node&)>& is_claimed) : graph_(graph), is_claimed_(is_claimed) {}
+  Opener(Graph& graph, const AskKernels& ask) : graph_(graph), ask_(ask) {}
 
   void add(Node node) {
-    if (node.subgraphs.empty() || is_claimed_(node)) return nodes.push_back(std::move(node));
+    const Claim claim = node.subgraphs.empty() ? Claim::certain : ask_(node);
+    if (claim == Claim::certain) drop_body(node);
+    if (claim != Claim::none) return nodes.push_back(std::move(node));
 
     const Graph& body = *node.subgraphs.front();
     ValueIds ours(body.values.size(), kNoValue);
@@ -30,18 +38,18 @@ class Opener {
 
  private:
   Graph& graph_;
-  const std::function<bool(const Node&)>& is_claimed_;
+  const AskKernels& ask_;
 };
 
 }  // namespace
 
 std::shared_ptr<Segment> Device::compile(Graph segment, const PlanOptions& /*options*/, Stream* /*stream*/) {
-  decompose(segment, [](const Node&) { return false; });
+  decompose(segment, [](const Node&) { return Claim::none; });
   return std::make_shared<Segment>(std::move(segment));
 }
 
-void decompose(Graph& segment, const std::function<bool(const Node&)>& is_claimed) {
-  Opener opener(segment, is_claimed);
+void decompose(Graph& segment, const AskKernels& ask) {
+  Opener opener(segment, ask);
   for (Node& node : segment.nodes) opener.add(std::move(node));
   segment.nodes = std::move(opener.nodes);
   remove_dead_nodes(segment);
@@ -55,11 +63,7 @@ Tensor at_current_sizes(const Tensor& tensor) {
 Graph at_current_sizes(Graph segment) {
   for (ValueInfo& value : segment.values)
     if (value.known) value.known = at_current_sizes(*value.known);
-  for (Node& node : segment.nodes) {
-    node.inputs.resize(node.own_inputs());
-    node.captures = 0;
-    node.subgraphs.clear();
-  }
+  std::ranges::for_each(segment.nodes, drop_body);
   return segment;
 }
 

@@ -49,6 +49,10 @@ class Segment {
   Graph graph_;
 };
 
+// Offers the caller's own memory on the device for an output, given its number, type and shape, or else an empty
+// Tensor.
+using ProvideOutput = std::function<Tensor(size_t, const Tensor& placeholder)>;
+
 // A segment at one set of sizes, on one stream. It needs no trace.
 class Program {
  public:
@@ -61,6 +65,8 @@ class Program {
 
   // Queues the work. Inputs and results are on the device.
   virtual Tensors run(const Tensors& inputs) = 0;
+  // The same, but a result is written straight into the memory provided, wherever that is safe.
+  virtual Tensors run_into(const Tensors& inputs, const ProvideOutput& /*provide*/) { return run(inputs); }
   virtual std::vector<LaunchInfo> launches() const = 0;
   virtual int64_t launch_count() const { return std::ssize(launches()); }
   virtual std::vector<LaunchInfo> library_launches() const { return {}; }
@@ -100,8 +106,12 @@ class Device {
   virtual int64_t bytes_in_use() const = 0;  // Weights, arenas and tensors, over all streams.
 };
 
-// Replaces each node that has a decomposition with the nodes of that, unless `is_claimed` says that a kernel takes it.
-void decompose(Graph& segment, const std::function<bool(const Node&)>& is_claimed);
+// Whether a kernel takes a node that has a decomposition. A library may still decline it, so the node keeps its body.
+enum class Claim : uint8_t { none, tentative, certain };
+using AskKernels = std::function<Claim(const Node&)>;
+
+// Replaces each such node that no kernel claims with the nodes of its decomposition.
+void decompose(Graph& segment, const AskKernels& ask);
 
 // The graph at the sizes at hand, for the reference to run: nothing in it is traced.
 Graph at_current_sizes(Graph segment);

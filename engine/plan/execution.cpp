@@ -34,6 +34,21 @@ Values pick(const Values& slots, const std::vector<size_t>& indices) {
   return result;
 }
 
+// The caller's memory may also be one of its inputs. So it is offered only to a segment after which nothing reads
+// those.
+ProvideOutput for_segment(const Specialization& stages, const ProvideOutput& provide) {
+  const size_t input_count = stages.input_shapes.size();
+  if (!provide || stages.eager.graph || !stages.rest.empty() ||
+      std::ranges::any_of(stages.outputs, [&](size_t slot) { return slot < input_count; }))
+    return nullptr;
+  const size_t first_slot = input_count + stages.constants.size();
+  std::vector<size_t> model_outputs(stages.outputs.size());
+  for (size_t i = 0; i < stages.outputs.size(); ++i)
+    if (stages.outputs[i] >= first_slot) model_outputs[stages.outputs[i] - first_slot] = i;
+  return
+      [model_outputs, &provide](size_t i, const Tensor& placeholder) { return provide(model_outputs[i], placeholder); };
+}
+
 }  // namespace
 
 class Execution::Executor {
@@ -44,11 +59,11 @@ class Execution::Executor {
         stream_(model_->device().open_stream()),
         plans_(model_->cache_capacity()) {}
 
-  Values run_model(const Values& inputs, std::vector<LaunchInfo>* profile) {
+  Values run_model(const Values& inputs, std::vector<LaunchInfo>* profile, const ProvideOutput& provide = nullptr) {
     stats = {};
     reported_.clear();
     profile_ = profile;
-    return run(model_->graph(), inputs);
+    return run(model_->graph(), inputs, provide);
   }
 
   Tensor to_host(const Tensor& tensor) {
@@ -74,13 +89,13 @@ class Execution::Executor {
     return to;
   }
 
-  Values run(const std::shared_ptr<const Graph>& graph, Values slots) {
+  Values run(const std::shared_ptr<const Graph>& graph, Values slots, const ProvideOutput& provide = nullptr) {
     const std::shared_ptr<SizedPlan> plan = plan_for(graph, slots);
     if (visit_plan) visit_plan(*plan);
     const Specialization& stages = plan->plan->stages;
     const auto add = [&](const auto& values) { slots.insert(slots.end(), values.begin(), values.end()); };
     add(plan->constants);
-    if (plan->program) add(run_segment(*plan, pick(slots, stages.segment.inputs)));
+    if (plan->program) add(run_segment(*plan, pick(slots, stages.segment.inputs), for_segment(stages, provide)));
     if (stages.eager.graph) add(run_eagerly(*stages.eager.graph, pick(slots, stages.eager.inputs)));
     if (stages.rest.empty()) return pick(slots, stages.outputs);
 
@@ -119,7 +134,7 @@ class Execution::Executor {
     return sized;
   }
 
-  Tensors run_segment(const SizedPlan& plan, const Values& values) {
+  Tensors run_segment(const SizedPlan& plan, const Values& values, const ProvideOutput& provide) {
     Program& program = *plan.program;
     Tensors inputs;
     for (const Value& value : values) inputs.push_back(to_device(value.tensor()));
@@ -130,7 +145,7 @@ class Execution::Executor {
       for (const auto& origin : launch.origins)
         if (reported_.emplace(origin.get(), launch.library).second) stats.libraries[launch.library].push_back(origin);
     if (profile_) std::ranges::move(program.profile(inputs), std::back_inserter(*profile_));
-    return program.run(inputs);
+    return provide ? program.run_into(inputs, provide) : program.run(inputs);
   }
 
   Values run_eagerly(const Graph& graph, Values inputs);
@@ -234,7 +249,9 @@ Values Execution::upload(const Values& values) {
   return move_tensors(values, [&](const Tensor& tensor) { return executor_->to_device(tensor); });
 }
 
-Values Execution::enqueue(const Values& inputs) { return executor_->run_model(inputs, nullptr); }
+Values Execution::enqueue(const Values& inputs, const ProvideOutput& provide) {
+  return executor_->run_model(inputs, nullptr, provide);
+}
 
 void Execution::synchronize() { executor_->synchronize(); }
 
@@ -243,7 +260,9 @@ Values Execution::download(const Values& values) {
   return move_tensors(values, [&](const Tensor& tensor) { return executor_->to_host(tensor); });
 }
 
-void Execution::deliver(const Tensor& result, Tensor& to) { executor_->copy(result, to); }
+void Execution::deliver(const Tensor& result, Tensor& to) {
+  if (result.bytes() != to.bytes()) executor_->copy(result, to);
+}
 
 std::vector<LaunchInfo> Execution::profile(const Values& inputs) {
   std::vector<LaunchInfo> launches;

@@ -41,10 +41,11 @@ class Execution {
 
   // The same in steps. `enqueue` takes values in either place, and its results may be in either.
   Values upload(const Values& values);
-  Values enqueue(const Values& inputs);
+  Values enqueue(const Values& inputs, const ProvideOutput& provide = nullptr);
   void synchronize();
   Values download(const Values& values);
-  // In place of `download`: queues the copy of a result into the caller's own memory on the device.
+  // In place of `download`: queues the copy of a result into the caller's own memory on the device, unless it is there
+  // already.
   void deliver(const Tensor& result, Tensor& to);
 
   // One run, with each launch timed.

@@ -13,7 +13,7 @@ namespace ortx {
 // The pass that is running.
 struct Pass {
   std::string_view name;
-  const IsClaimed& is_claimed;
+  const AskKernels& ask_kernels;
   PlanObserver* observer = nullptr;
 
   void report(const Origins& nodes, std::string_view why) const {

@@ -1,6 +1,5 @@
 #include "registry/rewrites/rewrites.h"
 
-#include "engine/plan/device.h"
 #include "engine/sizes/trace.h"
 #include "registry/rewrites/passes.h"
 
@@ -20,7 +19,7 @@ void apply_rule(Graph& graph, const Pass& pass) {
 // A pass that wants an operator whole goes before "decompose".
 constexpr std::array<NamedPass, 9> kPasses{{
     {"specialize", [](Graph&, const Pass&) {}},  // Done by now. It is listed so that its result can be dumped.
-    {"decompose", [](Graph& graph, const Pass& pass) { decompose(graph, pass.is_claimed); }},
+    {"decompose", [](Graph& graph, const Pass& pass) { decompose(graph, pass.ask_kernels); }},
     {"norms", apply_rule<recognize_norm>},
     {"attention", apply_rule<recognize_attention>},
     {"grouped-heads", apply_rule<share_grouped_heads>},
@@ -38,9 +37,9 @@ Strings pass_names() {
   return names;
 }
 
-void run_passes(Graph& graph, const IsClaimed& is_claimed, PlanObserver* observer) {
+void run_passes(Graph& graph, const AskKernels& ask_kernels, PlanObserver* observer) {
   for (const NamedPass& pass : kPasses) {
-    pass.run(graph, {.name = pass.name, .is_claimed = is_claimed, .observer = observer});
+    pass.run(graph, {.name = pass.name, .ask_kernels = ask_kernels, .observer = observer});
     Trace::current().blame([&] { return fmt::format("the pass {}", pass.name); });
     if (observer) observer->after_pass(pass.name, graph);
   }

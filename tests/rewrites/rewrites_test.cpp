@@ -22,7 +22,7 @@ void check_rewrite(Sketch& sketch, ValueId output, std::string_view kernels) {
   const Trace::Scope scope(trace);
   const FetchInput fetch = [&](size_t i) -> const Tensor& { return sketch.inputs[i].tensor(); };
   const Stage segment = specialize(sketch.graph, sketch.inputs, *device, fetch).segment;
-  run_passes(*segment.graph, [](const Node&) { return false; });
+  run_passes(*segment.graph, [](const Node&) { return Claim::none; });
   const Graph graph = at_current_sizes(*segment.graph);
 
   Values inputs;

@@ -12,6 +12,7 @@ struct Normalize {
   double epsilon = 1e-5;
   bool centres = true;  // If not, the mean counts as 0: RMSNormalization and SimplifiedLayerNormalization.
   DType statistics_type = DType::f32;
+  DType result_type = DType::undefined;  // Set where a Cast of y has been folded in.
 
   static Normalize bind(std::string_view name, Attributes& attributes, int version);
   std::string_view name() const { return centres ? "LayerNormalization" : "RMSNormalization"; }
