@@ -110,7 +110,8 @@ struct GatedDeltaNet {
   // Input i as [tokens, heads, some].
   static ValueId gate_input(Decomposer& graph, Input i, int64_t tokens, int64_t heads) {
     const int64_t size = graph.inputs()[i].size();
-    const int64_t each = tokens == 0 ? 1 : divide_evenly(size, checked_multiply(tokens, heads), "the size of a gate");
+    const int64_t each =
+        tokens == 0 ? 1 : int64_t{divide_evenly(size, checked_multiply(tokens, heads), "the size of a gate")};
     return graph.cast(graph.reshape(graph.input(i), {tokens, heads, each}), DType::f32);
   }
   ValueId log_decay(Decomposer& graph, int64_t tokens, int64_t heads) const {

@@ -68,7 +68,7 @@ struct Crop {
     for (const int64_t axis : {2, 3}) {
       const int64_t length = shape[axis];
       const int64_t start = require_at_least(0, border[3 - axis], "a border");
-      const int64_t end = sizes.empty() ? length - require_at_least(0, border[5 - axis], "a border")
+      const int64_t end = sizes.empty() ? length - int64_t{require_at_least(0, border[5 - axis], "a border")}
                                         : checked_add(start, sizes[axis - 2]);
       if (end < start || end > length)
         throw ModelError("cannot crop axis {} of {} to [{}, {})", axis, describe(shape), start, end);
