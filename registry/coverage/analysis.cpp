@@ -223,12 +223,19 @@ void Analysis::add_opset_fixes(Assessment& now, const Runtime& runtime) {
 // Each later release that does better than the ones before it.
 void Analysis::add_release_fixes(Assessment& now, const Runtime& runtime) {
   int64_t gaps_left = std::numeric_limits<int64_t>::max();
-  for (const Runtime* later = runtime.successor(); later; later = gaps_left > 0 ? later->successor() : nullptr)
-    if (auto fix = try_variant(now, {later, opset_}, Fix::Kind::release, later->name());
-        fix && fix->gaps_left < gaps_left) {
-      gaps_left = fix->gaps_left;
-      now.fixes.push_back(*std::move(fix));
-    }
+  int64_t best_gain = 0;
+  for (const Runtime* later = runtime.successor(); later; later = gaps_left > 0 ? later->successor() : nullptr) {
+    // Judging the model again is dear, so the table is asked first.
+    const int64_t gain = std::ranges::count_if(now.nodes, [&](const Placement& node) {
+      return is_gap(node.status) && later->has_kernel(*node.node, node.node->version, node.signature);
+    });
+    if (gain <= best_gain && now.refusal.empty()) continue;
+    auto fix = try_variant(now, {later, opset_}, Fix::Kind::release, later->name());
+    if (!fix || fix->gaps_left >= gaps_left) continue;
+    best_gain = gain;
+    gaps_left = fix->gaps_left;
+    now.fixes.push_back(*std::move(fix));
+  }
 }
 
 // Each of the usual types, in place of the unusual ones that the gaps have.

@@ -57,7 +57,7 @@ class Restrictions {
   }
 
   template <class T>
-  T attribute(std::string_view name, std::type_identity_t<T> fallback = {}) const {
+  T attribute(std::string_view name, const T& fallback = {}) const {
     const auto found = std::ranges::find(origin_.attributes, name, &Attribute::name);
     const T* value = found == origin_.attributes.end() ? nullptr : std::get_if<T>(&found->value);
     return value ? *value : fallback;

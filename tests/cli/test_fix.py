@@ -182,6 +182,11 @@ def test_advice_is_possible(cli):
     assert report["gaps_after"] == 1 and "dilations" in report["obstacles"][0]
 
 
+def test_a_type_that_is_newer_than_the_opset(cli):
+    proto = model("(float[2] x) => (int4[2] y) { y = Cast<to=22>(x) }")
+    assert "Cast-19 does not have the type int4" in cli.error("fix", proto, "--opset", "20", "-o", "out.onnx", code=1)
+
+
 def test_random_nodes_draw_the_same_in_both(cli):
     graph = "(float[2,3] x) => (float[2,3] y) { r = RandomUniformLike(x)  a = Add(x, r)  y = Flatten(a) }"
     assert cli.json("fix", model(graph), *OLD, "-o", "out.onnx")["verified"]

@@ -20,6 +20,17 @@ bool is_same_node(const FileNode& a, const FileNode& b) {
          std::ranges::equal(a.attributes, b.attributes, is_same_attribute);
 }
 
+// Only the original node's own operands have types that are certain.
+void check_types(const Schema& schema, const std::vector<FormalOperand>& formals, const std::vector<FileValue>& values,
+                 const std::vector<FileValue>& originals) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    const DType type = values[i].type.element;
+    if (type == DType::undefined || std::ranges::count(originals, values[i].name, &FileValue::name) == 0) continue;
+    if (std::ranges::count(formal_operand(formals, i)->allowed, type, &Type::element) == 0)
+      throw UnsupportedError("{}-{} does not have the type {}", schema.name, schema.version, type);
+  }
+}
+
 }  // namespace
 
 void drop_attribute(FileNode& node, std::string_view name) {
@@ -117,6 +128,8 @@ void Writer::fit_to_schema(FileNode& node) {
   };
   trim(node.inputs, schema.min_inputs, schema.max_inputs, "inputs");
   trim(node.outputs, schema.min_outputs, schema.max_outputs, "outputs");
+  check_types(schema, schema.inputs, node.inputs, original_.inputs);
+  check_types(schema, schema.outputs, node.outputs, original_.outputs);
 
   const auto is_foreign = [&](const Attribute& attribute) {
     if (std::ranges::binary_search(schema.attributes, attribute.name)) return false;
