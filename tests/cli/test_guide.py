@@ -10,8 +10,9 @@ import pytest
 from harness import ORTX, ROOT
 
 EXAMPLES = re.findall(r"```console\n\$ (.*?)\n(.*?)```", (ROOT / "docs/guide.md").read_text(), re.DOTALL)
-# Times, rounding errors and releases vary from one machine to the next. Counts, names and verdicts must not.
-VARYING = re.compile(r"(?<![\w.])-?\d+\.\d+(?:\.\d+|e[-+]\d+)?(?![\w%])|(?<=seed )\d+")
+# Times, releases and rounding vary between machines, and so does the int8 model, which is calibrated on each.
+FIGURES = r"(?<![\w.])-?\d+\.\d+(?:\.\d+|e[-+]\d+)?(?![\w%])|[\d.]+%(?: \(\d+ of)?"
+VARYING = re.compile(rf"{FIGURES}|(?<=worst sample: ).*|(?<=shared tensors, on )[^,\n]*")
 
 
 @pytest.fixture(scope="module")
