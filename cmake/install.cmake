@@ -11,8 +11,9 @@ else()
 endif()
 find_program(PATCHELF patchelf REQUIRED)
 
-install(TARGETS ortx DESTINATION bin)
-install(TARGETS ortx_ep DESTINATION lib)
+# install(TARGETS) would pad the built binaries' library path with an empty entry, which stands for the working folder.
+install(PROGRAMS $<TARGET_FILE:ortx> DESTINATION bin)
+install(PROGRAMS $<TARGET_FILE:ortx_ep> DESTINATION lib)
 install(CODE "
   set(program $<TARGET_FILE:ortx>)
   set(nvrtc_folder [[${nvrtc_folder}]])
