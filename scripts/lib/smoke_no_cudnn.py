@@ -44,6 +44,13 @@ def write_models(folder: Path) -> list[Path]:
     return [*(folder / f"{name}.onnx" for name in OPERATORS), Path(__file__).parents[2] / "models/classifier.onnx"]
 
 
+def is_elf(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
 class Smoke:
     def __init__(self, binaries: Path) -> None:
         self.binaries = binaries
@@ -77,7 +84,9 @@ class Smoke:
         return bool(report["gpu_usable"])
 
     def check_binaries(self) -> None:
-        for binary in sorted(path for path in self.binaries.glob("*ortx*") if path.is_file()):
+        binaries = sorted(path for path in self.binaries.glob("*ortx*") if is_elf(path))
+        self.check(self.binaries / "ortx" in binaries, "ortx is among the binaries to check")
+        for binary in binaries:
             linked = self.run("ldd", binary, hide=False)
             self.check(
                 linked.returncode == 0 and "libcudnn" not in linked.stdout and "libcublas" not in linked.stdout,
