@@ -44,7 +44,7 @@ std::optional<std::string> DiskCache::read(const Digest& key) const {
 bool DiskCache::write(const Digest& key, std::string_view content) const {
   if (folder_.empty()) return false;
   try {
-    write_file(folder_ / key.hex().append(kExtension), {checksum(key, content), content});
+    replace_file(folder_ / key.hex().append(kExtension), {checksum(key, content), content});
     return true;
   } catch (const Error&) {
     return false;
