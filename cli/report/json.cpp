@@ -9,6 +9,26 @@ namespace ortx::cli {
 
 using Library = nlohmann::ordered_json;
 
+namespace {
+
+// The library copies values by recursion, even while it parses.
+void check_depth(std::string_view text) {
+  constexpr int64_t kMostDepth = 100;
+  int64_t depth = 0;
+  bool quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '\\') ++i;
+    if (c == '"') quoted = !quoted;
+    if (quoted) continue;
+    if (c == ']' || c == '}') --depth;
+    if ((c == '[' || c == '{') && ++depth > kMostDepth)
+      throw ModelError("the JSON is nested more than {} deep, at byte {}", kMostDepth, i);
+  }
+}
+
+}  // namespace
+
 Json::Json() : value_(std::make_shared<Library>()) {}
 Json::Json(bool value) : Json() { *value_ = value; }
 Json::Json(int64_t value) : Json() { *value_ = value; }
@@ -30,6 +50,7 @@ Json Json::object(std::initializer_list<std::pair<std::string_view, Json>> membe
 
 Json Json::read(const std::filesystem::path& path) {
   const MappedFile file(path);
+  check_depth(file.text());
   Json json;
   try {
     *json.value_ = Library::parse(file.text());
@@ -48,27 +69,51 @@ bool Json::has(std::string_view key) const {
   return member != value_->end() && !member->is_null();
 }
 
+bool Json::is_list() const { return value_->is_array(); }
+
+Json Json::part(Library& value, std::string place) const {
+  Json json;
+  json.value_ = {value_, &value};
+  json.place_ = std::move(place);
+  return json;
+}
+
+std::string Json::place_of(std::string_view key) const {
+  return fmt::format("{}{}{}", place_, place_.empty() ? "" : ".", key);
+}
+
+void Json::require(bool is_right_kind, std::string_view kind) const {
+  if (is_right_kind) return;
+  throw ModelError("{} must be {}, but is a JSON {}", place_.empty() ? "the file" : fmt::format("\"{}\"", place_), kind,
+                   value_->type_name());
+}
+
 Json Json::at(std::string_view key) const {
-  if (!has(key)) throw ModelError("\"{}\" is missing", key);
-  Json member;
-  member.value_ = {value_, &value_->at(std::string(key))};
-  return member;
+  require(value_->is_object(), "an object");
+  if (!has(key)) throw ModelError("\"{}\" is missing", place_of(key));
+  return part(value_->at(std::string(key)), place_of(key));
 }
 
 std::vector<Json> Json::items() const {
-  if (!value_->is_array()) throw ModelError("expected a list, but found a JSON {}", value_->type_name());
+  require(is_list(), "a list");
   std::vector<Json> items;
-  for (Library& item : *value_) items.emplace_back().value_ = {value_, &item};
+  for (Library& item : *value_) items.push_back(part(item, fmt::format("{}[{}]", place_, items.size())));
   return items;
 }
 
 template <class T>
 T Json::as() const {
-  try {
-    return value_->get<T>();
-  } catch (const Library::exception& error) {
-    throw ModelError("{}", error.what());
-  }
+  if constexpr (std::same_as<T, bool>)
+    require(value_->is_boolean(), "true or false");
+  else if constexpr (std::same_as<T, int64_t>)
+    require(value_->is_number() && std::abs(value_->get<double>()) < 0x1p63, "a number that fits in 64 bits");
+  else if constexpr (std::same_as<T, double>)
+    require(value_->is_number(), "a number");
+  else if constexpr (std::same_as<T, std::string>)
+    require(value_->is_string(), "a string");
+  else
+    for (const Json& item : items()) item.require(item.value_->is_string(), "a string");
+  return value_->get<T>();
 }
 template bool Json::as() const;
 template int64_t Json::as() const;
@@ -77,11 +122,10 @@ template std::string Json::as() const;
 template std::vector<std::string> Json::as() const;
 
 std::optional<double> Json::find_number(std::string_view key) const {
-  if (!value_->is_object()) throw ModelError("expected an object, but found a JSON {}", value_->type_name());
+  require(value_->is_object(), "an object");
   const auto member = value_->find(std::string(key));
   if (member == value_->end()) return std::nullopt;
-  if (!member->is_number()) throw ModelError("\"{}\" must be a number, but is a JSON {}", key, member->type_name());
-  return member->get<double>();
+  return part(*member, place_of(key)).as<double>();
 }
 
 std::string Json::text() const { return value_->dump(2, ' ', true, Library::error_handler_t::replace); }

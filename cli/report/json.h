@@ -36,7 +36,8 @@ class Json {
   void push(const Json& item);
   void set(std::string_view key, const Json& value);
 
-  // These throw ModelError if the value is of another kind, or lacks the key.
+  // These throw ModelError, naming the place in the file, if the value is of another kind or lacks the key.
+  bool is_list() const;
   bool has(std::string_view key) const;  // With a value other than null.
   Json at(std::string_view key) const;
   std::vector<Json> items() const;
@@ -55,7 +56,12 @@ class Json {
   std::string text() const;  // ASCII only, so it is safe on a terminal.
 
  private:
+  Json part(nlohmann::ordered_json& value, std::string place) const;
+  void require(bool is_right_kind, std::string_view kind) const;
+  std::string place_of(std::string_view key) const;
+
   std::shared_ptr<nlohmann::ordered_json> value_;
+  std::string place_;  // cases[3].name
 };
 
 // Prints a command's report, an object, with its "schema".

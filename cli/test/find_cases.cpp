@@ -102,6 +102,10 @@ std::vector<TestCase> find_cases(const TestOptions& options) {
   const NamePattern only(options.only);
   std::vector<TestCase> cases;
   for (const std::string& folder : options.folders) add_cases_in(folder, cases);
+  for (const std::string& pattern : options.skip)
+    if (std::ranges::none_of(cases, std::bind_front(&NamePattern::matches, NamePattern(pattern))))
+      print_warning(fmt::format("--skip {}: no case has such a name", pattern));
+
   std::erase_if(cases, [&](const TestCase& test) { return !only.matches(test); });
   if (cases.empty()) throw ModelError("--only {}: no case has such a name", options.only);
   for (TestCase& test : cases) {
