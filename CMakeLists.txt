@@ -27,6 +27,7 @@ find_library(MINIZ_LIBRARY miniz REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 find_library(PNG_LIBRARY png16 REQUIRED)
 find_library(JPEG_LIBRARY turbojpeg REQUIRED)
+find_library(SNDFILE_LIBRARY sndfile REQUIRED)
 find_path(CUDA_INCLUDE_DIR nvrtc.h PATH_SUFFIXES targets/x86_64-linux/include targets/sbsa-linux/include REQUIRED)
 
 include(cmake/compiler_cache.cmake)
@@ -52,7 +53,8 @@ target_link_libraries(ortx_cuda_ops PRIVATE ${CMAKE_DL_LIBS})
 ortx_embed(ortx_cuda_ops device_sources cuda_ops/*.cuh)
 
 ortx_layer(cli -O1 USES engine registry cuda_ops)
-target_link_libraries(ortx_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${PNG_LIBRARY} ${JPEG_LIBRARY})
+target_link_libraries(ortx_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${PNG_LIBRARY} ${JPEG_LIBRARY}
+  ${SNDFILE_LIBRARY})
 ortx_embed(ortx_cli page_styles cli/report/*.css)
 target_compile_definitions(ortx_cli PRIVATE ORTX_VERSION="${PROJECT_VERSION}")
 

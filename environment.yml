@@ -20,6 +20,7 @@ dependencies:
   - xxhash
   - libpng
   - libjpeg-turbo
+  - libsndfile
   - onnxruntime-cpp=1.24.*=*cpu  # Only its headers, for the plugin.
   - actionlint
   - compiler-rt=22  # The sanitizers and libFuzzer.

@@ -7,6 +7,24 @@
 #include "engine/support/parse.h"
 
 namespace ortx::cli {
+namespace {
+
+Doubles parse_deviations(const std::string& text) {
+  Doubles deviations = parse_numbers(text);
+  for (const double deviation : deviations)
+    if (!(deviation > 0)) throw ModelError("{} is not a number above 0", deviation);
+  return deviations;
+}
+
+double parse_crop(const std::string& text) {
+  constexpr double kLeastShare = 0.01;
+  const Doubles shares = parse_numbers(text);
+  if (shares.size() != 1 || !(shares[0] >= kLeastShare && shares[0] <= 1))
+    throw ModelError("\"{}\" is not a share of the image from {} to 1, such as 224/256", text, kLeastShare);
+  return shares[0];
+}
+
+}  // namespace
 
 double parse_amount(const std::string& text) {
   const std::optional<double> value = to_number<double>(text);
@@ -49,9 +67,10 @@ void add_device_flags(Flags& line, DeviceFlags& flags) {
 
 void add_input_flags(Flags& line, InputFlags& flags) {
   line.start_group("Inputs");
-  line.add_list("--input", "NAME=FILE|VALUE", ".npy, .pb, .png, .jpg, or a literal such as 16000 or 1,2,3",
+  line.add_list("--input", "NAME=FILE|VALUE", ".npy, .pb, .png, .jpg, .wav, or a literal such as 16000 or 1,2,3",
                 flags.inputs);
-  line.add_text("--data", "PATH", "An .npz or a test_data_set_N folder, with inputs and expected outputs", flags.data);
+  line.add_text("--data", "PATH",
+                "Inputs and expected outputs: an .npz, a test_data_set_N folder, or what --save wrote", flags.data);
   line.add_list("--shape", "NAME=1x3x224x224", "The shape of a generated input", flags.shapes);
   line.add_list("--dim", "NAME=SIZE", "The size of a named dimension, such as batch=8", flags.dims);
   line.add_list("--range", "NAME=LO:HI", "Generate an input uniformly in this range", flags.ranges);
@@ -62,6 +81,13 @@ void add_input_flags(Flags& line, InputFlags& flags) {
                  [&flags](const std::string& text) { flags.image.mean = parse_numbers(text); });
   line.add_value("--scale", "X|R,G,B", "Default: 1/255, or 1 for an integer input",
                  [&flags](const std::string& text) { flags.image.scale = parse_numbers(text); });
+  line.add_value("--std", "X|R,G,B",
+                 "Divide by this in place of --scale; if it and --mean are at most 1, pixels are from 0 to 1",
+                 [&flags](const std::string& text) { flags.image.deviation = parse_deviations(text); });
+  line.add_value("--crop", "SHARE", "Keep an image's proportions, and this share of its middle, such as 1 or 224/256",
+                 [&flags](const std::string& text) { flags.image.crop = parse_crop(text); });
+  line.add_value("--preset", "imagenet", "ImageNet's --mean and --std, and --crop 224/256",
+                 [&flags](const std::string& text) { flags.image.imagenet = parse_choice(text, {"imagenet"}) == 0; });
   line.add_switch("--bgr", "Give an image's channels as blue, green, red", flags.image.bgr);
 }
 

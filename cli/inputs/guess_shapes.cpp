@@ -13,13 +13,14 @@ struct Defaults {
   int64_t past;  // Of a key and value cache.
   int64_t image;
   int64_t samples;  // Of a waveform.
+  int64_t head;     // Of attention, where the graph does not tell it.
 };
 
 constexpr std::array kDefaults{
-    Defaults{16, 4, 224, 16000},  // The usual ones.
-    Defaults{16, 0, 256, 512},    // A decoder's first step; strides of up to 256; one frame of streamed audio.
-    Defaults{1, 4, 640, 1024},    // A decoder that takes a token at a time; a detector.
-    Defaults{128, 0, 384, 4096},  // Wide windows along the sequence.
+    Defaults{16, 4, 224, 16000, 64},   // The usual ones.
+    Defaults{16, 0, 256, 512, 64},     // A decoder's first step; strides of up to 256; one frame of streamed audio.
+    Defaults{1, 4, 640, 1024, 128},    // A decoder that takes a token at a time; a detector.
+    Defaults{128, 0, 384, 4096, 128},  // Wide windows along the sequence.
 };
 
 using Dimensions = std::vector<Dimension>;
@@ -36,6 +37,7 @@ bool is_conv_input(const Use& use) { return use.is("Conv", 0) || use.is("ConvInt
 // The size that a weight which meets this axis demands of it.
 std::optional<int64_t> size_from_weights(const Uses& uses, size_t axis, size_t rank) {
   for (const Use& use : uses) {
+    if (use.same_axes && use.head_size && rank == 4 && axis == 3) return use.head_size;
     if (!use.same_axes || use.position != 0 || !use.constants.has(1) || use.constants[1].rank() < 2) continue;
     const Shape& weight = use.constants.shape(1);
     if (is_conv_input(use) && axis == 1) return checked_multiply(weight[1], use.attribute("group", 1));
@@ -108,6 +110,8 @@ class Guess {
     const bool is_sequence = has_word(declared[axis].name, {"seq", "sequence", "time", "length", "len", "tokens"});
     if (rank == 1) return has_word(input.name, {"len", "lens", "length", "lengths"}) ? 1 : defaults_.sequence;
     if (!is_sequence && (axis == 0 || has_word(input.name, {"state", "h", "c"}))) return 1;
+    if (rank == 4 && axis > 1 && has_word(input.name, {"past", "cache"}))
+      return axis == 3 && !is_sequence ? defaults_.head : defaults_.past;
     const bool is_signal = is_float(input.type.element) || input.type.element == DType::u8;
     if (is_signal && rank == 4 && !is_sequence) {
       const size_t channels = declared[3].size && *declared[3].size <= 4 ? 3 : 1;
@@ -179,6 +183,30 @@ std::string InputSizes::flags_for(size_t input) const {
   for (const Dimension& axis : model_.inputs[input].shape.value_or(Dimensions{}))
     if (!axis.name.empty()) flags += ", --dim " + axis.name;
   return flags;
+}
+
+Strings InputSizes::flags_for_guesses(const Shapes& shapes) const {
+  constexpr size_t kMostDimensions = 8;
+  constexpr size_t kMostShapes = 3;
+  Strings named;
+  Strings unnamed;
+  std::set<std::string> seen;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    if (!is_open(i)) continue;
+    const std::optional<Dimensions> axes = settled_axes(i);
+    bool needs_shape = !axes;
+    for (size_t k = 0; axes && k < axes->size(); ++k) {
+      const auto& [size, name] = (*axes)[k];
+      needs_shape |= !size && name.empty();
+      if (size || name.empty() || !seen.insert(name).second || named.size() == kMostDimensions) continue;
+      const std::string_view quote = name.find(' ') == std::string::npos ? "" : "'";
+      named.push_back(fmt::format("--dim {0}{1}{0}=... (guessed {2})", quote, name, int64_t{shapes[i][k]}));
+    }
+    if (needs_shape && unnamed.size() < kMostShapes)
+      unnamed.push_back(fmt::format("--shape {}=... (guessed {})", model_.inputs[i].name, ortx::describe(shapes[i])));
+  }
+  named.insert(named.end(), unnamed.begin(), unnamed.end());
+  return named;
 }
 
 std::vector<Shapes> InputSizes::guesses(const std::vector<Uses>& uses) const {

@@ -21,6 +21,9 @@ class InputSizes {
   bool is_open(size_t input) const;           // Some of its sizes have to be guessed.
   std::string flags_for(size_t input) const;  // ", --dim batch, --shape": those that set its open axes.
 
+  // The flags that set what `shapes` guessed: one for each named dimension, and a few for inputs with unnamed axes.
+  Strings flags_for_guesses(const Shapes& shapes) const;
+
   // The shapes of all inputs, the likeliest first. There is at least one guess.
   std::vector<Shapes> guesses(const std::vector<Uses>& uses) const;
 
@@ -30,6 +33,7 @@ class InputSizes {
   std::map<std::string, int64_t> dimensions_;
 };
 
+inline constexpr int kUsualSampleRate = 16000;
 bool is_sample_rate(const Port& input);
 
 }  // namespace ortx::cli

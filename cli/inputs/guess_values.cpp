@@ -12,7 +12,6 @@
 namespace ortx::cli {
 namespace {
 
-constexpr double kSampleRate = 16000;
 constexpr int64_t kBlock = 1 << 16;
 
 struct Role {
@@ -37,7 +36,7 @@ std::optional<int64_t> table_size(const Use& use) {
     return size_of(0, use.attribute("axis", 0));
   if (use.is("GatherBlockQuantized", 1)) return size_of(0, use.attribute("gather_axis", 0));
   if (use.is("GatherND", 1) || use.is("ScatterND", 1)) return 1;
-  if (use.is("OneHot", 0) && use.constants.has(1) && use.constants[1].size() == 1)
+  if (use.is("OneHot", 0) && use.constants.has(1) && use.constants[1].on_host() && use.constants[1].size() == 1)
     return use.constants[1].at<int64_t>(0);
   if (use.is("EmbedLayerNormalization", 0)) return size_of(2, 0);
   if (use.is("EmbedLayerNormalization", 1)) return size_of(4, 0);
@@ -70,7 +69,8 @@ int64_t sequence_length(const Model& model, const Shapes& shapes, const Uses& us
 std::optional<double> value_tested_for(const Uses& uses) {
   for (const Use& use : uses)
     if (const size_t other = 1 - use.position; use.op() == "Equal" && use.constants.has(other))
-      if (const Tensor& constant = use.constants[other]; constant.size() == 1 && is_integer(constant.type()))
+      if (const Tensor& constant = use.constants[other];
+          constant.on_host() && constant.size() == 1 && is_integer(constant.type()))
         return constant.at<double>(0);
   return std::nullopt;
 }
@@ -149,7 +149,7 @@ Recipe guess_recipe(const Model& model, const std::vector<Uses>& uses, const Sha
   if (has_word(port.name, {"mask", "masks"}) || plays(uses[input], {{"Loop", 1}})) return Recipe::constant(1, "a mask");
   if (type == DType::boolean)
     return element_count(shape) == 1 ? Recipe::constant(0, "a switch") : Recipe::uniform({0, 1});
-  if (is_sample_rate(port) && element_count(shape) == 1) return Recipe::constant(kSampleRate, "a sample rate");
+  if (is_sample_rate(port) && element_count(shape) == 1) return Recipe::constant(kUsualSampleRate, "a sample rate");
   if (is_float(type)) return guess_floats(port, uses[input], shape);
   return guess_integers(port, uses[input], shape, sequence_length(model, shapes, uses[input]));
 }

@@ -1,11 +1,14 @@
 #include "cli/inputs/inputs.h"
 
 #include <algorithm>
+#include <set>
 
 #include "cli/common/load_model.h"
+#include "cli/inputs/audio.h"
 #include "cli/inputs/guess_shapes.h"
 #include "cli/inputs/guess_values.h"
 #include "cli/inputs/literal.h"
+#include "cli/report/terminal.h"
 #include "engine/files/npy.h"
 #include "engine/onnx/import.h"
 #include "engine/support/parse.h"
@@ -15,13 +18,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kFlagsSuggested = 4;
-
 // What the flags say of one input.
 struct Request {
   std::optional<Value> value;
   std::optional<std::string> literal;
   std::optional<Tensor> image;
+  std::optional<Audio> audio;
   std::optional<Range> range;
   std::string source;
 };
@@ -38,8 +40,11 @@ class InputMaker {
     const Strings names = names_of(model.inputs);
     expected_.resize(model.outputs.size());
     if (!flags.data.empty()) take_data_set(user_path(flags.data));
+    std::set<size_t> given;
     for_each_flag("--input", flags.inputs, [&](const std::string& text) {
       const auto [index, source] = split_assignment(text, names, "input");
+      if (!given.insert(index).second)
+        print_warning(fmt::format("--input gives {} more than once; the last one holds", where(index)));
       take_input(index, source);
     });
     for (size_t i = 0; i < requests_.size(); ++i) check_given(i);
@@ -55,9 +60,13 @@ class InputMaker {
     for_each_flag("--range", flags.ranges, [&](const std::string& text) {
       const auto [index, range] = split_assignment(text, names, "input");
       if (!is_generated(index)) throw ModelError("input \"{}\" is given, so it is not generated", names[index]);
+      if (requests_[index].range)
+        print_warning(fmt::format("--range gives {} more than once; the last one holds", where(index)));
       requests_[index].range = parse_range(range, model.inputs[index].type.element);
     });
     for (size_t i = 0; i < requests_.size(); ++i) with_context([&] { return where(i); }, [&] { fit_open_axes(i); });
+    for (const Request& request : requests_)
+      if (request.audio) pass_sample_rate(request.audio->rate);
   }
 
   std::vector<Shapes> shape_guesses() const { return sizes_.guesses(uses_); }
@@ -74,13 +83,12 @@ class InputMaker {
 
   // What to set in place of the guesses. Empty if there were none.
   std::string advice(const Shapes& shapes) const {
-    Strings flags;
-    for (size_t i = 0; i < requests_.size(); ++i)
-      if (sizes_.is_open(i))
-        flags.push_back(fmt::format("--shape {}=... (guessed {})", model_.inputs[i].name, describe(shapes[i])));
-    for (size_t i = 0; i < requests_.size(); ++i)
+    Strings flags = sizes_.flags_for_guesses(shapes);
+    const auto generated =
+        std::ranges::count_if(iota(std::ssize(requests_)), [&](int64_t i) { return is_generated(i); });
+    for (size_t i = 0; i < requests_.size() && generated == 1; ++i)
       if (is_generated(i)) flags.push_back(fmt::format("--input {0}=... or --range {0}=LO:HI", model_.inputs[i].name));
-    flags.resize(std::min(flags.size(), kFlagsSuggested));
+    if (generated > 1) flags.emplace_back("--input NAME=... or --range NAME=LO:HI");
     return flags.empty() ? "" : fmt::format(". Inputs were generated; to change them, set {}", fmt::join(flags, ", "));
   }
 
@@ -89,7 +97,7 @@ class InputMaker {
 
   bool is_generated(size_t index) const {
     const Request& request = requests_[index];
-    return !request.value && !request.literal && !request.image;
+    return !request.value && !request.literal && !request.image && !request.audio;
   }
 
   void take_data_set(const fs::path& path) {
@@ -109,6 +117,9 @@ class InputMaker {
       request.value = read_proto_value(path, port.type);
     } else if (is_one_of(extension, {".png", ".jpg", ".jpeg"}) && port.type.element != DType::string) {
       request.image = read_image(path);
+    } else if (extension == ".wav" && port.type.element != DType::string) {
+      request.audio = read_audio(path);
+      request.source += ", " + describe(*request.audio);
     } else if (extension == ".npz") {
       throw ModelError("an .npz names its own arrays: pass it with --data");
     } else if (extension == ".npy" || (!is_literal(text, port.type.element) && fs::exists(path, not_a_path))) {
@@ -130,12 +141,25 @@ class InputMaker {
       sizes_.leave_out(index);
   }
 
-  // A literal or an image has a size of its own, which serves wherever nothing else has set one.
+  void pass_sample_rate(int rate) {
+    const size_t index = std::ranges::find_if(model_.inputs, is_sample_rate) - model_.inputs.begin();
+    if (index == requests_.size()) {
+      if (rate != kUsualSampleRate)
+        print_warning(fmt::format("the sound has {} Hz, and is not resampled; most speech models expect {}", rate,
+                                  kUsualSampleRate));
+    } else if (is_generated(index) && !requests_[index].range) {
+      requests_[index] = {.literal = std::to_string(rate), .source = fmt::format("= {}, the sound's rate", rate)};
+    }
+  }
+
+  // A literal, an image or a sound has a size of its own, which serves wherever nothing else has set one.
   void fit_open_axes(size_t index) {
     const Request& request = requests_[index];
     if (!sizes_.is_open(index)) return;
     const std::optional<std::vector<Dimension>> axes = sizes_.settled_axes(index);
-    if (request.image) sizes_.set_shape(index, natural_shape(*request.image, axes.value_or(std::vector<Dimension>(4))));
+    if (request.image)
+      sizes_.set_shape(index, natural_shape(*request.image, axes.value_or(std::vector<Dimension>(4)), flags_.image));
+    if (request.audio) sizes_.set_shape(index, natural_shape(*request.audio, axes.value_or(std::vector<Dimension>(2))));
     if (!request.literal) return;
     if (const std::optional<Shape> shape = literal_shape(*request.literal, model_.inputs[index].type.element, axes))
       sizes_.set_shape(index, *shape);
@@ -152,6 +176,7 @@ class InputMaker {
     if (request.literal) return {as_value(parse_literal(*request.literal, type, shapes[index])), request.source};
     if (request.image)
       return {as_value(image_as_input(*request.image, type, shapes[index], flags_.image)), request.source};
+    if (request.audio) return {as_value(audio_as_input(*request.audio, type, shapes[index])), request.source};
     const Recipe recipe = request.range ? Recipe::uniform(*request.range) : guess_recipe(model_, uses_, shapes, index);
     const std::string source = fmt::format("generated: {} (--input, --range{}{})", describe(recipe, type),
                                            recipe.is_random() ? ", --seed" : "", sizes_.flags_for(index));

@@ -15,8 +15,10 @@ struct Use {
   const Node* node;
   size_t position;  // Among the node's inputs.
   bool same_axes;   // Nothing on the way changed the input's shape.
-  // For each of the node's inputs that is a weight: the constant, or the one that it is cast or dequantised from.
+  // For each of the node's inputs that is a weight: the constant, or the one that it is cast or dequantised from. One
+  // that is transposed, reshaped or otherwise computed from weights is a placeholder.
   Operands constants;
+  std::optional<int64_t> head_size;  // If the input is the KV cache of an attention node, and the graph tells it.
 
   const std::string& op() const { return node->origins.front()->op; }
   bool is(std::string_view name, size_t input) const { return op() == name && position == input; }

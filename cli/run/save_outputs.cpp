@@ -3,25 +3,15 @@
 #include <cstring>
 #include <set>
 
+#include "cli/inputs/data_set.h"
+#include "engine/files/atomic_write.h"
+#include "engine/files/mapped_file.h"
 #include "engine/files/npy.h"
 
 namespace ortx::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr size_t kLongestStem = 200;
-
-// Percent-encoding is one to one. A name that has to be cut gets its position after a '~', which no other name has.
-std::string file_stem(const std::string& name, size_t position) {
-  std::string stem;
-  for (const char c : name) {
-    const auto byte = static_cast<unsigned char>(c);
-    const bool plain = std::isalnum(byte) != 0 || c == '_' || (!stem.empty() && (c == '-' || c == '.'));
-    stem += plain ? std::string(1, c) : fmt::format("%{:02X}", byte);
-  }
-  return stem.empty() || stem.size() > kLongestStem ? fmt::format("{:.{}}~{}", stem, kLongestStem, position) : stem;
-}
 
 // Files gather in a hidden folder, and move into place only once all are written.
 class Staging {
@@ -39,15 +29,20 @@ class Staging {
   Staging(const Staging&) = delete;
   Staging& operator=(const Staging&) = delete;
 
-  void add(const std::string& stem, const Tensor& tensor) {
-    const std::string name = stem + ".npy";
-    if (fs::is_directory(fs::symlink_status(folder_ / name))) throw ModelError("{} is a folder", name);
+  void add(const std::string& name, const Tensor& tensor) {
+    if (fs::is_directory(folder_ / name)) throw ModelError("{} is a folder", name);
     write_npy(fs::path(staging_) / name, tensor);
     names_.insert(name);
   }
 
   void publish() const {
-    for (const std::string& name : names_) fs::rename(fs::path(staging_) / name, folder_ / name);
+    for (const std::string& name : names_) {
+      const fs::path staged = fs::path(staging_) / name;
+      if (fs::exists(fs::symlink_status(folder_ / name)))
+        write_file(folder_ / name, {MappedFile(staged).text()});  // It may be a link or a pipe.
+      else
+        fs::rename(staged, folder_ / name);
+    }
   }
 
  private:
@@ -61,12 +56,17 @@ class Staging {
 void save_outputs(const fs::path& folder, const std::vector<Port>& ports, const Values& outputs) {
   Staging staging(folder);
   for (size_t i = 0; i < ports.size(); ++i) {
-    const std::string stem = file_stem(ports[i].name, i);
-    if (outputs[i].is_tensor()) staging.add(stem, outputs[i].tensor());
+    if (outputs[i].is_tensor()) staging.add(array_file_name(ports, i), outputs[i].tensor());
     for (size_t k = 0; outputs[i].is_sequence() && k < outputs[i].sequence().size(); ++k)
-      staging.add(fmt::format("{}@{}", stem, k), outputs[i].sequence()[k]);
+      staging.add(array_file_name(ports, i, k), outputs[i].sequence()[k]);
   }
   staging.publish();
+
+  // The tail of a longer sequence that was saved before would be read back as part of this one.
+  for (size_t i = 0; i < ports.size(); ++i)
+    if (outputs[i].is_sequence())
+      for (size_t k = outputs[i].sequence().size(); fs::is_regular_file(folder / array_file_name(ports, i, k)); ++k)
+        fs::remove(folder / array_file_name(ports, i, k));
 }
 
 }  // namespace ortx::cli

@@ -1,8 +1,10 @@
 """Inputs that are given, and inputs that are generated."""
 
+import ctypes
 import struct
 import subprocess
 import sys
+import wave
 import zlib
 from pathlib import Path
 
@@ -156,7 +158,39 @@ def test_another_size_is_tried_and_a_failure_names_the_flag(cli):
     assert cli.outputs(blocks(64))["y"].shape == (1, 4096, 4, 4)
     error = cli.error("run", blocks(9), "--device", "cpu")
     assert "SpaceToDepth" in error
-    assert "--shape x=... (guessed [1,1,224,224])" in error
+    assert "--dim h=... (guessed 224), --dim w=... (guessed 224), --input x=..." in error
+    unnamed = model("(float[1,1,?,?] x) => (float[] y) { y = SpaceToDepth<blocksize = 9>(x) }")
+    assert "--shape x=... (guessed [1,1,224,224])" in cli.error("run", unnamed, "--device", "cpu")
+
+
+def test_a_hint_names_each_dimension_once(cli):
+    ports = ", ".join(f"float[batch,width] x{i}" for i in range(60))
+    error = cli.error("run", model(f"({ports}) => (float[] y) {{ y = Reshape(x0, s) }}", s=[-1, 9]), "--device", "cpu")
+    assert error.endswith(
+        "set --dim batch=... (guessed 1), --dim width=... (guessed 224), --input NAME=... or --range NAME=LO:HI"
+    )
+
+
+@pytest.mark.parametrize(
+    "table",
+    ["table = Transpose(w)", "s = Constant<value_ints = [50, -1]>() table = Reshape(w, s)", "table = Mul(t, t)"],
+)
+def test_a_table_that_is_made_from_weights_has_a_size(cli, table):
+    graph = f"(int64[2000] ids) => (float[] y) {{ {table} y = Gather(table, ids) }}"
+    tied = model(graph, w=np.ones((8, 50), np.float32), t=np.ones((50, 8), np.float32))
+    assert set(cli.inputs(tied)["ids"]) == set(range(50))
+
+
+@pytest.mark.parametrize(("operands", "width"), [("p, , ", 96), ("p, k, k", 48)])
+def test_the_size_of_a_head_follows_from_the_projection(cli, operands, width):
+    cache = "float[batch,1,past_sequence_length,kv_cache_dim]"
+    graph = f"""(float[batch,sequence,8] x, int32[batch] last, int32 total, {cache} past_key, {cache} past_value)
+        => (float[] y) {{ p = MatMul(x, w) k = MatMul(x, narrow)
+        y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>(
+            {operands}, past_key, past_value, last, total) }}"""
+    decoder = model(graph, w=np.ones((8, width), np.float32), narrow=np.ones((8, 24), np.float32))
+    decoder.opset_import.add(domain="com.microsoft", version=1)
+    assert cli.inputs(decoder)["past_key"].shape == (1, 1, 4, 24)
 
 
 def test_an_initializer_listed_as_an_input_is_left_alone(cli):
@@ -167,13 +201,14 @@ def test_an_initializer_listed_as_an_input_is_left_alone(cli):
 PIXELS = np.arange(4 * 6 * 3, dtype=np.uint8).reshape(4, 6, 3) * 3
 
 
-def write_png(path, pixels):
+def write_png(path, pixels, gamma=None):
     def chunk(kind, data):
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
     header = struct.pack(">IIBBBBB", pixels.shape[1], pixels.shape[0], 8 * pixels.itemsize, 2, 0, 0, 0)
     rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels))
-    path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b""))
+    start = b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + (chunk(b"gAMA", struct.pack(">I", gamma)) if gamma else b"")
+    path.write_bytes(start + chunk(b"IDAT", rows) + chunk(b"IEND", b""))
 
 
 @pytest.mark.parametrize(
@@ -185,6 +220,11 @@ def write_png(path, pixels):
         ("float[4,6,3]", ["--mean", "1,2,3", "--scale", "1/2"], (PIXELS - floats(1, 2, 3)) / 2),
         ("float[1,1,4,6]", ["--scale", "1"], (PIXELS @ [0.299, 0.587, 0.114])[None, None]),
         ("float[1,3,1,1]", ["--scale", "1"], PIXELS.mean(axis=(0, 1)).reshape(1, 3, 1, 1)),
+        ("float[4,6,3]", ["--mean", "127.5", "--std", "2,4,8"], (PIXELS - 127.5) / [2, 4, 8]),
+        ("float[4,6,3]", ["--mean", "0.5", "--std", "0.25"], (PIXELS / 255 - 0.5) / 0.25),
+        ("uint8[4,4,3]", ["--crop", "1"], PIXELS[:, 1:5]),
+        ("uint8[2,2,3]", ["--crop", "1/2"], PIXELS[1:3, 2:4]),
+        ("uint8[h,w,3]", ["--crop", "1/2"], PIXELS[1:3, 2:5]),
     ],
 )
 def test_png(cli, declared, flags, expected):
@@ -192,6 +232,32 @@ def test_png(cli, declared, flags, expected):
     found = cli.inputs(takes(f"{declared} x"), "--input", "x=a.png", *flags)["x"]
     assert found.shape == expected.shape
     assert_allclose(found, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("bgr", [False, True])
+def test_the_imagenet_preset(cli, bgr):
+    pixels = np.random.default_rng(0).integers(256, size=(256, 300, 3), dtype=np.uint8)
+    write_png(cli.folder / "a.png", pixels)
+    found = cli.inputs(takes("float[h,w,3] x"), "--input", "a.png", "--preset", "imagenet", *["--bgr"] * bgr)["x"]
+    expected = (pixels[16:240, 38:262] / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    assert_allclose(found, expected[..., ::-1] if bgr else expected, atol=1e-6)
+
+
+def test_gamma_does_not_move_pixels(cli):
+    write_png(cli.folder / "a.png", PIXELS, gamma=100000)
+    assert_array_equal(cli.inputs(takes("uint8[h,w,3] x"), "--input", "a.png")["x"], PIXELS)
+
+
+def test_cmyk_jpeg(cli):
+    turbo = ctypes.CDLL(Path(sys.prefix) / "lib/libturbojpeg.so")
+    turbo.tjInitCompress.restype = ctypes.c_void_p
+    encoder, data, size = ctypes.c_void_p(turbo.tjInitCompress()), ctypes.c_void_p(), ctypes.c_ulong()
+    inverted_inks = np.concatenate([PIXELS, np.full((4, 6, 1), 170, np.uint8)], axis=2).tobytes()
+    cmyk, full_chroma, quality = 11, 0, 100
+    result = (ctypes.byref(data), ctypes.byref(size))
+    assert turbo.tjCompress2(encoder, inverted_inks, 6, 0, 4, cmyk, *result, full_chroma, quality, 0) == 0
+    (cli.folder / "a.jpg").write_bytes(ctypes.string_at(data, size.value))
+    assert_allclose(cli.inputs(takes("uint8[h,w,3] x"), "--input", "a.jpg")["x"], PIXELS / 1.5, atol=3)
 
 
 def test_sixteen_bit_png(cli):
@@ -214,6 +280,11 @@ def test_jpeg(cli):
         ("float[5]", ["x=a.png"], "2 or more axes"),
         ("float[1,7,8,8]", ["x=a.png"], "1, 3 or 4 channels"),
         ("float[1,3,8,8]", ["x=a.png", "--mean", "1,2"], "--mean has 2 numbers"),
+        ("float[1,3,8,8]", ["x=a.png", "--std", "0"], "not a number above 0"),
+        ("float[1,3,8,8]", ["x=a.png", "--std", "2", "--scale", "2"], "give only one"),
+        ("float[1,3,8,8]", ["x=a.png", "--mean", "124", "--std", "0.2"], "--std is for pixels from 0 to 1"),
+        ("float[1,3,8,8]", ["x=a.png", "--crop", "224"], "not a share of the image"),
+        ("float[1,1,8,8]", ["x=a.png", "--preset", "imagenet"], "is for 3 channels"),
         ("int8[4,6,3]", ["x=a.png"], "do not fit in int8"),
         ("float[1,3,8,8]", ["x=cut.png"], "cannot decode the PNG"),
         ("float[1,3,8,8]", ["x=text.png"], "neither a PNG nor a JPEG"),
@@ -224,3 +295,42 @@ def test_bad_images(cli, declared, flags, words):
     (cli.folder / "cut.png").write_bytes((cli.folder / "a.png").read_bytes()[:60])
     (cli.folder / "text.png").write_text("hello")
     assert words in cli.error("run", takes(f"{declared} x"), "--device", "cpu", "--input", *flags)
+
+
+SOUND = np.int16([[0, 100], [-32768, 32767], [1000, 3000], [-8, -4], [7, 7]])
+
+
+def write_wav(path, rate=16000):
+    with wave.open(str(path), "wb") as file:
+        file.setparams((2, 2, rate, 0, "NONE", ""))
+        file.writeframes(SOUND.tobytes())
+
+
+@pytest.mark.parametrize(
+    ("declared", "expected"),
+    [
+        ("float[n]", SOUND.mean(axis=1) / 32768),
+        ("float[batch,n]", SOUND.mean(axis=1)[None] / 32768),
+        ("float[batch,2,n]", SOUND.T[None] / 32768),
+        ("int16[n,2]", SOUND),
+        ("float[1,3]", SOUND.mean(axis=1)[None, :3] / 32768),
+        ("float[1,1,7]", np.pad(SOUND.mean(axis=1), (0, 2))[None, None] / 32768),
+    ],
+)
+def test_wav(cli, declared, expected):
+    write_wav(cli.folder / "a.wav")
+    assert_array_equal(cli.inputs(takes(f"{declared} x"), "--input", "a.wav")["x"], expected)
+
+
+def test_a_sound_gives_its_rate_or_a_warning(cli):
+    write_wav(cli.folder / "a.wav", 8000)
+    assert cli.inputs(takes("float[1,n] x", "int64 sr"), "--input", "x=a.wav")["sr"] == 8000
+    warnings = cli("run", takes("float[1,3] x"), "--device", "cpu", "--input", "a.wav").stderr
+    assert "has 8000 Hz" in warnings and "so it is cut" in warnings
+
+
+def test_bad_sounds(cli):
+    write_wav(cli.folder / "a.wav")
+    (cli.folder / "text.wav").write_text("hello, this is no sound")
+    assert "spectrogram" in cli.error("run", takes("float[1,80,3000] x"), "--device", "cpu", "--input", "a.wav")
+    assert "cannot decode the WAV" in cli.error("run", takes("float[n] x"), "--device", "cpu", "--input", "text.wav")
