@@ -13,6 +13,9 @@ void add_run_command(CommandLine& commands) {
                                     {"text", "json", "html"});
   line.add_model(options->model);
   line.add_text("--save", "DIR", "Write each output to DIR/<output>.npy", options->save);
+  line.add_value("--top", "K", "Show the K largest along the last axis of each output",
+                 [options](const std::string& text) { options->top = parse_count(text); });
+  line.add_text("--labels", "FILE", "Their names, one on each line or as JSON; implies --top 5", options->labels);
   add_device_flags(line, options->device);
   add_input_flags(line, options->inputs);
   add_tolerance_flags(line, options->rtol, options->atol);

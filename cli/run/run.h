@@ -16,6 +16,8 @@ struct RunOptions {
   std::optional<double> atol;
   std::string save;
   std::string save_failure;
+  int top = 0;
+  std::string labels;
   bool per_node = false;
   bool no_compare = false;
   Format format = Format::text;

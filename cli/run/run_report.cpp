@@ -1,6 +1,7 @@
 #include "cli/run/run_report.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace ortx::cli {
@@ -33,6 +34,35 @@ std::string describe_errors(const Comparison& comparison) {
   return text + fmt::format(", rel L2 {:.2e}", comparison.relative_l2);
 }
 
+std::string describe_tolerance(const Comparison& comparison) {
+  if (comparison.exact || comparison.elements == 0) return "";
+  const Tolerance& tolerance = comparison.tolerance;
+  const std::string whole =
+      std::isfinite(tolerance.relative_l2) ? fmt::format(", rel L2 {:.3g}", tolerance.relative_l2) : "";
+  return fmt::format(" (limits: rtol {:.3g}, atol up to {:.3g}{})", tolerance.rtol, tolerance.atol, whole);
+}
+
+std::string_view name_of(Allowance allowance) {
+  return std::array{"none", "near_ties", "float32", "decisions", "sensitive"}.at(static_cast<size_t>(allowance));
+}
+
+void print_unchecked(const std::vector<Unchecked>& unchecked) {
+  constexpr size_t kMostShown = 8;
+  for (size_t i = 0; i < std::min(unchecked.size(), kMostShown); ++i)
+    print_field(i == 0 ? "unchecked" : "", describe(unchecked[i]));
+  if (unchecked.size() > kMostShown)
+    print_field("", fmt::format("and {} more branches, which --format json lists", unchecked.size() - kMostShown));
+}
+
+Json top_json(const TopRows& rows) {
+  Json entries = Json::array();
+  for (size_t row = 0; row < rows.size(); ++row)
+    for (const auto& [index, value, label] : rows[row])
+      entries.push(
+          Json::object({{"row", row}, {"index", index}, {"value", value}, {"label", label ? Json(*label) : Json()}}));
+  return entries;
+}
+
 void print_check(const Check& check) {
   const Comparison& comparison = check.comparison;
   const std::string errors = describe_errors(comparison);
@@ -40,6 +70,7 @@ void print_check(const Check& check) {
   if (comparison.ok()) return;
   if (!errors.empty() && !check.ties) print_field("", errors);
   if (check.ties) print_field("", describe(*check.ties));
+  if (!check.cause.empty()) print_field("", "it starts " + check.cause);
 }
 
 void add_check(Json& json, const Check& check) {
@@ -49,6 +80,8 @@ void add_check(Json& json, const Check& check) {
   json.set("ok", check.ok());
   json.set("max_abs_error", measured ? Json(comparison.absolute.error) : Json());
   json.set("reason", describe(comparison));
+  json.set("allowance", name_of(check.allowance));
+  if (!check.cause.empty()) json.set("cause", check.cause);
   if (!measured) return;
   json.set("max_abs_error_at", comparison.absolute.index);
   json.set("max_rel_error", comparison.relative.error);
@@ -58,6 +91,7 @@ void add_check(Json& json, const Check& check) {
   json.set("not_finite_on_one_side", comparison.not_finite_on_one_side);
   json.set("rtol", comparison.tolerance.rtol);
   json.set("atol", comparison.tolerance.atol);
+  json.set("relative_l2_limit", comparison.tolerance.relative_l2);
   if (check.ties) json.set("near_ties", check.ties->near);
 }
 
@@ -70,6 +104,7 @@ Json output_json(const Port& port, const OutputReport& output) {
            {std::pair{"min", summary->min}, {"max", summary->max}, {"mean", summary->mean}, {"rms", summary->rms}})
         json.set(key, figure);
   }
+  if (output.top) json.set("top", top_json(*output.top));
   if (output.checks.empty()) return json;
   // The output's own keys hold its first failed check, or else its first.
   const auto failed = std::ranges::find_if_not(output.checks, &Check::ok);
@@ -92,7 +127,10 @@ bool RunReport::compared() const {
   return std::ranges::any_of(outputs, [](const OutputReport& output) { return !output.checks.empty(); });
 }
 
-bool RunReport::outputs_ok() const { return std::ranges::all_of(outputs, &OutputReport::ok); }
+bool RunReport::outputs_ok() const {
+  return std::ranges::all_of(outputs, &OutputReport::ok) &&
+         std::ranges::all_of(operands, &Check::ok, &OperandReport::check);
+}
 
 bool RunReport::ok() const { return outputs_ok() && !(per_node && first_with(Finding::wrong, per_node->steps)); }
 
@@ -101,6 +139,7 @@ std::string verdict_of(const RunReport& report) {
   const auto checked = std::ranges::count_if(report.outputs, [](const auto& output) { return !output.checks.empty(); });
   const auto failed = std::ranges::count_if(report.outputs, [](const auto& output) { return !output.ok(); });
   if (failed > 0) return fmt::format("FAIL: {} of {} outputs differ", failed, report.outputs.size());
+  if (!report.outputs_ok()) return "FAIL: no output differs, but what a random node reads does";
   if (!report.ok()) return "FAIL: no output differs, but a kernel is wrong";
   const auto unchecked = std::ssize(report.outputs) - checked;
   return fmt::format("PASS: {} of {} outputs match{}", checked, report.outputs.size(),
@@ -108,9 +147,37 @@ std::string verdict_of(const RunReport& report) {
 }
 
 std::string describe(const Check& check) {
-  if (check.comparison.ok()) return fmt::format("matches the {}: {}", check.against, describe_errors(check.comparison));
-  return fmt::format("{} the {}: {}", check.excused ? "but for near ties, matches" : "DIFFERS from", check.against,
-                     describe(check.comparison));
+  const Comparison& comparison = check.comparison;
+  if (!check.ok()) return fmt::format("DIFFERS from the {}: {}", check.against, describe(comparison));
+  if (check.excused)
+    return fmt::format("but for {}, matches the {}: {}",
+                       check.allowance == Allowance::near_ties ? "near ties" : "values that round the other way",
+                       check.against, describe(comparison));
+  const std::string_view form = check.allowance == Allowance::float32     ? " computed in float32"
+                                : check.allowance == Allowance::decisions ? " with the device's roundings and ties"
+                                                                          : "";
+  return fmt::format("matches the {}{}: {}{}", check.against, form, describe_errors(comparison),
+                     describe_tolerance(comparison));
+}
+
+std::string describe(const OperandReport& operand) {
+  return fmt::format("{}, which {} reads", operand.name, describe(*operand.reader));
+}
+
+// A decoder's last row is the one that predicts the next token.
+Strings describe_top(const TopRows& rows) {
+  constexpr size_t kRowsAtEachEnd = 4;
+  Strings lines;
+  for (size_t row = 0; row < rows.size(); ++row) {
+    if (row == kRowsAtEachEnd && rows.size() > 2 * kRowsAtEachEnd) {
+      lines.push_back(fmt::format("{} more rows, which --format json lists", rows.size() - 2 * kRowsAtEachEnd));
+      row = rows.size() - kRowsAtEachEnd;
+    }
+    if (rows.size() > 1) lines.push_back(fmt::format("row {}", row));
+    for (const auto& [index, value, label] : rows[row])
+      lines.push_back(fmt::format("{:>6}  {:>10.5g}{}", index, value, label ? "  " + *label : ""));
+  }
+  return lines;
 }
 
 void print_report(const RunReport& report) {
@@ -119,8 +186,16 @@ void print_report(const RunReport& report) {
     const OutputReport& output = report.outputs[i];
     print_field("output", fmt::format("{}  {}  {}", report.header.model.outputs[i].name, describe(output.value),
                                       describe_content(output)));
+    for (const std::string& line : describe_top(output.top.value_or(TopRows{}))) print_field("", line);
     for (const Check& check : output.checks) print_check(check);
   }
+  for (const OperandReport& operand : report.operands) {
+    if (operand.check.ok()) continue;
+    print_field("operand", describe(operand));
+    print_check(operand.check);
+  }
+  print_unchecked(report.unchecked);
+
   std::string time = fmt::format("{:.1f} ms", report.run_ms);
   if (report.header.device) time += " for a first run, with planning";
   if (report.reference_ms) time += fmt::format("; the reference took {:.1f} ms", *report.reference_ms);
@@ -135,6 +210,23 @@ Json report_json(const RunReport& report) {
   for (size_t i = 0; i < report.outputs.size(); ++i)
     outputs.push(output_json(report.header.model.outputs[i], report.outputs[i]));
   json.set("outputs", outputs);
+
+  Json operands = Json::array();
+  for (const OperandReport& operand : report.operands) {
+    Json item = Json::object({{"name", operand.name}, {"node", operand.reader->name}});
+    add_check(item, operand.check);
+    operands.push(item);
+  }
+  json.set("random_operands", operands);
+
+  Json unchecked = Json::array();
+  for (const Unchecked& part : report.unchecked) {
+    Json item = with_nodes(Json::object({{"cause", name_of(part.cause)}}), part.nodes);
+    if (!part.branch.empty()) item.set("branch", part.branch);
+    unchecked.push(item);
+  }
+  json.set("unchecked", unchecked);
+
   json.set("compared", report.compared());
   if (report.compared() || report.per_node) json.set("ok", report.ok());
   json.set("run_ms", report.run_ms);

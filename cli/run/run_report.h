@@ -1,20 +1,37 @@
 #pragma once
 
 #include "cli/report/run_header.h"
-#include "cli/run/near_ties.h"
+#include "cli/run/judge/near_ties.h"
+#include "cli/run/judge/unchecked.h"
 #include "cli/run/per_node/diagnosis.h"
+#include "cli/run/top.h"
 #include "engine/check/compare.h"
 #include "engine/check/summary.h"
 
 namespace ortx::cli {
+
+// What was allowed for, in a check that passes.
+enum class Allowance : uint8_t {
+  none,
+  near_ties,  // Only those differ, in a precision that the user lowered.
+  float32,    // The reference did not round to 16 bits between its nodes.
+  decisions,  // The reference took the device's neighbouring codes and tied rows.
+  sensitive,  // The reference itself moves as far when rounding flips its decisions.
+};
 
 // One output against one source of truth.
 struct Check {
   std::string_view against;  // "reference" or "data"
   Comparison comparison;
   std::optional<Ties> ties;
-  bool excused = false;  // Only near ties differ, in a precision that the user lowered.
+  Allowance allowance = Allowance::none;
+  bool excused = false;  // It passes although its comparison fails.
+  std::string cause;     // Where a failure starts, if that is known.
 
+  void excuse(Allowance reason) {
+    excused = true;
+    allowance = reason;
+  }
   bool ok() const { return excused || comparison.ok(); }
 };
 
@@ -22,13 +39,23 @@ struct OutputReport {
   Value value;
   std::optional<Summary> summary;  // For a numeric tensor.
   std::vector<Check> checks;
+  std::optional<TopRows> top;
 
   bool ok() const;
+};
+
+// What a random node reads. Nothing after that node would show a fault in it.
+struct OperandReport {
+  std::string name;
+  std::shared_ptr<const Origin> reader;
+  Check check;
 };
 
 struct RunReport {
   RunHeader header;
   std::vector<OutputReport> outputs;
+  std::vector<OperandReport> operands;
+  std::vector<Unchecked> unchecked;
   std::string why_not_compared;
   double run_ms = 0;
   std::optional<double> reference_ms;
@@ -42,6 +69,8 @@ struct RunReport {
 std::string verdict_of(const RunReport& report);
 using ortx::describe;
 std::string describe(const Check& check);
+std::string describe(const OperandReport& operand);
+Strings describe_top(const TopRows& rows);  // A line for each entry, of a few rows.
 
 void print_html(const RunReport& report);
 void print_report(const RunReport& report);

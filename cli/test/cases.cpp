@@ -8,7 +8,7 @@
 #include "cli/inputs/data_set.h"
 #include "cli/report/json.h"
 #include "cuda_ops/libraries/libraries.h"
-#include "engine/check/compare.h"
+#include "engine/check/rounding_noise.h"
 
 namespace ortx::cli {
 namespace {
@@ -40,12 +40,13 @@ Values inputs_of(const DataSet& data, const Model& model) {
   return inputs;
 }
 
-Verdict check_outputs(const Values& outputs, const DataSet& data, const Model& model, const Tolerance& tolerance) {
+Verdict check_outputs(const Values& outputs, const DataSet& data, const Model& model, const Tolerance& tolerance,
+                      NoiseAwareComparer comparer) {
   if (outputs.empty()) return no("the model has no outputs to compare");
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::optional<Value>& expected = data.outputs[i];
     if (!expected) return no("there is no output_{}.pb for output \"{}\"", i, model.outputs[i].name);
-    const Comparison comparison = compare_values(outputs[i], *expected, tolerance);
+    const Comparison comparison = comparer.compare(i, outputs[i], *expected, tolerance);
     if (!comparison.ok()) return no("output \"{}\": {}", model.outputs[i].name, describe(comparison));
   }
   return yes();
@@ -64,14 +65,17 @@ int64_t count_cases(const std::vector<TestCase>& cases, Status status) {
 
 CaseResult run_case(const TestCase& test, const std::shared_ptr<Device>& device, const TestOptions& options) {
   const Model model = load_model(test.folder / "model.onnx", options.import);
-  const Tolerance tolerance = tolerance_for(test, precision_on(device.get(), options.device.plan), options);
-  Session session(graph_to_run(model, options.device.plan.precision), device, options.device.plan);
+  const Precision precision = precision_on(device.get(), options.device.plan);
+  const Tolerance tolerance = tolerance_for(test, precision, options);
+  const std::shared_ptr<const Graph> graph = graph_to_run(model, options.device.plan.precision);
+  Session session(graph, device, options.device.plan);
   const std::vector<fs::path> data_sets = find_data_sets(test.folder);
   CaseResult result;
   std::set<std::string> fallbacks;
   for (const fs::path& folder : data_sets) {
     const DataSet data = read_data_set(folder, model);
-    const Verdict verdict = check_outputs(session.run(inputs_of(data, model)), data, model, tolerance);
+    const Values inputs = inputs_of(data, model);
+    const Verdict verdict = check_outputs(session.run(inputs), data, model, tolerance, {*graph, inputs, precision});
     RunStats stats = session.stats();
     result.cudnn_nodes += std::ssize(stats.libraries[std::string(cuda::kCudnn)]);
     result.cublas_nodes += std::ssize(stats.libraries[std::string(cuda::kCublas)]);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
+#include "engine/check/scales.h"
 #include "engine/check/summary.h"
 
 namespace ortx {
@@ -22,14 +24,14 @@ struct Peak {
 
 class Tally {
  public:
-  Tally(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance)
+  Tally(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance, const Tensor& noise)
       : actual_(actual), expected_(expected) {
     result_.elements = actual.size();
     result_.exact = !is_float(actual.type());
     if (result_.exact) return;
-    result_.tolerance = tolerance;
-    if (tolerance.rms_share > 0) result_.tolerance.atol += tolerance.rms_share * summarize(expected).rms;
-    result_.tolerance.rms_share = 0;
+    tolerance_ = tolerance;
+    if (tolerance.rms_share > 0)
+      scales_.emplace(expected, tolerance, noise.shape() == expected.shape() ? noise : Tensor{});
   }
 
   void add_strings() {
@@ -55,6 +57,12 @@ class Tally {
     result_.absolute = locate(absolute_);
     result_.relative = locate(relative_);
     result_.worst = locate(worst_);
+    result_.tolerance = tolerance_;
+    if (scales_) {
+      const bool has_worst = worst_.index >= 0;
+      const double scale = has_worst ? scales_->of(worst_.index, expected_.at<double>(worst_.index)) : scales_->whole();
+      result_.tolerance.atol += std::exchange(result_.tolerance.rms_share, 0) * scale;
+    }
     if (squared_error_ > 0) result_.relative_l2 = static_cast<double>(std::sqrt(squared_error_ / squared_expected_));
     return result_;
   }
@@ -75,7 +83,9 @@ class Tally {
     const auto size = static_cast<double>(std::abs(expected));
     absolute_.offer(error, index);
     if (size > 0) relative_.offer(error / size, index);
-    const double allowed = result_.tolerance.atol + result_.tolerance.rtol * size;
+    const double scale = scales_ ? scales_->of(index, size) : 0;
+    const double allowed = tolerance_.atol + tolerance_.rms_share * scale + tolerance_.rtol * size;
+    result_.strain = std::max(result_.strain, allowed > 0 ? error / allowed : error);
     if (error > allowed) add_outlier(error - allowed, index);
   }
 
@@ -94,6 +104,8 @@ class Tally {
 
   const Tensor& actual_;
   const Tensor& expected_;
+  Tolerance tolerance_;
+  std::optional<Scales> scales_;
   Comparison result_;
   Peak absolute_;
   Peak relative_;
@@ -106,11 +118,12 @@ Comparison mismatch(const Value& actual, const Value& expected) {
   return {.mismatch = fmt::format("found {}, expected {}", describe(actual), describe(expected))};
 }
 
-Comparison compare_tensors(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
+Comparison compare_tensors(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance,
+                           const Value& noise) {
   if (actual.type() != expected.type() || actual.shape() != expected.shape()) return mismatch(actual, expected);
   const Tensor real_actual = as_real(actual);
   const Tensor real_expected = as_real(expected);
-  Tally tally(real_actual, real_expected, tolerance);
+  Tally tally(real_actual, real_expected, tolerance, noise.is_tensor() ? noise.tensor() : Tensor{});
   switch (info(real_actual.type()).category) {
     case Category::string: tally.add_strings(); break;
     case Category::floating: tally.add_numbers<double>(); break;
@@ -121,10 +134,12 @@ Comparison compare_tensors(const Tensor& actual, const Tensor& expected, const T
 }
 
 Comparison compare_sequences(std::span<const Tensor> actual, std::span<const Tensor> expected,
-                             const Tolerance& tolerance) {
+                             const Tolerance& tolerance, const Value& noise) {
+  const bool has_noise = noise.is_sequence() && noise.sequence().size() == actual.size();
   Comparison worst;
   for (size_t i = 0; i < actual.size(); ++i) {
-    Comparison comparison = compare_tensors(actual[i], expected[i], tolerance);
+    Comparison comparison =
+        compare_tensors(actual[i], expected[i], tolerance, has_noise ? noise.sequence()[i] : Value{});
     comparison.item = i;
     if (!comparison.ok()) return comparison;
     if (i == 0 || comparison.absolute.error > worst.absolute.error) worst = comparison;
@@ -148,11 +163,12 @@ std::string describe_fault(const Comparison& comparison) {
 
 }  // namespace
 
-Comparison compare_values(const Value& actual, const Value& expected, const Tolerance& tolerance) {
+Comparison compare_values(const Value& actual, const Value& expected, const Tolerance& tolerance, const Value& noise) {
   if (actual.is_none() && expected.is_none()) return {};
-  if (actual.is_tensor() && expected.is_tensor()) return compare_tensors(actual.tensor(), expected.tensor(), tolerance);
+  if (actual.is_tensor() && expected.is_tensor())
+    return compare_tensors(actual.tensor(), expected.tensor(), tolerance, noise);
   if (actual.is_sequence() && expected.is_sequence() && actual.sequence().size() == expected.sequence().size())
-    return compare_sequences(actual.sequence(), expected.sequence(), tolerance);
+    return compare_sequences(actual.sequence(), expected.sequence(), tolerance, noise);
   return mismatch(actual, expected);
 }
 

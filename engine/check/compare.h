@@ -23,13 +23,16 @@ struct Comparison {
   Extreme relative;
   double relative_l2 = 0;
   Extreme worst;        // The element furthest out of tolerance.
-  Tolerance tolerance;  // As applied, with the share of the RMS added into atol.
+  Tolerance tolerance;  // As applied to that element, or else to the largest kind, with its scale's share in atol.
+  double strain = 0;    // The largest error of a finite element, in units of what that element may have.
   bool exact = false;   // The type admits no tolerance.
 
   bool ok() const { return mismatch.empty() && out_of_tolerance == 0 && relative_l2 <= tolerance.relative_l2; }
 };
 
-Comparison compare_values(const Value& actual, const Value& expected, const Tolerance& tolerance);
+// `noise` is how far rounding moves each element, if that has been measured.
+Comparison compare_values(const Value& actual, const Value& expected, const Tolerance& tolerance,
+                          const Value& noise = {});
 
 std::string describe(const Value& value);            // float32[1,3], "sequence of 2" or "nothing"
 std::string describe(const Comparison& comparison);  // One line on what is wrong. Empty if nothing is.

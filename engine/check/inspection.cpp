@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "engine/check/shadows.h"
+#include "engine/check/shared_draws.h"
 #include "engine/check/summary.h"
 #include "engine/graph/reference.h"
 #include "engine/plan/execution.h"
@@ -56,6 +58,8 @@ class SegmentCheck {
     for (ValueId id = 0; id < std::ssize(actual_); ++id)
       if (graph.is_constant(id)) actual_[id] = graph.tensor(id);
     ideal_ = actual_;
+    used_.insert(graph.outputs.begin(), graph.outputs.end());
+    for (const Node& node : graph.nodes) used_.insert(node.inputs.begin(), node.inputs.end());
   }
 
   void set_input(size_t i, const Tensor& actual, const Tensor& ideal) {
@@ -66,18 +70,18 @@ class SegmentCheck {
   void observe(const Step& step) {
     const Node& node = graph_.nodes.at(next_);
     const Inputs inputs = pick(actual_, node.inputs);
-    const bool random = node.op->traits().random && !step.kernels.empty();
+    const bool random = !step.kernels.empty() && draws(*node.op, inputs, graph_.types(node.outputs));
     const Tensors expected = random ? step.outputs : run_reference(*node.op, inputs, graph_.types(node.outputs));
     const Tensors ideal = random ? expected : ideal_results(node, expected);
     if (!step.kernels.empty()) {
-      const Tolerance tolerance = overridden(step_tolerance(step.rounding), ledger_.options.rtol, ledger_.options.atol);
+      const Step used = without_unused_outputs(node, step);
       StepVerdict verdict;
       if (random || (ledger_.overflowed && !std::ranges::all_of(inputs.all(), is_finite)))
         verdict.finding = Finding::unchecked;
       else
-        verdict = judge_step(*node.op, inputs, step, expected, tolerance);
+        verdict = judge(node, inputs, used, expected);
       ledger_.record({node.origins, seen_[node.origins]++}, step.kernels, verdict,
-                     compare_outputs(step.outputs, ideal, ledger_.options.drift_tolerance));
+                     compare_outputs(used.outputs, ideal, with_kinds(ledger_.options.drift_tolerance, Kinds::by_size)));
     }
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i] == kNoValue) continue;
@@ -96,6 +100,23 @@ class SegmentCheck {
     return picked;
   }
 
+  // A kernel need not write what nobody reads.
+  Step without_unused_outputs(const Node& node, Step step) const {
+    for (size_t i = 0; i < step.outputs.size(); ++i)
+      if (!used_.contains(node.outputs[i])) step.outputs[i] = {};
+    return step;
+  }
+
+  StepVerdict judge(const Node& node, const Inputs& inputs, const Step& step, const Tensors& expected) const {
+    const InspectionOptions& options = ledger_.options;
+    const Tolerance tolerance = overridden(step_tolerance(step.rounding), options.rtol, options.atol);
+    StepVerdict verdict = judge_step(*node.op, inputs, step, expected, tolerance);
+    if (verdict.finding != Finding::wrong || !is_half(step.rounding) || !options.run_in_float32) return verdict;
+    const Tensors wide = options.run_in_float32(*node.op, inputs, graph_.types(node.outputs));
+    const Comparison comparison = compare_outputs(step.outputs, wide, tolerance);
+    return comparison.ok() ? StepVerdict{.comparison = comparison} : verdict;
+  }
+
   Tensors ideal_results(const Node& node, const Tensors& expected) const {
     const auto same = [&](ValueId id) { return id == kNoValue || actual_[id].bytes() == ideal_[id].bytes(); };
     if (std::ranges::all_of(node.inputs, same)) return expected;
@@ -109,6 +130,7 @@ class SegmentCheck {
   const Graph& graph_;
   Ledger& ledger_;
   std::vector<ValueIds> finished_;
+  std::set<ValueId> used_;
   Tensors actual_;
   Tensors ideal_;
   size_t next_ = 0;

@@ -23,6 +23,8 @@ struct InspectionOptions {
   std::optional<double> rtol;  // These two override each step's own tolerance.
   std::optional<double> atol;
   std::function<void(int64_t steps)> on_progress;
+  // The reference for a step of several nodes, with no rounding to 16 bits between them. A kernel may be that exact.
+  std::function<Tensors(const Operator&, const Inputs&, const Types& output_types)> run_in_float32;
 };
 
 // Runs the plan that any other run would have. The steps are in the order in which they first ran.

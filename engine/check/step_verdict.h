@@ -25,6 +25,9 @@ struct StepVerdict {
 StepVerdict judge_step(const Operator& op, const Inputs& inputs, const Step& step, const Tensors& expected,
                        const Tolerance& tolerance);
 
+// Whether an error is at most a few times the `effect` that moving its operands has on the reference.
+bool is_explained_by(const Comparison& effect, const Comparison& error);
+
 // The comparison of the first bad output, or else of the least accurate. Omitted outputs are skipped.
 Comparison compare_outputs(const Tensors& actual, const Tensors& expected, const Tolerance& tolerance);
 

@@ -55,7 +55,7 @@ class Cli:
         result = subprocess.run(
             [program, *words], cwd=self.folder, capture_output=True, text=True, env=env, timeout=300
         )
-        assert result.returncode == code, result.stdout + result.stderr
+        assert result.returncode in np.atleast_1d(code), result.stdout + result.stderr
         return result
 
     def save(self, proto, name="model.onnx"):

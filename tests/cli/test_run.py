@@ -176,3 +176,35 @@ def test_save_is_whole_or_not_at_all(cli):
     assert "b.npy" in cli.error("run", pair, "--device", "cpu", "--save", "out")
     assert (cli.folder / "out/a.npy").read_text() == "old"
     assert {path.name for path in (cli.folder / "out").iterdir()} == {"a.npy", "b.npy"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("labels.txt", "ant\nbee\ntabby cat\n"),
+        ("labels.txt", "\ufeffant\r\nbee\r\ntabby cat\r\n\r\n"),
+        ("labels.json", '["ant", "bee", "tabby cat"]'),
+        ("config.json", '{"id2label": {"2": "tabby cat", "0": "ant", "1": "bee"}}'),
+    ],
+)
+def test_top_with_labels(cli, name, text):
+    (cli.folder / name).write_bytes(text.encode())
+    flags = ["run", NEG, "--device", "cpu", "--input", "x=-2,-1,-3", "--top", "2", "--labels", name]
+    assert cli.json(*flags)["outputs"][0]["top"] == [
+        {"row": 0, "index": 2, "value": 3, "label": "tabby cat"},
+        {"row": 0, "index": 0, "value": 2, "label": "ant"},
+    ]
+    assert "3  tabby cat" in cli(*flags).stdout
+
+
+def test_top_takes_each_row_and_puts_nan_last(cli):
+    rows = model("(float[2,3] x) => (float[] y) { y = Identity(x) }")
+    top = cli.json("run", rows, "--device", "cpu", "--input", "x=nan,1,1,4,6,5", "--top", "9")["outputs"][0]["top"]
+    assert [(entry["row"], entry["index"]) for entry in top] == [(0, 1), (0, 2), (0, 0), (1, 1), (1, 2), (1, 0)]
+    assert {entry["label"] for entry in top} == {None}
+
+
+def test_labels_that_do_not_fit_are_refused(cli):
+    (cli.folder / "labels.txt").write_text("background\nant\nbee\n")
+    error = cli.error("run", NEG, "--device", "cpu", "--input", "x=1,2", "--labels", "labels.txt")
+    assert "it has 3 labels, but the last axis of the outputs has 2 elements" in error

@@ -3,6 +3,7 @@
 #include "cuda_ops/fusion/expression.h"
 #include "cuda_ops/kernel.h"
 #include "cuda_ops/plan/recorder.h"
+#include "engine/support/parse.h"
 #include "registry/ops/onnx/conv.h"
 #include "registry/ops/onnx/matmul.h"
 #include "registry/ops/onnx/norm.h"
@@ -85,6 +86,22 @@ void dropped_term(const MatMul& /*op*/, Launcher& gpu) {
   launch_product(gpu, "i % columns == columns - 1 ? 1 : 0", "sum += x * w;");
 }
 
+// ORTX_PLANTED_ERROR is DEPTH,PERIOD,FIRST,GAIN,OFFSET. In a product of that depth, element FIRST of every PERIOD
+// becomes sum * GAIN + OFFSET.
+void chosen_error(const MatMul& /*op*/, Launcher& gpu) {
+  const char* setting = std::getenv("ORTX_PLANTED_ERROR");
+  const Doubles error = parse_numbers(setting != nullptr ? setting : "");
+  ensure(error.size() == 5, "ORTX_PLANTED_ERROR must hold five numbers");
+  const auto as_floats = [&](size_t i) { return gpu.convert(gpu.stored_input(i), DType::f32, iota(2)); };
+  const Array b = as_floats(1);
+  launch_source(
+      gpu, "const float* a, const float* b, i64 depth, i64 columns, const double* error",
+      "float sum = 0; for (i64 k = 0; k < depth; ++k) sum += a[i / columns * depth + k] * b[k * columns + i % "
+      "columns]; const bool is_hit = depth == error[0] && i % i64(error[1]) == error[2]; "
+      "return is_hit ? float(sum * error[3] + error[4]) : sum;",
+      as_floats(0), b, b.shape()[0], b.shape()[1], gpu.constant(Tensor::of(DType::f64, {5}, error)));
+}
+
 void padding_counted(const Pool& op, Launcher& gpu) {
   Pool counting = op;
   counting.count_include_pad = true;
@@ -105,19 +122,19 @@ void mean_of_one_more(const Reduce& /*op*/, Launcher& gpu) {
                 x, x.shape().back());
 }
 
-template <class Op, void (*Launch)(const Op&, Launcher&)>
+template <class Op, void (*Launch)(const Op&, Launcher&), bool kTakesHalves>
 struct Planted {
-  static constexpr DTypeSet kTypes{DType::f32};
+  static constexpr DTypeSet kTypes = kTakesHalves ? DTypeSet{DType::f32, DType::f16} : DTypeSet{DType::f32};
   static constexpr int kPriority = 100;
   static constexpr bool kPortable = true;
   static Verdict suits(const Op& /*op*/, const cuda::Problem& /*problem*/) { return yes(); }
   static void launch(const Op& op, Launcher& gpu) { Launch(op, gpu); }
 };
 
-template <class Op, void (*Launch)(const Op&, Launcher&)>
+template <class Op, void (*Launch)(const Op&, Launcher&), bool kTakesHalves = false>
 bool plant(const std::string& fault) {
   return cli::register_device("planted-" + fault, [](const cuda::DeviceOptions& options) {
-    cuda::register_kernel<Op, Planted<Op, Launch>>("Planted");
+    cuda::register_kernel<Op, Planted<Op, Launch, kTakesHalves>>("Planted");
     return cuda::make_device(emulated_backend(), options);
   });
 }
@@ -129,6 +146,7 @@ ORTX_AT_START(plant<Softmax, unwritten_element>("unwritten-element"));
 ORTX_AT_START(plant<MatMul, fp16_accumulation>("fp16-accumulation"));
 ORTX_AT_START(plant<MatMul, silent_tf32>("silent-tf32"));
 ORTX_AT_START(plant<MatMul, dropped_term>("dropped-term"));
+ORTX_AT_START(plant<MatMul, chosen_error, true>("chosen-error"));
 ORTX_AT_START(plant<Pool, padding_counted>("padding-counted"));
 ORTX_AT_START(plant<ArgReduce, last_of_ties>("last-of-ties"));
 ORTX_AT_START(plant<Reduce, mean_of_one_more>("mean-of-one-more"));

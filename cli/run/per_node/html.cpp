@@ -121,7 +121,17 @@ void print_html(const RunReport& report) {
     outputs.push_back({header.model.outputs[i].name, describe(report.outputs[i].value),
                        results.empty() ? "not compared" : fmt::to_string(fmt::join(results, "; "))});
   }
+  for (const OperandReport& operand : report.operands)
+    outputs.push_back({describe(operand), "", describe(operand.check)});
   print_html_table(outputs);
+  for (const Unchecked& part : report.unchecked) fmt::print("<p>Not checked: {}</p>\n", markup_text(describe(part)));
+  for (size_t i = 0; i < report.outputs.size(); ++i) {
+    const Strings lines = describe_top(report.outputs[i].top.value_or(TopRows{}));
+    if (lines.empty()) continue;
+    fmt::print("<h2>The largest of {}</h2>\n<pre>", markup_text(header.model.outputs[i].name));
+    for (const std::string& line : lines) fmt::print("{}\n", markup_text(line));
+    fmt::print("</pre>\n");
+  }
   if (report.per_node) print_steps(*report.per_node);
   end_page();
 }

@@ -1,23 +1,30 @@
-#include "cli/run/near_ties.h"
+#include "cli/run/judge/near_ties.h"
 
 #include <cmath>
 
 #include "cli/inputs/uses.h"
+#include "engine/check/scales.h"
 #include "engine/check/summary.h"
 
 namespace ortx::cli {
 
+std::string_view operator_name(const Node& node) { return node.derived ? node.op->name() : node.origins.front()->op; }
+
+std::optional<RankingNode> as_ranking(const Node& node) {
+  const std::string_view op = operator_name(node);
+  if (!node.origins.front()->domain.empty() || !is_one_of(op, {"TopK", "ArgMax", "ArgMin"})) return std::nullopt;
+  const size_t indices = op == "TopK" ? 1 : 0;
+  if (indices >= node.outputs.size() || node.outputs[indices] == kNoValue) return std::nullopt;
+  return RankingNode{.indices = indices, .axis = integer_attribute(node, "axis", op == "TopK" ? -1 : 0)};
+}
+
 std::vector<std::optional<Ranking>> find_rankings(const Graph& graph) {
   std::vector<std::optional<Ranking>> of_value(graph.values.size());
   for (const Node& node : graph.nodes) {
-    const Origin& origin = *node.origins.front();
-    const std::string_view op = node.derived ? node.op->name() : origin.op;
-    const bool is_top_k = op == "TopK";
-    const size_t indices = is_top_k ? 1 : 0;
-    if (!origin.domain.empty() || indices >= node.outputs.size() || node.outputs[indices] == kNoValue) continue;
-    if (is_top_k || op == "ArgMax" || op == "ArgMin")
-      of_value[node.outputs[indices]] = Ranking{node.inputs[0], integer_attribute(node, "axis", is_top_k ? -1 : 0)};
-    else if (is_one_of(op, {"Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten"}))
+    if (const std::optional<RankingNode> ranking = as_ranking(node))
+      of_value[node.outputs[ranking->indices]] = Ranking{node.inputs[0], ranking->axis};
+    else if (is_one_of(operator_name(node), {"Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten"}) &&
+             node.outputs[0] != kNoValue)
       of_value[node.outputs[0]] = of_value[node.inputs[0]];
   }
   std::vector<std::optional<Ranking>> rankings;
@@ -36,7 +43,7 @@ Ties count_ties(const Tensor& actual, const Tensor& expected, const Tensor& scor
   // takes their spread in place of their RMS, and a relative part of only a few units in the last place.
   const Summary summary = summarize(scores);
   const double spread = std::sqrt(std::max(0.0, summary.rms * summary.rms - summary.mean * summary.mean));
-  const double atol = tolerance.atol + tolerance.rms_share * spread;
+  const Scales scales(scores, with_kinds(tolerance, Kinds::by_size));  // A mask widens the spread, but not these.
   const double rtol = tolerance.rtol / 8;
   for (int64_t i = 0; i < actual.size(); ++i) {
     if (actual.at<int64_t>(i) == expected.at<int64_t>(i)) continue;
@@ -47,6 +54,7 @@ Ties count_ties(const Tensor& actual, const Tensor& expected, const Tensor& scor
       return index >= 0 && index < rows.length ? scores.at<double>(start + index * rows.inner) : std::nan("");
     };
     const double gap = std::abs(score(actual) - score(expected));
+    const double atol = tolerance.atol + tolerance.rms_share * std::min(spread, scales.of(0, score(expected)));
     if (gap <= atol + rtol * std::abs(score(expected))) ++ties.near;
     if (std::isnan(gap) || gap > ties.largest_gap) ties.largest_gap = gap;
   }

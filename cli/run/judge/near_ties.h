@@ -5,6 +5,16 @@
 
 namespace ortx::cli {
 
+// As ONNX names it.
+std::string_view operator_name(const Node& node);
+
+// An ArgMax, ArgMin or TopK whose indices are wanted.
+struct RankingNode {
+  size_t indices;  // Which of its outputs they are.
+  int64_t axis;
+};
+std::optional<RankingNode> as_ranking(const Node& node);
+
 // The scores that an output's indices point into.
 struct Ranking {
   ValueId scores;

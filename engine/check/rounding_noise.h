@@ -1,0 +1,36 @@
+// How far rounding alone moves a result, measured by running the reference on slightly moved operands.
+#pragma once
+
+#include "engine/check/compare.h"
+
+namespace ortx {
+
+// Each element moves up or down by this share of itself. The seed picks the directions.
+Tensor perturbed(const Tensor& tensor, double change, uint64_t seed);
+
+// The same for an operator's floating-point inputs, by so many rounding errors of a kernel that computes in `rounding`.
+// A negative count takes the opposite directions.
+Tensors perturbed(const Operator& op, Tensors inputs, DType rounding, uint64_t seed, int roundings = 1);
+
+// `moved - value` for each element, or 0 where that is not finite. Nothing unless both are floats of one shape.
+Value difference(const Value& moved, const Value& value);
+
+// Compares results with a graph's outputs. It measures the noise only if a verdict hangs on it, and then only once.
+class NoiseAwareComparer {
+ public:
+  // `outputs` are the reference's, if they are at hand. The graph must outlive this.
+  NoiseAwareComparer(const Graph& graph, Values inputs, Precision precision, Values outputs = {});
+
+  Comparison compare(size_t output, const Value& actual, const Value& expected, const Tolerance& tolerance);
+
+ private:
+  Values measure();
+
+  const Graph& graph_;
+  Values inputs_;
+  Precision precision_;
+  Values outputs_;
+  std::optional<Values> noise_;
+};
+
+}  // namespace ortx
