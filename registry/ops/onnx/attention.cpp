@@ -56,7 +56,7 @@ struct Attention {
 
   static Attention bind(Attributes& attributes, int version) {
     const auto window = [&](std::string_view name) {
-      return version < 25 ? -1 : require_at_least(-1, attributes.get<int64_t>(name, -1), name);
+      return version < 25 ? Size(-1) : require_at_least(-1, attributes.get<int64_t>(name, -1), name);
     };
     attributes.ignore("softmax_precision");  // The softmax always has at least float32.
     const auto mode = attributes.get<int64_t>("qk_matmul_output_mode", 0);

@@ -60,7 +60,7 @@ struct CausalConvWithState {
 
   static CausalConvWithState bind(Attributes& attributes, int version) {
     return {attributes.choice<bool>("activation", {"none", "silu", "swish"}),
-            version >= 29 ? require_at_least(1, attributes.get<int64_t>("dilation", 1), "dilation") : 1};
+            version >= 29 ? require_at_least(1, attributes.get<int64_t>("dilation", 1), "dilation") : Size(1)};
   }
   Types types(const Types& inputs) const { return {type_of(inputs, 0), type_of(inputs, 0)}; }
   ValueIds decompose(Decomposer& graph) const {
