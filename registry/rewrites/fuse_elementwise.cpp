@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "registry/ops/internal/packed_matmul.h"
 #include "registry/ops/onnx/conv.h"
 #include "registry/ops/onnx/matmul.h"
 #include "registry/ops/onnx/pointwise.h"
@@ -32,7 +33,7 @@ std::vector<Group> find_groups(const Graph& graph, const Pass& pass) {
   for (size_t i = graph.nodes.size(); i-- > 0;) {
     const Node& node = graph.nodes[i];
     const bool pointwise = node.op->as<Pointwise>() != nullptr;
-    const bool anchors = node.op->as<Conv>() || node.op->as<MatMul>();
+    const bool anchors = node.op->as<Conv>() || node.op->as<MatMul>() || node.op->as<PackedMatMul>();
     const auto operands = static_cast<size_t>(
         std::ranges::count_if(node.inputs, [&](ValueId id) { return id != kNoValue && graph.tensor(id).size() > 1; }));
     int joined = pointwise || anchors ? user[node.outputs[0]] : kShared;

@@ -54,7 +54,7 @@ std::optional<ValueId> reciprocal_of(Editor& editor, ValueId id) {
 std::optional<ValueId> absorb(Editor& editor, ValueId normalized, ValueId weights, size_t position) {
   const Node* norm = editor.match<Normalize>(normalized);
   if (!norm || norm->outputs.size() != 1 || norm->inputs.size() != position ||
-      !editor.depends_only_on_constants(weights))
+      norm->op->as<Normalize>()->result_type != DType::undefined || !editor.depends_only_on_constants(weights))
     return std::nullopt;
   if (editor.shape(weights) != Shape{editor.shape(normalized).back()} ||
       editor.type(weights) != editor.type(norm->inputs[0]))
@@ -64,11 +64,21 @@ std::optional<ValueId> absorb(Editor& editor, ValueId normalized, ValueId weight
   return editor.add(norm->op, inputs);
 }
 
+// A norm computes in float32 whatever it stores, so it can round its result itself.
+std::optional<ValueId> absorb_cast(Editor& editor, ValueId normalized, DType type) {
+  const Node* norm = editor.type(normalized) == DType::f32 ? editor.match<Normalize>(normalized) : nullptr;
+  if (!norm || norm->outputs.size() != 1) return std::nullopt;
+  Normalize rounding = *norm->op->as<Normalize>();
+  rounding.result_type = type;
+  return editor.add(make_op(rounding), norm->inputs);
+}
+
 }  // namespace
 
 std::optional<ValueId> recognize_norm(Editor& editor, const Node& node) {
   const auto* op = node.op->as<Pointwise>();
   if (!op) return std::nullopt;
+  if (op->function == "Cast" && is_half(op->to)) return absorb_cast(editor, node.inputs[0], op->to);
   if (op->function == "Div") return divide_by_root(editor, node.inputs[0], node.inputs[1]);
   if (op->function != "Mul" && op->function != "Add") return std::nullopt;
   for (const size_t side : {0, 1}) {

@@ -7,6 +7,7 @@ namespace ortx {
 // Rules for Editor::apply.
 std::optional<ValueId> recognize_attention(Editor& editor, const Node& node);
 std::optional<ValueId> share_grouped_heads(Editor& editor, const Node& node);
+std::optional<ValueId> keep_weights_packed(Editor& editor, const Node& node);
 std::optional<ValueId> recognize_norm(Editor& editor, const Node& node);
 std::optional<ValueId> rotate_halves_in_place(Editor& editor, const Node& node);
 

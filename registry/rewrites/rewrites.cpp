@@ -17,13 +17,14 @@ void apply_rule(Graph& graph, const Pass& pass) {
 }
 
 // A pass that wants an operator whole goes before "decompose".
-constexpr std::array<NamedPass, 9> kPasses{{
+constexpr std::array<NamedPass, 10> kPasses{{
     {"specialize", [](Graph&, const Pass&) {}},  // Done by now. It is listed so that its result can be dumped.
     {"decompose", [](Graph& graph, const Pass& pass) { decompose(graph, pass.ask_kernels); }},
     {"norms", apply_rule<recognize_norm>},
     {"attention", apply_rule<recognize_attention>},
     {"grouped-heads", apply_rule<share_grouped_heads>},
     {"rotary", apply_rule<rotate_halves_in_place>},
+    {"packed-weights", apply_rule<keep_weights_packed>},
     {"sibling-products", merge_sibling_products},
     {"hoist-elementwise", hoist_elementwise},
     {"fuse-elementwise", fuse_elementwise},

@@ -1,5 +1,6 @@
 // ONNX Runtime's operators for decoders: GroupQueryAttention and RotaryEmbedding.
-#include <array>
+#include "registry/ops/microsoft/decoder.h"
+
 #include <cmath>
 
 #include "registry/ops/helpers/heads.h"
@@ -46,92 +47,8 @@ struct ContribRotaryEmbedding {
   }
 };
 
-// Each sequence of the batch has its own length, which is data: its new tokens go behind those it has in the cache.
-struct GroupQueryAttention {
-  static constexpr std::string_view kName = "GroupQueryAttention";
-  enum Input : uint8_t {
-    kQuery,
-    kKey,
-    kValue,
-    kPastKey,
-    kPastValue,
-    kLastPositions,
-    kTotalLength,
-    kCosines,
-    kSines,
-    kPositions,
-    kScoreBias,
-    kSinks,
-    kKeyScale,
-    kValueScale,
-    kQueryNorm,
-    kKeyNorm,
-    kQueryLengths
-  };
-  enum class Scores : uint8_t { none, before_softmax, after_softmax };
-
-  int64_t heads;
-  int64_t kv_heads;
-  double scale;
-  double softcap;
-  bool causal;
-  int64_t window;  // How many keys a query sees, its own included. Negative for all.
-  bool rotates;
-  bool interleaved;
-  bool smooth;  // The softmax has one more score, 0 unless kSinks gives it, that belongs to no value.
-  Scores scores;
-  std::array<double, 2> epsilons;  // For the query and the key.
-
-  static GroupQueryAttention bind(Attributes& attributes, int) {
-    if (attributes.flag("sliding_window_cache")) throw UnsupportedError("sliding_window_cache is not implemented");
-    for (const std::string_view name : {"k_quant_type", "v_quant_type"})
-      if (attributes.get<std::string>(name, "NONE") != "NONE")
-        throw UnsupportedError("a quantised cache is not implemented");
-    attributes.ignore("kv_cache_bit_width");
-    const auto count = [&](std::string_view name) {
-      return require_at_least(1, attributes.require<int64_t>(name), name);
-    };
-    divide_evenly(count("num_heads"), count("kv_num_heads"), "num_heads");
-    const auto scores = attributes.get<int64_t>("qk_output", 0);
-    if (scores < 0 || scores > 2) throw ModelError("qk_output is {}, but must be 0, 1 or 2", scores);
-    const auto epsilon = attributes.get<double>("qk_norm_epsilon", 1e-6);
-    return {.heads = count("num_heads"),
-            .kv_heads = count("kv_num_heads"),
-            .scale = attributes.get<double>("scale", 0),
-            .softcap = attributes.get<double>("softcap", 0),
-            .causal = attributes.flag("causal", true),
-            .window = attributes.get<int64_t>("local_window_size", -1),
-            .rotates = attributes.flag("do_rotary"),
-            .interleaved = attributes.flag("rotary_interleaved"),
-            .smooth = attributes.get<int64_t>("smooth_softmax", 0) == 1,
-            .scores = static_cast<Scores>(scores),
-            .epsilons = {attributes.get<double>("q_norm_epsilon", epsilon),
-                         attributes.get<double>("k_norm_epsilon", epsilon)}};
-  }
-  Traits traits() const { return {.shape_inputs = {kTotalLength}}; }
-  Types types(const Types& inputs) const {
-    const DTypeSet real = leading_float(inputs);
-    const DTypeSet count{DType::i32};
-    check_types(inputs, {real,
-                         real,
-                         real,
-                         real,
-                         real,
-                         count,
-                         count,
-                         real,
-                         real,
-                         {DType::i64},
-                         real,
-                         real,
-                         {DType::f32},
-                         {DType::f32},
-                         real,
-                         real,
-                         count});
-    return Types(scores == Scores::none ? 3 : 4, inputs[0]);
-  }
-
+// The steps of its decomposition.
+struct DecomposedAttention : GroupQueryAttention {
   std::array<ValueId, 3> fresh_heads(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
     const Shape x = require_shape(inputs, kQuery, "query", Shape(3, kAnySize));
@@ -255,6 +172,58 @@ struct GroupQueryAttention {
 };
 
 }  // namespace
+
+GroupQueryAttention GroupQueryAttention::bind(Attributes& attributes, int) {
+  if (attributes.flag("sliding_window_cache")) throw UnsupportedError("sliding_window_cache is not implemented");
+  for (const std::string_view name : {"k_quant_type", "v_quant_type"})
+    if (attributes.get<std::string>(name, "NONE") != "NONE")
+      throw UnsupportedError("a quantised cache is not implemented");
+  attributes.ignore("kv_cache_bit_width");
+  const auto count = [&](std::string_view name) {
+    return require_at_least(1, attributes.require<int64_t>(name), name);
+  };
+  divide_evenly(count("num_heads"), count("kv_num_heads"), "num_heads");
+  const auto scores = attributes.get<int64_t>("qk_output", 0);
+  if (scores < 0 || scores > 2) throw ModelError("qk_output is {}, but must be 0, 1 or 2", scores);
+  const auto epsilon = attributes.get<double>("qk_norm_epsilon", 1e-6);
+  return {.heads = count("num_heads"),
+          .kv_heads = count("kv_num_heads"),
+          .scale = attributes.get<double>("scale", 0),
+          .softcap = attributes.get<double>("softcap", 0),
+          .causal = attributes.flag("causal", true),
+          .window = attributes.get<int64_t>("local_window_size", -1),
+          .rotates = attributes.flag("do_rotary"),
+          .interleaved = attributes.flag("rotary_interleaved"),
+          .smooth = attributes.get<int64_t>("smooth_softmax", 0) == 1,
+          .scores = static_cast<Scores>(scores),
+          .epsilons = {attributes.get<double>("q_norm_epsilon", epsilon),
+                       attributes.get<double>("k_norm_epsilon", epsilon)}};
+}
+
+Types GroupQueryAttention::types(const Types& inputs) const {
+  const DTypeSet real = leading_float(inputs);
+  const DTypeSet count{DType::i32};
+  check_types(inputs, {real,
+                       real,
+                       real,
+                       real,
+                       real,
+                       count,
+                       count,
+                       real,
+                       real,
+                       {DType::i64},
+                       real,
+                       real,
+                       {DType::f32},
+                       {DType::f32},
+                       real,
+                       real,
+                       count});
+  return Types(scores == Scores::none ? 3 : 4, inputs[0]);
+}
+
+ValueIds GroupQueryAttention::decompose(Decomposer& graph) const { return DecomposedAttention{*this}.decompose(graph); }
 
 ORTX_OP(ContribRotaryEmbedding, "RotaryEmbedding", {1}, kMicrosoftDomain);
 ORTX_OP(GroupQueryAttention, "GroupQueryAttention", {1}, kMicrosoftDomain);

@@ -123,8 +123,9 @@ Types Normalize::types(const Types& inputs) const {
   for (const Type& type : inputs)
     if (type != Type{} && (!type.is_tensor() || !kFloatTypes.contains(type.element)))
       throw ModelError("expected tensors of floats, but found {}", type);
-  if (centres) return {x, statistics_type, statistics_type};
-  return {inputs.size() > 1 && inputs[1] != Type{} ? inputs[1] : x, statistics_type};
+  Type y = !centres && inputs.size() > 1 && inputs[1] != Type{} ? inputs[1] : x;
+  if (result_type != DType::undefined) y = result_type;
+  return centres ? Types{y, statistics_type, statistics_type} : Types{y, statistics_type};
 }
 
 Shapes Normalize::shapes(const Inputs& inputs) const {
