@@ -101,6 +101,11 @@ class Scope {
     for (const auto& [name, graph] : subgraphs)
       attributes.push_back({name, GraphAttribute{inputs_of(graph).size(), outputs_of(graph).size()}});
     node.op = bind_operator(*definition, {std::move(attributes), node.inputs.size(), outputs.size()}, origin->version);
+    // ONNX Runtime loads external data only through the graph that owns the weight, not through a subgraph that reads
+    // it.
+    if (reads_weights_)
+      for (const OrtValueInfo* outer : list(api().Node_GetNumImplicitInputs, api().Node_GetImplicitInputs, source))
+        find(outer);
     add_subgraphs(node, subgraphs);
 
     const Types types = infer_types(builder_.graph(), node);

@@ -64,7 +64,11 @@ class Comparer {
         .device = describe_device(device_.get()),
         .source = samples_.description(),
         .criteria = options.criteria};
+    const std::vector<DType> first_types = output_arithmetic(*first_graph_, Precision::model);
+    const std::vector<DType> second_types = output_arithmetic(*second_graph_, precision);
     for (const auto& [position, partner] : output_pairs_) {
+      const Tolerance rounding = looser(tolerance_of(first_types[position]), tolerance_of(second_types[partner]));
+      tolerances_.push_back(overridden(rounding, options.criteria.rtol, options.criteria.atol));
       const Port& port = first_.outputs[position];
       report_.outputs.push_back({.name = port.name, .holds_labels = is_label_type(port.type.element)});
     }
@@ -138,8 +142,8 @@ class Comparer {
                                   first_.inputs[i].name, feed.sources[i]));
 
     const std::string name = samples_.name(index);
-    const Tolerance tolerance = overridden(rounding_, options_.criteria.rtol, options_.criteria.atol);
     for (size_t i = 0; i < output_pairs_.size(); ++i) {
+      const Tolerance& tolerance = tolerances_[i];
       const auto [position, partner] = output_pairs_[i];
       report_.outputs[i].add_sample(name, expected[position],
                                     converted(actual[partner], first_.outputs[position].type.element), tolerance);
@@ -180,7 +184,8 @@ class Comparer {
   std::shared_ptr<const Graph> first_graph_;
   std::shared_ptr<const Graph> second_graph_;
   PlanOptions first_plan_ = options_.device.plan;
-  Tolerance rounding_;
+  Tolerance rounding_;                 // Of the coarsest output.
+  std::vector<Tolerance> tolerances_;  // For each pair of outputs.
   std::set<size_t> generated_inputs_;  // Those that some sample lacked.
   Values worst_inputs_;
   CompareReport report_;

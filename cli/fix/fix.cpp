@@ -41,10 +41,11 @@ FixReport fix_model(const FixOptions& options) {
   // What is checked is the very file that is then moved into place.
   Progress::show("running the new model");
   report.result.document->save(staging.model());
-  const Tolerance tolerance =
-      overridden(default_tolerance(*report.original.graph, Precision::model), options.rtol, options.atol);
+  std::vector<Tolerance> tolerances;
+  for (const DType arithmetic : output_arithmetic(*report.original.graph, Precision::model))
+    tolerances.push_back(overridden(tolerance_of(arithmetic), options.rtol, options.atol));
   try {
-    report.comparisons = verifier.compare(load_model(staging.model(), options.import), tolerance);
+    report.comparisons = verifier.compare(load_model(staging.model(), options.import), tolerances);
   } catch (const ModelError& error) {
     throw UnsupportedError("nothing was written, since the new model does not run: {}", error.what());
   }

@@ -30,10 +30,11 @@ Values Verifier::run(const Graph& graph, const Values& inputs, bool is_original)
   });
 }
 
-std::vector<Comparison> Verifier::compare(const Model& rewritten, const Tolerance& tolerance) {
+std::vector<Comparison> Verifier::compare(const Model& rewritten, const std::vector<Tolerance>& tolerances) {
   const Values actual = run(*rewritten.graph, feed_.inputs, false);
   std::vector<Comparison> comparisons;
-  for (size_t i = 0; i < actual.size(); ++i) comparisons.push_back(compare_values(actual[i], expected_[i], tolerance));
+  for (size_t i = 0; i < actual.size(); ++i)
+    comparisons.push_back(compare_values(actual[i], expected_[i], tolerances[i]));
   return comparisons;
 }
 

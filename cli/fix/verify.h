@@ -12,7 +12,8 @@ class Verifier {
   Verifier(const Model& original, const InputFlags& flags);
 
   const Feed& feed() const { return feed_; }
-  std::vector<Comparison> compare(const Model& rewritten, const Tolerance& tolerance);  // One for each output.
+  std::vector<Comparison> compare(const Model& rewritten,
+                                  const std::vector<Tolerance>& tolerances);  // One for each output.
 
  private:
   Values run(const Graph& graph, const Values& inputs, bool is_original);

@@ -43,7 +43,8 @@ std::string describe_tolerance(const Comparison& comparison) {
 }
 
 std::string_view name_of(Allowance allowance) {
-  return std::array{"none", "near_ties", "float32", "decisions", "sensitive"}.at(static_cast<size_t>(allowance));
+  return std::array{"none", "near_ties", "float32", "decisions", "sensitive", "drift"}.at(
+      static_cast<size_t>(allowance));
 }
 
 void print_unchecked(const std::vector<Unchecked>& unchecked) {
@@ -151,7 +152,9 @@ std::string describe(const Check& check) {
   if (!check.ok()) return fmt::format("DIFFERS from the {}: {}", check.against, describe(comparison));
   if (check.excused)
     return fmt::format("but for {}, matches the {}: {}",
-                       check.allowance == Allowance::near_ties ? "near ties" : "values that round the other way",
+                       check.allowance == Allowance::near_ties ? "near ties"
+                       : check.allowance == Allowance::drift   ? "the graph's own 16-bit rounding"
+                                                               : "values that round the other way",
                        check.against, describe(comparison));
   const std::string_view form = check.allowance == Allowance::float32     ? " computed in float32"
                                 : check.allowance == Allowance::decisions ? " with the device's roundings and ties"

@@ -17,6 +17,7 @@ enum class Allowance : uint8_t {
   float32,    // The reference did not round to 16 bits between its nodes.
   decisions,  // The reference took the device's neighbouring codes and tied rows.
   sensitive,  // The reference itself moves as far when rounding flips its decisions.
+  drift,      // The reference, in 16 bits, is itself as far from the graph in float32.
 };
 
 // One output against one source of truth.

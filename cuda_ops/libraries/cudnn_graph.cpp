@@ -75,12 +75,15 @@ class Descriptor {
 
   template <class T>
   Descriptor& set(Field field, const std::vector<T>& values) {
+    static_assert(std::is_scalar_v<T>, "cuDNN reads them as plain memory");
     check_cudnn(cudnn_api().cudnnBackendSetAttribute(get(), field.name, field.type, std::ssize(values),
                                                      static_cast<const void*>(values.data())),
                 kDoing);
     return *this;
   }
+  Descriptor& set(Field field, const Shape& sizes) { return set(field, Ints(sizes.begin(), sizes.end())); }
   template <class T>
+    requires std::is_scalar_v<T>
   Descriptor& set(Field field, T value) {
     return set(field, std::vector<T>{value});
   }

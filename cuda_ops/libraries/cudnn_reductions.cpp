@@ -60,7 +60,9 @@ struct CudnnPool : CudnnFunction {
 ORTX_CUDA_KERNEL(Pool, CudnnPool);
 
 struct CudnnSoftmax : CudnnFunction {
-  static Verdict suits(const Softmax& /*op*/, const Problem& problem) { return sizes_suit_libraries(problem); }
+  static Verdict suits(const Softmax& op, const Problem& problem) {
+    return op.logarithm ? no("cuDNN rounds the result of a dominant element to 0") : sizes_suit_libraries(problem);
+  }
 
   static void launch(const Softmax& op, Launcher& gpu) {
     const CudnnApi& api = cudnn_api();
@@ -72,11 +74,10 @@ struct CudnnSoftmax : CudnnFunction {
                                   : rows_along(permute(x.shape(), order),
                                                inverse_permutation(order)[normalize_axis(op.axis, x.rank())]);
     const auto both = describe_tensor(x.type, Layout::dense({rows.outer, rows.length, rows.inner, 1}));
-    call(gpu, "cudnn_softmax", {x, y},
-         [=, &api, method = op.logarithm ? CUDNN_SOFTMAX_LOG : CUDNN_SOFTMAX_ACCURATE](cudnnHandle_t cudnn, auto at) {
-           return api.cudnnSoftmaxForward(cudnn, method, CUDNN_SOFTMAX_MODE_CHANNEL, &kOne, both.get(), at[0], &kZero,
-                                          both.get(), at[1]);
-         });
+    call(gpu, "cudnn_softmax", {x, y}, [=, &api](cudnnHandle_t cudnn, auto at) {
+      return api.cudnnSoftmaxForward(cudnn, CUDNN_SOFTMAX_ACCURATE, CUDNN_SOFTMAX_MODE_CHANNEL, &kOne, both.get(),
+                                     at[0], &kZero, both.get(), at[1]);
+    });
     finish_output(gpu, y);
   }
 };

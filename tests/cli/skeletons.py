@@ -1,4 +1,4 @@
-"""The zoo and traffic graphs as models that can be planned. Their weights are a sparse file, so they take no time or disk."""
+"""The zoo and traffic graphs as models that can be planned. Their weights are a sparse file."""
 
 import json
 import math
@@ -13,9 +13,10 @@ TRAFFIC = sorted((ROOT / "models/traffic").glob("*.skeleton"))
 def save_hollow(skeleton, folder):
     model = onnx.load_from_string(skeleton.read_bytes())
     notes = {entry.key: json.loads(entry.value) for entry in model.metadata_props}
+    hollow = notes["weights"] if skeleton in ZOO else json.loads(model.metadata_props[-1].value)
     end = 0
     for tensor in model.graph.initializer:
-        if tensor.name in notes["weights"]:
+        if tensor.name in hollow:
             length = math.prod(tensor.dims) * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
             tensor.data_location = onnx.TensorProto.EXTERNAL
             for key, value in dict(location="weights.data", offset=end, length=length).items():

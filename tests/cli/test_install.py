@@ -33,7 +33,7 @@ def test_an_installed_ortx_runs_from_any_place_on_its_own_libraries(tmp_path):
             ["bash", "-c", script, prefix / "share/bash-completion/completions/ortx", *words], text=True
         ).split()
 
-    assert completions("co") == ["coverage"]
+    assert completions("co") == ["compare", "coverage"]
     assert completions("run", "--per") == ["--per-node"]
     assert completions("bench", "--precision", "fp") == ["fp16", "fp32"]
     assert completions("run", "mod") == []  # The shell then offers files.

@@ -5,6 +5,7 @@ import pytest
 from harness import floats, model
 
 F = np.float32
+DEEP = 12  # Layers, each of which adds about a third to the error that it is given.
 EMULATED, WRONG, FP16 = ["--device", "emulated"], ["--device", "planted-dropped-term"], ["--precision", "fp16"]
 
 
@@ -156,6 +157,15 @@ def test_a_device_may_be_more_exact_than_a_float16_graph(cli):
     arguments = ("run", model(graph, axes=[-1], eps=np.float16(1e-5)), *EMULATED, "--range", "x=-400:400", "--per-node")
     assert allowances(cli.json(*arguments)) == ["float32"]
     assert 'node "squares" (Mul-14) overflows float16' in cli(*arguments).stderr
+
+
+def test_rounding_may_build_up_in_a_deep_float16_graph(cli):
+    layers = " ".join(f"p{i} = MatMul(x{i}, w) s{i} = Mul(p{i}, gain) x{i + 1} = Sin(s{i})" for i in range(DEEP))
+    graph = f"(float16[16,64] x0) => (float16[] x{DEEP}) {{ {layers} }}"
+    proto = model(graph, w=(normal(64, 64) / 8).astype(np.float16), gain=np.float16(1.9))
+    assert allowances(cli.json("run", proto, *EMULATED)) == ["drift"]
+    cli("run", proto, *WRONG, code=1)
+    cli("run", proto, *EMULATED, "--rtol", 0.02, code=1)
 
 
 def test_a_fused_step_may_be_more_exact_than_its_nodes(cli):

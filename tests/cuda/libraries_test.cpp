@@ -36,7 +36,6 @@ TEST_CASE("each family runs on its library, in both layouts and in every precisi
       {"RMSNormalization", {{32}}},
       {"LRN", {}, {{"size", 5}, {"alpha", 0.5}}},
       {"Softmax", {}, {{"axis", 1}}},
-      {"LogSoftmax"},
       {"ReduceSum"},
       {"ReduceL2"},
       {"MatMul", {{32, 40}}},

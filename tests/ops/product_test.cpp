@@ -100,7 +100,7 @@ TEST_CASE("Gemm") {
         .attributes = {{"transA", 1}, {"transB", 1}, {"alpha", -1.5}, {"beta", 0.25}},
         .inputs = {random(f32, {270, 65}), random(f32, {33, 270}), random(f32, {65, 33})}},
        {.name = "C too large", .inputs = {a, a, floats({3}, {1, 2, 3})}, .error = "does not broadcast"},
-       {.name = "not a matrix", .inputs = {a.reshaped({4}), a}, .error = "expected a matrix"}});
+       {.name = "not a matrix", .opset = 13, .inputs = {a.reshaped({4}), a}, .error = "expected a matrix"}});
 }
 
 TEST_CASE("Conv by the specification") {

@@ -139,6 +139,19 @@ def test_cases_of_onnx(name):
     assert run_case(folder) == ("passes, partly on the CPU" if "sequence" in name else "passes", "")
 
 
+def test_a_branch_reads_outer_weights_from_external_data(tmp_path):
+    proto = model(
+        """(bool c, float[n, 32] x) => (float[n, 512] y) {
+        y = If(c) <then_branch = t () => (float[n, 512] a) { a = MatMul(x, w) },
+                   else_branch = e () => (float[n, 512] b) { p = MatMul(x, w) b = Neg(p) }> }""",
+        w=WEIGHTS,
+    )
+    onnx.save(onnx.load_from_string(proto.SerializeToString()), tmp_path / "model.onnx", save_as_external_data=True)
+    session = ortx.session(str(tmp_path / "model.onnx"), cpu_fallback=False)
+    for taken in (True, False):
+        check(session, proto, c=np.array(taken), x=noise(3, 32))
+
+
 def test_threads_run_one_session_with_changing_shapes():
     session = on_ortx(DENSE)
     inputs = [noise(rows, 32) for rows in (1, 0, 5, 2, 9)]

@@ -18,4 +18,9 @@ ORTX_AT_START(cli::register_device("dry", [](const cuda::DeviceOptions& options)
   return cuda::make_device(dry_backend(90, Compile::everything), options);
 }));
 
+// For scripts that need --tune's list of candidates, and not their code.
+ORTX_AT_START(cli::register_device("dry-uncompiled", [](const cuda::DeviceOptions& options) {
+  return cuda::make_device(dry_backend(90, Compile::nothing), options);
+}));
+
 }  // namespace ortx::test

@@ -15,6 +15,9 @@
 namespace ortx::cli {
 namespace {
 
+// In L2 limits. A graph that loses more digits than this to its own rounding can vouch for nothing.
+constexpr double kMostDrift = 3;
+
 template <class T, class Make>
 T& cached(std::optional<T>& cache, const Make& make) {
   if (!cache) cache.emplace(make());
@@ -60,7 +63,10 @@ class Judge {
     Check check = compare(output, "reference", run_.expected[output]);
     if (check.ok() || matches_in_float32(output, check)) return check;
     const Dependence dependence = decisions().dependence(output);
-    if (!dependence.any()) return check;
+    if (!dependence.any()) {
+      if (drifts_like_the_reference(output) && kernels_are_right(check)) check.excuse(Allowance::drift);
+      return check;
+    }
 
     // Showing its decisions can change the device's plan, and with it the decisions. If that run is right and yet
     // differs, the first is judged as one whose decisions cannot be seen.
@@ -126,15 +132,30 @@ class Judge {
     return true;
   }
 
-  bool matches_in_float32(size_t output, Check& check) {
-    const Values& wide = cached(in_float32_, [&] {
+  // Empty if the graph has nothing in 16 bits.
+  const Values& outputs_in_float32() {
+    return cached(in_float32_, [&] {
       const auto is_half_value = [](const ValueInfo& value) { return is_half(value.type.element); };
       if (header_.precision == Precision::fp32 || std::ranges::none_of(run_.graph.values, is_half_value))
         return Values{};
       Progress::show("running the reference in float32");
       return try_reference(widen_halves(run_.graph));
     });
+  }
+
+  bool matches_in_float32(size_t output, Check& check) {
+    const Values& wide = outputs_in_float32();
     return !wide.empty() && accept(check, Allowance::float32, output, wide[output]);
+  }
+
+  // Over dozens of 16-bit layers, two right runs round their way apart. The reference shows how far that goes.
+  bool drifts_like_the_reference(size_t output) {
+    const Values& wide = outputs_in_float32();
+    if (wide.empty() || options_.rtol || options_.atol) return false;
+    const Tolerance limits = tolerance(output);
+    const Comparison error = compare_values(run_.actual[output], wide[output], limits);
+    return error.not_finite_on_one_side == 0 && error.relative_l2 <= kMostDrift * limits.relative_l2 &&
+           is_explained_by(compare_values(run_.expected[output], wide[output], limits), error);
   }
 
   Decisions& decisions() {

@@ -307,8 +307,9 @@ struct Attention {
     ValueIds operands{q, k, graph.cast(v, type)};
     if (mask != kNoValue) operands.push_back(mask);
     // Keys past nonpad_kv_seqlen, or past the mask's end, may be slots of a KV cache that nothing has written.
-    const bool cuts_keys_off = graph.inputs().has(kKeyCounts) ||
-                               (mask != kNoValue && mask_length(graph.inputs().shape(kMask), size.keys) < size.keys);
+    const bool cuts_keys_off =
+        graph.inputs().has(kKeyCounts) ||
+        (graph.inputs().has(kMask) && mask_length(graph.inputs().shape(kMask), size.keys) < size.keys);
     ScaledAttention attention{
         .scale = scale(size), .softcap = softcap, .zero_masked_rows = mask != kNoValue, .mask_replaces = cuts_keys_off};
     if (diagonal) attention.make_causal(size.past, size.queries, size.keys);
