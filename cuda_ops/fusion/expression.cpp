@@ -54,6 +54,12 @@ class Writer {
       const auto exponent = body_.tensor(node.inputs[1]).item<double>();
       if (exponent == 2 || exponent == 3) return fmt::format("whole_power<{}>({})", exponent, name_of(node.inputs[0]));
     }
+    // A scalar is an argument, so the compiler cannot take its reciprocal ahead of time.
+    if (op.function == "Div" && approximate_ && type == DType::f32 && is_float_scalar(body_, node.inputs[1])) {
+      const double reciprocal = 1 / body_.tensor(node.inputs[1]).item<double>();
+      const std::string dividend = name_of(node.inputs[0]);
+      return fmt::format("approximate::Mul({}, {})", dividend, scalar(reciprocal, false));
+    }
     Strings arguments;
     for (const ValueId id : node.inputs) arguments.push_back(name_of(id));
     for (const double parameter : op.parameters) arguments.push_back(scalar(parameter, type == DType::f64));
@@ -80,9 +86,13 @@ void launch_body(const Graph& body, Launcher& gpu) {
   const Expression expression = Expression::of(body, inputs, narrowed);
   const Shape& shape = gpu.outputs().shape(0);
   Ints order = iota(rank_of(shape));
+  // What is made once for each shape, such as rotary tables, is read on every run, and so is worth laying out by rows.
+  Variability variability = Variability::constant;
+  for (const Array& operand : expression.operands) variability = std::max(variability, gpu.variability(operand));
+  const bool row_major = gpu.wants_row_major(0) || variability == Variability::per_shape;
   Size largest = 0;
   for (const Array& operand : expression.operands) {
-    if (gpu.wants_row_major(0) || operand.size() <= largest) continue;
+    if (row_major || operand.size() <= largest) continue;
     largest = operand.size();
     order = operand.layout.broadcast(shape).order();
   }

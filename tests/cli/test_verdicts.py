@@ -5,7 +5,7 @@ import pytest
 from harness import floats, model
 
 F = np.float32
-DEEP = 12  # Layers, each of which adds about a third to the error that it is given.
+DEEP = 17  # Layers, each of which adds about a third to the error that it is given.
 EMULATED, WRONG, FP16 = ["--device", "emulated"], ["--device", "planted-dropped-term"], ["--precision", "fp16"]
 
 

@@ -15,7 +15,7 @@
 namespace ortx::cli {
 namespace {
 
-// In L2 limits. A graph that loses more digits than this to its own rounding can vouch for nothing.
+// In L2 limits. However many digits a graph loses to its own rounding, it excuses no more than this.
 constexpr double kMostDrift = 3;
 
 template <class T, class Make>
@@ -153,9 +153,9 @@ class Judge {
     const Values& wide = outputs_in_float32();
     if (wide.empty() || options_.rtol || options_.atol) return false;
     const Tolerance limits = tolerance(output);
-    const Comparison error = compare_values(run_.actual[output], wide[output], limits);
+    const Comparison error = compare_values(run_.actual[output], run_.expected[output], limits);
     return error.not_finite_on_one_side == 0 && error.relative_l2 <= kMostDrift * limits.relative_l2 &&
-           is_explained_by(compare_values(run_.expected[output], wide[output], limits), error);
+           is_explained_by(compare_values(wide[output], run_.expected[output], limits), error);
   }
 
   Decisions& decisions() {
