@@ -1,5 +1,7 @@
 """A PASS means right, and a FAIL means wrong. test_checker.py measures the same on random graphs."""
 
+import os
+
 import numpy as np
 import pytest
 from harness import floats, model
@@ -164,7 +166,8 @@ def test_rounding_may_build_up_in_a_deep_float16_graph(cli):
     graph = f"(float16[16,64] x0) => (float16[] x{DEEP}) {{ {layers} }}"
     proto = model(graph, w=(normal(64, 64) / 8).astype(np.float16), gain=np.float16(1.9))
     assert allowances(cli.json("run", proto, *EMULATED)) == ["drift"]
-    cli("run", proto, *WRONG, code=1)
+    one_bad_element = {**os.environ, "ORTX_PLANTED_ERROR": "64,1024,5,1,0.1"}
+    cli("run", proto, "--device", "planted-chosen-error", env=one_bad_element, code=1)
     cli("run", proto, *EMULATED, "--rtol", 0.02, code=1)
 
 
