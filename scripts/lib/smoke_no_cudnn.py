@@ -94,17 +94,25 @@ class Smoke:
                 linked.stdout,
             )
         if (self.binaries / "build.ninja").exists():
-            headers = [
-                Path(line.strip())
-                for line in self.run("ninja", "-C", self.binaries, "-t", "deps").stdout.splitlines()
-                if line.startswith(" ")
-            ]
-            theirs = {
-                str(path)
-                for path in headers
-                if path.name.startswith(("cudnn", "cublas")) and path.parent.name != "libraries"
-            }
-            self.check(bool(headers) and not theirs, "the build read none of their headers", "\n".join(theirs))
+            self.check_who_reads_headers()
+
+    def check_who_reads_headers(self) -> None:
+        """The adapters are left out where the headers are absent, so nothing else may need them."""
+        listing = self.run("ninja", "-C", self.binaries, "-t", "deps").stdout
+        outsiders = set()
+        for entry in listing.strip().split("\n\n"):
+            target, *lines = entry.splitlines() or [""]
+            headers = [Path(line.strip()) for line in lines]
+            theirs = any(
+                path.name.startswith(("cudnn", "cublas")) and "libraries" not in path.parts for path in headers
+            )
+            if theirs and "/cuda_ops/libraries/" not in target and "stand_in_cudnn" not in target:
+                outsiders.add(target.split(":")[0])
+        self.check(
+            bool(listing) and not outsiders,
+            "only their adapters, and the tests' stand-in, read their headers",
+            "\n".join(outsiders),
+        )
 
     def check_model(self, model: Path, on_gpu: bool) -> None:
         covered = self.run(self.binaries / "ortx", "coverage", model, "--no-cudnn")

@@ -28,7 +28,7 @@ uint64_t bind_seed(Attributes& attributes) {
 // Its copies share their counters, so each decomposition made from it draws anew.
 ValueId draw(Decomposer& graph, Random uniform, DType type, const Shape& shape) {
   uniform.type = type;
-  uniform.shape = std::move(shape);
+  uniform.shape = shape;
   return graph.add(make_op(std::move(uniform)), {});
 }
 
