@@ -18,6 +18,8 @@ dependencies:
   - libutf8proc
   - re2
   - xxhash
+  - nanobind
+  - dlpack
   - libpng
   - libjpeg-turbo
   - libsndfile
