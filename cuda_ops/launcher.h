@@ -22,6 +22,9 @@ struct Target {
   int arch = 0;  // 90 for sm_90. With 0, kernels run as host code, so only portable ones can be used.
   int multiprocessors = 1;
   int64_t shared_bytes = 0;  // The most that one block may have.
+  // In blocks, up to 8, or 1 where there are no clusters. A small MIG slice allows fewer than its architecture does.
+  int largest_cluster = 1;
+  int clusters_at_once = 1;  // Of that size, with a multiprocessor to each block.
   // Peaks for each microsecond, or 0 if unknown: of the memory, and of the tensor cores in 16 bits.
   double peak_bytes = 0;
   double peak_flops = 0;
