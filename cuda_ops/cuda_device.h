@@ -35,7 +35,11 @@ std::vector<Diagnosis> diagnose_libraries(const Device* device, const DeviceOpti
 
 std::shared_ptr<Backend> backend_of(const Device* device);  // Null unless it comes from make_device.
 
-int gpu_count();  // Creates no context. Throws MachineError if the driver cannot be used.
+// These create no context, and throw MachineError if the driver cannot be used.
+int gpu_count();
+Verdict is_usable_gpu(int index);  // No, if it is too old.
+int first_usable_gpu();            // If none is, 0: opening that says why.
+
 std::shared_ptr<Backend> open_driver_backend(int index);
 
 // The same planner and kernels over something other than the CUDA driver.

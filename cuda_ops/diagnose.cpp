@@ -15,14 +15,27 @@ Diagnosis examine(std::string component, const std::function<std::string()>& pro
   }
 }
 
+std::string describe_gpu(int index) {
+  const std::shared_ptr<Backend> gpu = open_driver_backend(index);
+  const Target& target = gpu->target();
+  const std::string compiled_for = compiler_target(target.arch);
+  const std::string through_ptx = compiled_for.starts_with("sm_") ? "" : ", through PTX for " + compiled_for;
+  return fmt::format("{} {} (sm_{}, {} multiprocessors{})", gpu->id(), gpu->name(), target.arch, target.multiprocessors,
+                     through_ptx);
+}
+
+// One that will do is enough.
 std::string describe_gpus() {
   const int count = gpu_count();
+  if (count <= 1) return describe_gpu(0);
   Strings found;
-  for (int i = 0; i < std::max(count, 1); ++i) {
-    const std::shared_ptr<Backend> gpu = open_driver_backend(i);
-    found.push_back(fmt::format("{} {} (sm_{}, {} multiprocessors)", gpu->id(), gpu->name(), gpu->target().arch,
-                                gpu->target().multiprocessors));
+  bool any = false;
+  for (int i = 0; i < count; ++i) {
+    const Diagnosis gpu = examine("", [&] { return describe_gpu(i); });
+    found.push_back(gpu.ok ? gpu.detail : fmt::format("cuda:{} cannot be used ({})", i, gpu.detail));
+    any |= gpu.ok;
   }
+  if (!any) throw MachineError("{}", fmt::join(found, "; "));
   return fmt::to_string(fmt::join(found, "; "));
 }
 

@@ -15,7 +15,6 @@ std::map<std::string, DeviceFactory>& registered_devices() {
 }
 
 std::optional<int> gpu_index(std::string_view name) {
-  if (name == "cuda" || name == "gpu") return 0;
   if (!name.starts_with("cuda:")) return std::nullopt;
   const std::optional<int64_t> index = to_number<int64_t>(name.substr(name.find(':') + 1));
   return index && *index >= 0 && std::in_range<int>(*index) ? std::optional(static_cast<int>(*index)) : std::nullopt;
@@ -25,11 +24,12 @@ std::shared_ptr<Device> open_named(const std::string& name, const DeviceFlags& f
   if (name == "cpu") return nullptr;
   if (const auto found = registered_devices().find(name); found != registered_devices().end())
     return found->second(flags.device);
-  const std::optional<int> index = name == "auto" ? 0 : gpu_index(name);
-  if (!index) throw ModelError("--device: \"{}\" is not one of auto, cpu, cuda and cuda:N", flags.name);
+  const std::optional<int> index = gpu_index(name);
+  if (!index && name != "auto" && name != "cuda" && name != "gpu")
+    throw ModelError("--device: \"{}\" is not one of auto, cpu, cuda and cuda:N", flags.name);
   cuda::DeviceOptions options = flags.device;
-  options.index = *index;
   try {
+    options.index = index ? *index : cuda::first_usable_gpu();
     return cuda::open_device(options);
   } catch (const MachineError& error) {
     if (name != "auto" || !flags.plan.cpu_fallback) throw;

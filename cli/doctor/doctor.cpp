@@ -18,6 +18,14 @@ std::shared_ptr<Device> try_device(DeviceFlags flags) {
   }
 }
 
+std::string conclusion(const Device* device, const DeviceFlags& flags, const std::vector<cuda::Diagnosis>& findings) {
+  if (device_id(device).starts_with("cuda"))
+    return cuda::gpu_count() > 1 ? fmt::format("Models run on the GPU {}.", device->id()) : "Models run on the GPU.";
+  if (std::ranges::find(findings, "GPU", &cuda::Diagnosis::component)->ok)
+    return fmt::format("A GPU can be used, but not with --device {}.", flags.name);
+  return "The GPU cannot be used, so models run on the CPU reference.";
+}
+
 }  // namespace
 
 ExitCode doctor_command(const DeviceFlags& flags, Format format) {
@@ -35,7 +43,7 @@ ExitCode doctor_command(const DeviceFlags& flags, Format format) {
   } else {
     for (const auto& [component, ok, detail, optional] : findings)
       print_line("{:<7} {:<12} {}", ok ? "ok" : optional ? "absent" : "missing", component, detail);
-    print_line(usable ? "Models run on the GPU." : "The GPU cannot be used, so models run on the CPU reference.");
+    print_line("{}", conclusion(device.get(), flags, findings));
   }
   return ExitCode::fine;
 }

@@ -113,8 +113,8 @@ std::vector<TileConfig> rank_tiles(const TileProblem& gemm, const Target& target
         tile.n = n;
         tile.split_k = split_k;
         const int64_t blocks = tile.blocks(gemm.batch, gemm.m, gemm.n);
-        if (split_k > 1 && (target.arch < 90 || k_tiles < 2L * split_k || blocks > 2L * target.multiprocessors))
-          continue;
+        if (split_k > target.largest_cluster) continue;
+        if (split_k > 1 && (k_tiles < 2L * split_k || blocks > 2L * target.multiprocessors)) continue;
         for (const int stages : stage_counts(tile, k_tiles, gemm.kind, target)) {
           tile.stages = stages;
           ranked.emplace_back(estimate(tile, gemm, k_tiles, target), tile);
@@ -127,7 +127,7 @@ std::vector<TileConfig> rank_tiles(const TileProblem& gemm, const Target& target
       TileConfig persistent{
           .m = m, .n = n, .stages = kMostStages, .k_bytes = tile.k_bytes, .persistent = true, .multicast = multicast};
       while (persistent.shared_bytes() > target.shared_bytes) --persistent.stages;
-      if (warpgroup && n < gemm.n + 32 &&
+      if (warpgroup && n < gemm.n + 32 && multicast <= target.largest_cluster &&
           10 * persistent.blocks(gemm.batch, gemm.m, gemm.n) > 9L * target.multiprocessors)
         ranked.emplace_back(estimate(persistent, gemm, k_tiles, target), persistent);
     }

@@ -30,6 +30,10 @@ struct Nvrtc {
   ORTX_IMPORT(nvrtcGetProgramLog);
   ORTX_IMPORT(nvrtcGetCUBINSize);
   ORTX_IMPORT(nvrtcGetCUBIN);
+  ORTX_IMPORT(nvrtcGetPTXSize);
+  ORTX_IMPORT(nvrtcGetPTX);
+  ORTX_IMPORT(nvrtcGetNumSupportedArchs);
+  ORTX_IMPORT(nvrtcGetSupportedArchs);
   ORTX_IMPORT(nvrtcGetErrorString);
 };
 
@@ -81,9 +85,11 @@ std::string run_nvrtc(const KernelSource& source, const std::vector<EmbeddedFile
   if (result != NVRTC_SUCCESS) throw MachineError("NVRTC failed: {}: {}", api.nvrtcGetErrorString(result), log);
   log_detail("compiled {}\n{}", source.name, log);
   check(api.nvrtcGetCUBINSize(program, &size));
-  std::string cubin(size, '\0');
-  check(api.nvrtcGetCUBIN(program, cubin.data()));
-  return cubin;
+  const bool is_ptx = size == 0;
+  if (is_ptx) check(api.nvrtcGetPTXSize(program, &size));
+  std::string image(size, '\0');
+  check((is_ptx ? api.nvrtcGetPTX : api.nvrtcGetCUBIN)(program, image.data()));
+  return image;
 }
 
 }  // namespace
@@ -103,10 +109,21 @@ std::string compiler_version() {
   return fmt::format("{}.{}", major, minor);
 }
 
+std::string compiler_target(int arch) {
+  int count = 0;
+  check(nvrtc().nvrtcGetNumSupportedArchs(&count));
+  std::vector<int> known(count);  // In ascending order.
+  check(nvrtc().nvrtcGetSupportedArchs(known.data()));
+  const auto newer = std::ranges::upper_bound(known, arch);
+  if (newer == known.begin()) throw MachineError("NVRTC {} no longer compiles for sm_{}", compiler_version(), arch);
+
+  // PTX runs on every later GPU. Hopper's matrix instructions exist only in the architecture-specific target.
+  const int nearest = *std::prev(newer);
+  return nearest < arch ? fmt::format("compute_{}", nearest) : fmt::format("sm_{}{}", arch, arch == 90 ? "a" : "");
+}
+
 std::string compile_kernel(const KernelSource& source, int arch) {
-  // Hopper's matrix instructions exist only in the architecture-specific target.
-  const Strings options{fmt::format("-arch=sm_{}{}", arch, arch == 90 ? "a" : ""), "-std=c++20", "-default-device",
-                        "--ptxas-options=-v"};
+  const Strings options{"-arch=" + compiler_target(arch), "-std=c++20", "-default-device", "--ptxas-options=-v"};
   const std::vector<EmbeddedFile> headers = included_files(source.text);
   Digest key;
   key.add(compiler_version()).add(source.text);

@@ -18,18 +18,37 @@ const Driver& functions() {
   return api;
 }
 
+int read_attribute(CUdevice device, CUdevice_attribute which) {
+  int value = 0;
+  check(driver().cuDeviceGetAttribute(&value, which, device), "reading the GPU's properties");
+  return value;
+}
+
+CUdevice device_at(int index) {
+  const int count = gpu_count();
+  if (index < 0 || index >= count) throw MachineError("there is no cuda:{}: this machine has {} GPU(s)", index, count);
+  CUdevice device = 0;
+  check(driver().cuDeviceGet(&device, index), "opening the GPU");
+  return device;
+}
+
+std::string name_of(CUdevice device) {
+  std::array<char, 256> name{};
+  check(driver().cuDeviceGetName(name.data(), name.size(), device), "opening the GPU");
+  return name.data();
+}
+
+int arch_of(CUdevice device) {
+  return 10 * read_attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+         read_attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
+
 class DriverBackend final : public Backend {
  public:
-  explicit DriverBackend(int index) : index_(index) {
-    const int count = gpu_count();
-    if (index < 0 || index >= count)
-      throw MachineError("there is no cuda:{}: this machine has {} GPU(s)", index, count);
-    check(driver().cuDeviceGet(&device_, index), "opening the GPU");
-    std::array<char, 256> name{};
-    check(driver().cuDeviceGetName(name.data(), name.size(), device_), "opening the GPU");
-    name_ = name.data();
-    target_ = {.arch = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                       attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+  explicit DriverBackend(int index) : index_(index), device_(device_at(index)), name_(name_of(device_)) {
+    if (const Verdict usable = is_usable_gpu(index); !usable)
+      throw MachineError("{}; pick another GPU, or use --device cpu", usable.reason);
+    target_ = {.arch = arch_of(device_),
                .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
                .shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
     // Clocks are in kHz, and memory moves data on both edges. The rates are those of sums in float32.
@@ -37,9 +56,10 @@ class DriverBackend final : public Backend {
                          attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
     const int flops_in_cycle = target_.arch == 90 ? 4096 : target_.arch == 80 ? 2048 : 0;
     target_.peak_flops = 1e-3 * attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) * target_.multiprocessors * flops_in_cycle;
-    if (target_.arch < kOldestArch)
-      throw MachineError("{} is sm_{}, and ortx needs sm_{} (Ampere) or later; pick another GPU, or use --device cpu",
-                         name_, target_.arch, kOldestArch);
+    if (target_.arch >= 90) {
+      target_.largest_cluster = 8;
+      target_.clusters_at_once = target_.multiprocessors * 7 / 8 / 8;
+    }
     compiler_version();  // Better to miss NVRTC now than in the middle of a plan.
     check(driver().cuDevicePrimaryCtxRetain(&context_, device_), "creating a CUDA context");
   }
@@ -92,11 +112,7 @@ class DriverBackend final : public Backend {
   std::unique_ptr<Queue> open_queue() override { return open_driver_queue(context_, target_); }
 
  private:
-  int attribute(CUdevice_attribute which) const {
-    int value = 0;
-    check(driver().cuDeviceGetAttribute(&value, which, device_), "reading the GPU's properties");
-    return value;
-  }
+  int attribute(CUdevice_attribute which) const { return read_attribute(device_, which); }
   const Driver& current() const noexcept {
     api_.cuCtxSetCurrent(context_);
     return api_;
@@ -104,7 +120,7 @@ class DriverBackend final : public Backend {
 
   const Driver& api_ = driver();
   int index_;
-  CUdevice device_ = 0;
+  CUdevice device_;
   CUcontext context_ = nullptr;
   std::string name_;
   Target target_;
@@ -143,6 +159,18 @@ int gpu_count() {
   int count = 0;
   check(driver().cuDeviceGetCount(&count), "counting GPUs");
   return count;
+}
+
+Verdict is_usable_gpu(int index) {
+  const CUdevice device = device_at(index);
+  if (arch_of(device) >= kOldestArch) return yes();
+  return no("{} is sm_{}, and ortx needs sm_{} (Ampere) or later", name_of(device), arch_of(device), kOldestArch);
+}
+
+int first_usable_gpu() {
+  for (int index = 0; index < gpu_count(); ++index)
+    if (is_usable_gpu(index)) return index;
+  return 0;
 }
 
 std::shared_ptr<Backend> open_driver_backend(int index) { return std::make_shared<DriverBackend>(index); }

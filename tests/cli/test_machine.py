@@ -1,38 +1,19 @@
-"""A driver, a GPU or an NVRTC that will not do, over a stand-in driver."""
-
-import os
-import re
-import subprocess
+"""Drivers, GPUs and an NVRTC that will not do, or only just, over a stand-in driver."""
 
 import pytest
-from harness import ORTX, ROOT
+from harness import ROOT, model
+from stand_in_driver import build_library, with_stand_in_driver
 
-COMPILER = ROOT / ".env/bin/x86_64-conda-linux-gnu-gcc"
 MODEL = ROOT / "models/classifier.onnx"
-ANSWERS = {
-    "cuDriverGetVersion": "int* version) { *version = VERSION;",
-    "cuDeviceGetCount": "int* count) { *count = 1;",
-    # 75 and 76 are the two parts of the compute capability.
-    "cuDeviceGetAttribute": "int* value, int name) { *value = name == 75 ? ARCH / 10 : name == 76 ? ARCH % 10 : 1;",
-}
+NO_LIBRARIES = ("--no-cudnn", "--no-cublas")
 
 
 def machine(folder, version, arch, has_nvrtc=True):
-    def build(name, *words, source=None):
-        subprocess.run(
-            [COMPILER, "-shared", "-fPIC", "-nostdlib", "-o", folder / name, *words],
-            input=source,
-            text=True,
-            check=True,
-        )
-
-    names = {name.decode() for name in re.findall(rb"(?<=\0)cu[A-Z]\w+(?=\0)", ORTX.read_bytes())}
-    source = "".join(f"int {name}({ANSWERS.get(name, 'void) {')} return 0; }}\n" for name in names)
-    build("libcuda.so.1", f"-DVERSION={version}", f"-DARCH={arch}", "-x", "c", "-", source=source)
+    env = with_stand_in_driver(folder, [arch], version)
     if has_nvrtc:
-        return {**os.environ, "LD_LIBRARY_PATH": str(folder)}
-    build("hide.so", '-DHIDDEN="libnvrtc"', ROOT / "tests/tools/hide_library.cpp")
-    return {**os.environ, "LD_LIBRARY_PATH": str(folder), "LD_AUDIT": str(folder / "hide.so")}
+        return env
+    build_library(folder / "hide.so", "-nostdlib", '-DHIDDEN="libnvrtc"', ROOT / "tests/tools/hide_library.cpp")
+    return {**env, "LD_AUDIT": str(folder / "hide.so")}
 
 
 @pytest.mark.parametrize(
@@ -53,3 +34,24 @@ def test_each_gets_a_message_that_says_what_to_do(cli, parts, advice):
 def test_a_gpu_that_is_not_there_is_named(cli):
     env = machine(cli.folder, 13000, 90)
     assert "no cuda:1: this machine has 1 GPU" in cli.error("run", MODEL, "--device", "cuda:1", env=env, code=3)
+
+
+@pytest.mark.parametrize(("archs", "usable"), [((75, 90), 1), ((90, 75), 0)])
+def test_one_gpu_that_will_do_is_enough(cli, archs, usable):
+    env = with_stand_in_driver(cli.folder, archs)
+    report = cli.json("doctor", *NO_LIBRARIES, env=env)
+    (gpus,) = (check for check in report["checks"] if check["component"] == "GPU")
+    assert report["gpu_usable"] and gpus["ok"]
+    assert f"cuda:{usable} Stand-in {usable} (sm_90" in gpus["detail"]
+    assert f"cuda:{1 - usable} cannot be used" in gpus["detail"]
+    assert f"Models run on the GPU cuda:{usable}." in cli("doctor", *NO_LIBRARIES, env=env).stdout
+    too_old = ("--device", f"cuda:{1 - usable}")
+    assert "A GPU can be used, but not with --device" in cli("doctor", *NO_LIBRARIES, *too_old, env=env).stdout
+    assert "is sm_75" in cli.error("run", MODEL, *too_old, env=env, code=3)
+
+
+def test_a_gpu_that_nvrtc_does_not_know_gets_ptx(cli):
+    env = with_stand_in_driver(cli.folder, [200])
+    assert "through PTX for compute_" in cli("doctor", *NO_LIBRARIES, env=env).stdout
+    negation = model("(float[4] x) => (float[4] y) { y = Neg(x) }")
+    assert cli.json("bench", negation, "--device", "cuda", "--seconds", "0.01", env=env)["device"] == "cuda:0"

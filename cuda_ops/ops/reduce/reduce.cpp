@@ -68,8 +68,8 @@ PassPlan plan_columns(const RowSizes& rows, int64_t element_bytes, int64_t state
   int cluster = 1;
   if (!large && splits <= 2)
     splits = 1;
-  else if (!large && splits <= 32 && target.arch >= 90)
-    splits = cluster = static_cast<int>(std::min<int64_t>(splits, 8));
+  else if (!large && splits <= 32 && target.largest_cluster > 1)
+    splits = cluster = static_cast<int>(std::min<int64_t>(splits, target.largest_cluster));
   if (rows.length > splits * kLongestChunk) splits = ceil_div(rows.length, kLongestChunk);
   const Grid grid{.blocks = {ceil_div(columns, kThreads / height), splits, 1},
                   .cluster = {1, cluster, 1},

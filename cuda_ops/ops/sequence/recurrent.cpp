@@ -156,7 +156,7 @@ struct ClusterRecurrence {
 
   static Verdict suits(const Recurrence& op, const Problem& problem) {
     const device::RecurrenceSettings settings = settings_of(op, problem.inputs());
-    if (problem.target().arch < 90) return no("it needs clusters");
+    if (problem.target().largest_cluster < kBlocks) return no("it needs clusters of {} blocks", kBlocks);
     if (settings.hidden > (op.cell == CellKind::rnn ? 512 : 256))
       return no("the weights do not fit in a cluster's registers");
     if (settings.batch > kMostSequences * 65535) return no("the batch is larger than a grid");
@@ -166,9 +166,7 @@ struct ClusterRecurrence {
   static void launch(const Recurrence& op, Launcher& gpu) {
     const RecurrenceOperands operands(op, gpu);
     const device::RecurrenceSettings& settings = operands.settings;
-    // A cluster cannot span two groups of multiprocessors, which leaves some of them idle.
-    const int64_t clusters_at_once =
-        std::max<int64_t>(gpu.target().multiprocessors * 7 / 8 / kBlocks / op.directions(), 1);
+    const int64_t clusters_at_once = std::max<int64_t>(gpu.target().clusters_at_once / op.directions(), 1);
     const int64_t slice = std::min(ceil_div(settings.batch, clusters_at_once), kMostSequences);
     const auto size = static_cast<int>(round_up(settings.hidden, 32));
     const Grid grid{.blocks = {kBlocks, ceil_div(settings.batch, slice), op.directions()},

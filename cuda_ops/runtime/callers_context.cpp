@@ -1,0 +1,44 @@
+#include "cuda_ops/runtime/callers_context.h"
+
+#include <cuda.h>
+
+#include "cuda_ops/runtime/shared_library.h"
+#include "engine/support/error.h"
+
+namespace ortx::cuda {
+namespace {
+
+// Unlike driver(), this does not start CUDA. Until something has, both functions fail, and no context is current.
+struct ContextFunctions {
+  SharedLibrary library{"libcuda.so.1", ""};
+  ORTX_IMPORT(cuCtxGetCurrent);
+  ORTX_IMPORT(cuCtxSetCurrent);
+};
+
+const ContextFunctions* context_functions() noexcept {
+  static const ContextFunctions* const found = []() -> const ContextFunctions* {
+    try {
+      static const ContextFunctions functions;
+      return &functions;
+    } catch (const MachineError&) {
+      return nullptr;
+    }
+  }();
+  return found;
+}
+
+CUcontext current_context() noexcept {
+  CUcontext context = nullptr;
+  if (const ContextFunctions* api = context_functions()) api->cuCtxGetCurrent(&context);
+  return context;
+}
+
+}  // namespace
+
+CallersContext::CallersContext() noexcept : context_(current_context()) {}
+
+CallersContext::~CallersContext() {
+  if (current_context() != context_) context_functions()->cuCtxSetCurrent(static_cast<CUcontext>(context_));
+}
+
+}  // namespace ortx::cuda
