@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/inputs/uses.h"
+#include "session/input_uses.h"
 
 namespace ortx::cli {
 

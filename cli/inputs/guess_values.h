@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/inputs/literal.h"
-#include "cli/inputs/uses.h"
+#include "session/input_uses.h"
 
 namespace ortx::cli {
 

@@ -220,7 +220,13 @@ Tensors SizedProgram::run_in_steps(const Tensors& inputs, const std::function<vo
 // Times the kernels as they really run, overlapped in a CUDA graph: each notes when it ends.
 std::vector<LaunchInfo> SizedProgram::profile(const Tensors& inputs) {
   const Tensors sources = aligned(inputs);
-  const Tensors outputs = allocate_outputs(sources);
+  // A cache that the last run updated in place is not copied here either.
+  const Tensors outputs = allocate_outputs(sources, [&](size_t output, const Tensor&) {
+    const int64_t input = sized_.in_place_inputs[output];
+    if (input < 0 || bindings_.empty()) return Tensor{};
+    const std::byte* written = std::span(bindings_.front().key).last(sized_.outputs.size())[output];
+    return written == sources[input].bytes() ? sources[input] : Tensor{};
+  });
   set_addresses(sources, outputs);
   write_per_shape_buffers();
 

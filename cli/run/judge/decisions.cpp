@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cli/inputs/uses.h"
+#include "session/input_uses.h"
 #include "cli/run/judge/near_ties.h"
 #include "engine/check/rounding_noise.h"
 #include "engine/check/scales.h"

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "cli/inputs/uses.h"
+#include "session/input_uses.h"
 #include "engine/check/scales.h"
 #include "engine/check/summary.h"
 

@@ -1,4 +1,4 @@
-#include "cli/inputs/uses.h"
+#include "session/input_uses.h"
 
 #include <algorithm>
 #include <set>
@@ -7,7 +7,7 @@
 #include "engine/graph/reference.h"
 #include "engine/support/parse.h"
 
-namespace ortx::cli {
+namespace ortx {
 namespace {
 
 // The first uses tell all there is to tell, and the bound keeps the search linear in the size of the model.
@@ -210,4 +210,4 @@ bool has_word(std::string_view name, std::initializer_list<std::string_view> wor
   return false;
 }
 
-}  // namespace ortx::cli
+}  // namespace ortx

@@ -3,7 +3,7 @@
 
 #include "engine/graph/model.h"
 
-namespace ortx::cli {
+namespace ortx {
 
 // As the file has it.
 int64_t integer_attribute(const Node& node, std::string_view name, int64_t fallback);
@@ -31,4 +31,4 @@ std::vector<Uses> find_uses(const Model& model);  // For each of the model's inp
 // Whether a name has one of these among its words, in any case: "past" is in past_key and pastKey, not in paste.
 bool has_word(std::string_view name, std::initializer_list<std::string_view> words);
 
-}  // namespace ortx::cli
+}  // namespace ortx
