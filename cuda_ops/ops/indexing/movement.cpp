@@ -17,10 +17,13 @@ struct GeneralConcat {
 
   // The output lies as the largest input does, leaving aside constants, which can be laid out anew for free.
   static Ints memory_order(const Launcher& gpu) {
-    const auto weight = [&](size_t i) {
-      return std::pair(!gpu.is_prepared(gpu.stored_input(i)), gpu.inputs()[i].size());
+    // Comparing them as a std::pair would pin the sizes, and a KV cache would be recorded anew for each length.
+    const auto is_lighter = [&](size_t a, size_t b) {
+      const bool prepared = gpu.is_prepared(gpu.stored_input(a));
+      return prepared == gpu.is_prepared(gpu.stored_input(b)) ? gpu.inputs()[a].size() < gpu.inputs()[b].size()
+                                                              : prepared;
     };
-    return gpu.stored_input(std::ranges::max(iota(static_cast<int64_t>(gpu.inputs().size())), {}, weight))
+    return gpu.stored_input(std::ranges::max(iota(static_cast<int64_t>(gpu.inputs().size())), is_lighter))
         .layout.order();
   }
 
