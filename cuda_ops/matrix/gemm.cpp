@@ -6,6 +6,7 @@
 #include "cuda_ops/fields.h"
 #include "cuda_ops/matrix/gemm_arguments.cuh"
 #include "cuda_ops/matrix/operands.h"
+#include "cuda_ops/matrix/simt.h"
 #include "cuda_ops/matrix/tile_choice.h"
 #include "cuda_ops/matrix/wgmma.h"
 
@@ -23,7 +24,8 @@ TileConfig choose_tile(const Gemm& gemm, TensorCores kind, Launcher& gpu) {
                           .k_bytes = kind == TensorCores::warpgroup ? warpgroup_k_bytes(gemm) : 128,
                           .operands = gemm.epilogue.operands.size(),
                           .kind = kind,
-                          .exact = needs_float32_accuracy(gpu)};
+                          .exact = needs_float32_accuracy(gpu),
+                          .simt = runs_on_cuda_cores(gpu)};
   // What --tune has stored is filed under these words, and scripts/fit_tile_model.py reads them.
   const std::string problem =
       fmt::format("{} {}{} batch={{}} rows={{}} columns={{}} depth={{}} taps={} out={} operands={} code={} k_bytes={}",
@@ -117,8 +119,10 @@ void launch_on_warps(const Gemm& gemm, const TileConfig& tile, const Store& stor
   grid.threads = 2 * tile.m;
   const std::string name = fmt::format("warp_gemm<{}, {}, {}, {}, {}>", tile.m, tile.n, tile.split_k, tile.stages,
                                        needs_float32_accuracy(gpu));
-  gpu.run(grid, {"matrix/warp_gemm.cuh", name, store.definitions}, gemm.a, gemm.b, strides_of(gemm),
-          tiling_of(gemm, tile, TensorCores::warp), windows_of(gemm), store.argument);
+  const Function function =
+      runs_on_cuda_cores(gpu) ? simt_gemm(tile, store) : Function{"matrix/warp_gemm.cuh", name, store.definitions};
+  gpu.run(grid, function, gemm.a, gemm.b, strides_of(gemm), tiling_of(gemm, tile, TensorCores::warp), windows_of(gemm),
+          store.argument);
 }
 
 // The windows as TMA wants them: the range of their corners, beyond the image's own edges.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cuda_ops/matrix/simt.h"
+
 namespace ortx::cuda {
 namespace {
 
@@ -52,9 +54,10 @@ double estimate(const TileConfig& tile, const TileProblem& gemm, int64_t k_tiles
 
   // A k-tile waits for the slowest of the tensor cores, the L2 cache's bandwidth and its latency.
   const bool lone_warpgroup = tile.m == 64 && !tile.persistent && together == 1;
-  const double rate = gemm.kind == TensorCores::warp ? (gemm.exact ? kExactMmaRate : kMmaRate)
-                      : lone_warpgroup               ? kWgmmaRate / kLoneWarpgroupSlowdown
-                                                     : kWgmmaRate;
+  const double rate = gemm.simt                        ? simt_rate(tile)
+                      : gemm.kind == TensorCores::warp ? (gemm.exact ? kExactMmaRate : kMmaRate)
+                      : lone_warpgroup                 ? kWgmmaRate / kLoneWarpgroupSlowdown
+                                                       : kWgmmaRate;
   const double multiply = area * tile.k_bytes / rate;
   const double fetched = tile.m * (gemm.taps > 1 ? kIm2colSlowdown : 1) + static_cast<double>(tile.n) / tile.multicast;
   const double load = fetched * tile.k_bytes / kLoadBytesPerCycle + kLoadIssueCycles;
@@ -102,7 +105,7 @@ std::vector<TileConfig> rank_tiles(const TileProblem& gemm, const Target& target
   const bool warpgroup = gemm.kind == TensorCores::warpgroup;
   const int64_t k_tiles = count_k_tiles(gemm.k * gemm.element_bytes, gemm.taps, gemm.k_bytes, gemm.kind);
   TileConfig tile{.k_bytes = gemm.k_bytes};
-  const int widest = warpgroup ? 256 : gemm.exact ? 64 : 128;
+  const int widest = warpgroup ? 256 : gemm.exact && !gemm.simt ? 64 : 128;
 
   std::vector<std::pair<double, TileConfig>> ranked;
   for (const int m : {64, 128})

@@ -40,7 +40,8 @@ struct TileProblem {
   int k_bytes = 128;
   size_t operands = 0;  // Of the epilogue.
   TensorCores kind = TensorCores::warp;
-  bool exact = false;  // It asks for float32's accuracy.
+  bool exact = false;  // It asks for float32's accuracy,
+  bool simt = false;   // and gets it on the CUDA cores.
 };
 
 template <class Int>

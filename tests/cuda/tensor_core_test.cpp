@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <set>
 
-#include "cuda_ops/matrix/tile_choice.h"
+#include "cuda_ops/matrix/simt.h"
 #include "engine/graph/reference.h"
 #include "engine/plan/execution.h"
 #include "engine/support/parallel.h"
@@ -35,7 +35,7 @@ Wanted warpgroup_gemm(std::string kernel) {
           .precisions = {Precision::fp16, Precision::tf32, Precision::bf16},
           .needs_sm_90 = true};
 }
-Wanted warp_gemm(std::string kernel) { return {.kernel = std::move(kernel), .functions = {"warp_gemm"}}; }
+Wanted warp_gemm(std::string kernel) { return {.kernel = std::move(kernel), .functions = {"warp_gemm", "simt_gemm"}}; }
 
 // How many of a kernel's variants to run. Past the last one, they start again.
 struct Variants {
@@ -237,7 +237,8 @@ std::map<std::string, Witness> find_tiles(cuda::TensorCores kind, Precision prec
 void check_every_tile(cuda::TensorCores kind, Precision precision, size_t tiles_on_h100) {
   const Wanted wanted = kind == cuda::TensorCores::warp ? warp_gemm("WarpMatMul") : warpgroup_gemm("WarpgroupMatMul");
   const std::shared_ptr<Device> gpu = gpu_device();
-  if (gpu && !wanted.applies(precision, target_of(*gpu).arch)) {
+  const bool is_simt = gpu && precision == Precision::model && !cuda::has_fast_tf32(target_of(*gpu));
+  if (is_simt || (gpu && !wanted.applies(precision, target_of(*gpu).arch))) {
     case_state().skipped_gpu = true;
     return;
   }
