@@ -18,10 +18,13 @@ Diagnosis examine(std::string component, const std::function<std::string()>& pro
 std::string describe_gpu(int index) {
   const std::shared_ptr<Backend> gpu = open_driver_backend(index);
   const Target& target = gpu->target();
+  const std::string clusters = target.largest_cluster > 1
+                                   ? fmt::format(", {} clusters of {}", target.clusters_at_once, target.largest_cluster)
+                                   : "";
   const std::string compiled_for = compiler_target(target.arch);
   const std::string through_ptx = compiled_for.starts_with("sm_") ? "" : ", through PTX for " + compiled_for;
-  return fmt::format("{} {} (sm_{}, {} multiprocessors{})", gpu->id(), gpu->name(), target.arch, target.multiprocessors,
-                     through_ptx);
+  return fmt::format("{} {} (sm_{}, {} multiprocessors{}{})", gpu->id(), gpu->name(), target.arch,
+                     target.multiprocessors, clusters, through_ptx);
 }
 
 // One that will do is enough.

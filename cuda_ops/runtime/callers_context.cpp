@@ -1,9 +1,6 @@
 #include "cuda_ops/runtime/callers_context.h"
 
-#include <cuda.h>
-
-#include "cuda_ops/runtime/shared_library.h"
-#include "engine/support/error.h"
+#include "cuda_ops/runtime/driver.h"
 
 namespace ortx::cuda {
 namespace {
@@ -39,6 +36,14 @@ CallersContext::CallersContext() noexcept : context_(current_context()) {}
 
 CallersContext::~CallersContext() {
   if (current_context() != context_) context_functions()->cuCtxSetCurrent(static_cast<CUcontext>(context_));
+}
+
+void wait_for_stream(void* stream) {
+  if (current_context()) check(driver().cuStreamSynchronize(static_cast<CUstream>(stream)), "waiting for a stream");
+}
+
+void wait_for_context() {
+  if (current_context()) check(driver().cuCtxSynchronize(), "waiting for the GPU");
 }
 
 }  // namespace ortx::cuda

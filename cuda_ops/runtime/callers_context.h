@@ -1,3 +1,4 @@
+// What ortx shares with the program that calls it: the thread's CUDA context, and the work queued there.
 #pragma once
 
 namespace ortx::cuda {
@@ -14,5 +15,9 @@ class CallersContext {
  private:
   void* context_ = nullptr;
 };
+
+// The host waits for work that others have queued, if a context is current. Both throw MachineError.
+void wait_for_stream(void* stream);
+void wait_for_context();
 
 }  // namespace ortx::cuda

@@ -56,12 +56,11 @@ class DriverBackend final : public Backend {
                          attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
     const int flops_in_cycle = target_.arch == 90 ? 4096 : target_.arch == 80 ? 2048 : 0;
     target_.peak_flops = 1e-3 * attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) * target_.multiprocessors * flops_in_cycle;
-    if (target_.arch >= 90) {
-      target_.largest_cluster = 8;
-      target_.clusters_at_once = target_.multiprocessors * 7 / 8 / 8;
-    }
     compiler_version();  // Better to miss NVRTC now than in the middle of a plan.
     check(driver().cuDevicePrimaryCtxRetain(&context_, device_), "creating a CUDA context");
+    if (attribute(CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH) == 0) return;
+    current();
+    find_cluster_sizes(target_);
   }
 
   const Target& target() const override { return target_; }

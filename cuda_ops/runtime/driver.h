@@ -21,6 +21,7 @@ struct Driver {
   ORTX_IMPORT(cuDeviceGetAttribute);
   ORTX_IMPORT(cuDevicePrimaryCtxRetain);
   ORTX_IMPORT(cuCtxSetCurrent);
+  ORTX_IMPORT(cuCtxSynchronize);
   ORTX_IMPORT(cuMemAlloc);
   ORTX_IMPORT(cuMemFree);
   ORTX_IMPORT(cuMemGetInfo);
@@ -32,15 +33,22 @@ struct Driver {
   ORTX_IMPORT(cuEventRecord);
   ORTX_IMPORT(cuEventSynchronize);
   ORTX_IMPORT(cuModuleLoadData);
+  ORTX_IMPORT(cuModuleUnload);
   ORTX_IMPORT(cuModuleGetFunction);
   ORTX_IMPORT(cuFuncGetAttribute);
   ORTX_IMPORT(cuFuncSetAttribute);
+  ORTX_IMPORT(cuOccupancyMaxPotentialClusterSize);
+  ORTX_IMPORT(cuOccupancyMaxActiveClusters);
   ORTX_IMPORT(cuLaunchKernelEx);
   ORTX_IMPORT(cuStreamCreate);
   ORTX_IMPORT(cuStreamDestroy);
   ORTX_IMPORT(cuStreamSynchronize);
   ORTX_IMPORT(cuStreamBeginCapture);
   ORTX_IMPORT(cuStreamEndCapture);
+  ORTX_IMPORT(cuGraphCreate);
+  ORTX_IMPORT(cuGraphAddKernelNode);
+  ORTX_IMPORT(cuGraphKernelNodeSetAttribute);
+  ORTX_IMPORT(cuGraphAddDependencies);
   ORTX_IMPORT(cuGraphInstantiate);
   ORTX_IMPORT(cuGraphLaunch);
   ORTX_IMPORT(cuGraphDestroy);
@@ -59,6 +67,11 @@ int driver_version();  // 13000 for CUDA 13.0.
 void check(CUresult result, std::string_view doing);
 
 std::unique_ptr<Queue> open_driver_queue(CUcontext context, const Target& target);
+
+// These need a current context.
+void find_cluster_sizes(Target& target);
+// A chain of kernels, with no library calls. With `overlaps`, each is a programmatic dependent of the one before it.
+Owned<CUgraph> build_graph(std::span<const BoundLaunch> launches, bool overlaps);
 void encode_tensor_map(const TensorMap& map, std::byte* address, std::byte* descriptor);
 
 }  // namespace ortx::cuda

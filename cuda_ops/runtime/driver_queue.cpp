@@ -23,6 +23,19 @@ class GraphReplay final : public Replay {
   Owned<CUgraphExec> graph_;
 };
 
+// In place of a graph that could not be captured.
+class PlainReplay final : public Replay {
+ public:
+  PlainReplay(Queue& queue, std::span<const BoundLaunch> launches)
+      : queue_(queue), launches_(launches.begin(), launches.end()) {}
+
+  void enqueue() override { queue_.launch(launches_); }
+
+ private:
+  Queue& queue_;
+  std::vector<BoundLaunch> launches_;
+};
+
 class DriverQueue final : public Queue {
  public:
   DriverQueue(CUcontext context, const Target& target) : context_(context), overlaps_launches_(target.arch >= 90) {
@@ -60,20 +73,12 @@ class DriverQueue final : public Queue {
   }
 
   std::unique_ptr<Replay> capture(std::span<const BoundLaunch> launches) override {
-    constexpr std::string_view kDoing = "building a CUDA graph";
-    check(current().cuStreamBeginCapture(stream_.get(), CU_STREAM_CAPTURE_MODE_RELAXED), kDoing);
-    CUgraph graph = nullptr;
-    try {
-      launch(launches);
-    } catch (...) {
-      api_.cuStreamEndCapture(stream_.get(), &graph);
-      if (graph) api_.cuGraphDestroy(graph);
-      throw;
-    }
-    check(api_.cuStreamEndCapture(stream_.get(), &graph), kDoing);
-    const Owned<CUgraph> owner(graph, api_.cuGraphDestroy);
+    current();
+    const bool calls_library = std::ranges::any_of(launches, [](const BoundLaunch& one) { return bool(one.call); });
+    const Owned<CUgraph> graph = calls_library ? capture_stream(launches) : build_graph(launches, overlaps_launches_);
+    if (!graph) return std::make_unique<PlainReplay>(*this, launches);
     CUgraphExec executable = nullptr;
-    check(api_.cuGraphInstantiate(&executable, graph, 0), kDoing);
+    check(api_.cuGraphInstantiate(&executable, graph.get(), 0), "building a CUDA graph");
     return std::make_unique<GraphReplay>(context_, stream_.get(), executable);
   }
 
@@ -85,6 +90,26 @@ class DriverQueue final : public Queue {
   const Driver& current() const {
     api_.cuCtxSetCurrent(context_);
     return api_;
+  }
+
+  // Null if another thread broke the capture, as one that synchronises the GPU does. Nothing has run in either case.
+  Owned<CUgraph> capture_stream(std::span<const BoundLaunch> launches) {
+    constexpr std::string_view kDoing = "capturing a CUDA graph";
+    check(api_.cuStreamBeginCapture(stream_.get(), CU_STREAM_CAPTURE_MODE_RELAXED), kDoing);
+    std::exception_ptr failure;
+    try {
+      launch(launches);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+
+    CUgraph graph = nullptr;
+    const CUresult result = api_.cuStreamEndCapture(stream_.get(), &graph);
+    Owned<CUgraph> owner(graph, api_.cuGraphDestroy);
+    if (result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) return {nullptr, api_.cuGraphDestroy};
+    if (failure) std::rethrow_exception(failure);
+    check(result, kDoing);
+    return owner;
   }
 
   void launch(const BoundLaunch& one, bool overlaps) {

@@ -11,7 +11,7 @@ inline constexpr std::array<Target, 6> kKnownTargets{{
     {.arch = 80, .multiprocessors = 108, .shared_bytes = 163 << 10},
     {.arch = 86, .multiprocessors = 72, .shared_bytes = 99 << 10},
     {.arch = 89, .multiprocessors = 142, .shared_bytes = 99 << 10},
-    {.arch = 90, .multiprocessors = 132, .shared_bytes = 227 << 10, .largest_cluster = 8, .clusters_at_once = 14},
+    {.arch = 90, .multiprocessors = 132, .shared_bytes = 227 << 10, .largest_cluster = 8, .clusters_at_once = 15},
     {.arch = 100, .multiprocessors = 148, .shared_bytes = 227 << 10, .largest_cluster = 8, .clusters_at_once = 16},
     {.arch = 120, .multiprocessors = 170, .shared_bytes = 99 << 10, .largest_cluster = 8, .clusters_at_once = 18},
 }};

@@ -50,6 +50,12 @@ def test_one_gpu_that_will_do_is_enough(cli, archs, usable):
     assert "is sm_75" in cli.error("run", MODEL, *too_old, env=env, code=3)
 
 
+@pytest.mark.parametrize(("allowed", "taken"), [(16, 8), (6, 4)])
+def test_cluster_sizes_come_from_the_driver(cli, allowed, taken):
+    env = with_stand_in_driver(cli.folder, largest_cluster=allowed)
+    assert f"14 clusters of {taken})" in cli("doctor", *NO_LIBRARIES, env=env).stdout
+
+
 def test_a_gpu_that_nvrtc_does_not_know_gets_ptx(cli):
     env = with_stand_in_driver(cli.folder, [200])
     assert "through PTX for compute_" in cli("doctor", *NO_LIBRARIES, env=env).stdout
