@@ -18,6 +18,10 @@ constexpr size_t kMostBindings = 4;
 constexpr int kUsesWorthAGraph = 16;
 constexpr size_t kProfiledRuns = 15;
 
+bool is_aligned(const Tensor& tensor) {
+  return std::bit_cast<uintptr_t>(tensor.bytes()) % 16 == 0 || tensor.size() == 0;
+}
+
 }  // namespace
 
 SizedProgram::SizedProgram(std::shared_ptr<DeviceSegment> segment, std::shared_ptr<StreamResources> stream)
@@ -85,7 +89,7 @@ std::vector<LaunchInfo> SizedProgram::library_launches() const {
 // Kernels were planned for aligned buffers, which a row cut from a larger tensor may not be.
 Tensors SizedProgram::aligned(Tensors inputs) const {
   for (Tensor& input : inputs) {
-    if (std::bit_cast<uintptr_t>(input.bytes()) % 16 == 0 || input.size() == 0) continue;
+    if (is_aligned(input)) continue;
     const Tensor copy(input.type(), input.shape(), stream_->pool->allocate(input.byte_size()), Place::device);
     stream_->queue->copy(copy.bytes(), Place::device, input.bytes(), Place::device, input.byte_size());
     input = copy;
@@ -93,13 +97,13 @@ Tensors SizedProgram::aligned(Tensors inputs) const {
   return inputs;
 }
 
-bool SizedProgram::can_write_to(const Tensor& memory, size_t output, const Tensors& inputs) const {
-  if (memory.place() != Place::device || memory.size() == 0 || std::bit_cast<uintptr_t>(memory.bytes()) % 16 != 0)
-    return false;
+bool SizedProgram::can_write_to(const Tensor& memory, size_t output, const Tensors& inputs,
+                                const Ints& input_bytes) const {
+  if (memory.place() != Place::device || memory.size() == 0 || !is_aligned(memory)) return false;
   const std::byte* end = memory.bytes() + memory.byte_size();
   for (int64_t i = 0; i < std::ssize(inputs); ++i) {
     const Tensor& input = inputs[i];
-    if (input.bytes() >= end || input.bytes() + input.byte_size() <= memory.bytes()) continue;
+    if (input.bytes() >= end || input.bytes() + input_bytes[i] <= memory.bytes()) continue;
     if (i != sized_.in_place_inputs[output] || input.bytes() != memory.bytes() || input.shape() != memory.shape())
       return false;
   }
@@ -111,10 +115,15 @@ Tensors SizedProgram::allocate_outputs(const Tensors& inputs, const ProvideOutpu
   if (sized_.per_shape_bytes > per_shape_->bytes)
     *per_shape_ = {.memory = stream_->pool->allocate(sized_.per_shape_bytes),
                    .bytes = stream_->pool->bytes_taken_by(sized_.per_shape_bytes)};
+  Ints input_bytes;
+  input_bytes.reserve(inputs.size());
+  for (const Tensor& input : inputs) input_bytes.push_back(input.byte_size());
+
   Tensors outputs;
+  outputs.reserve(sized_.outputs.size());
   for (const Tensor& output : sized_.outputs) {
     Tensor memory = provide ? provide(outputs.size(), output) : Tensor{};
-    if (!can_write_to(memory, outputs.size(), inputs))
+    if (!can_write_to(memory, outputs.size(), inputs, input_bytes))
       memory = {output.type(), output.shape(), stream_->pool->allocate(output.byte_size()), Place::device};
     outputs.push_back(std::move(memory));
   }
@@ -156,7 +165,8 @@ void SizedProgram::write_per_shape_buffers() {
 }
 
 Tensors SizedProgram::run_into(const Tensors& inputs, const ProvideOutput& provide) {
-  const Tensors sources = aligned(inputs);
+  const Tensors copies = std::ranges::all_of(inputs, is_aligned) ? Tensors{} : aligned(inputs);
+  const Tensors& sources = copies.empty() ? inputs : copies;
   Tensors outputs = allocate_outputs(sources, provide);
   // A fault may have come from the per-shape launches, and then every run must raise it.
   const bool repeats = per_shape_->program == id_ && per_shape_->faults == stream_->faults_thrown;

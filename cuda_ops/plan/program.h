@@ -41,7 +41,7 @@ class SizedProgram final : public Program {
   std::vector<LaunchInfo> describe(const Launches& launches) const;
   MemoryNeeds needs_beside_weights(const Tensors& inputs) const;
   Tensors aligned(Tensors inputs) const;
-  bool can_write_to(const Tensor& memory, size_t output, const Tensors& inputs) const;
+  bool can_write_to(const Tensor& memory, size_t output, const Tensors& inputs, const Ints& input_bytes) const;
   Tensors allocate_outputs(const Tensors& inputs, const ProvideOutput& provide = nullptr);
   void set_addresses(const Tensors& inputs, const Tensors& outputs);
   std::vector<BoundLaunch> bind(const Launches& launches) const;

@@ -34,19 +34,37 @@ Values pick(const Values& slots, const std::vector<size_t>& indices) {
   return result;
 }
 
-// The caller's memory may also be one of its inputs. So it is offered only to a segment after which nothing reads
-// those.
-ProvideOutput for_segment(const Specialization& stages, const ProvideOutput& provide) {
-  const size_t input_count = stages.input_shapes.size();
-  if (!provide || stages.eager.graph || !stages.rest.empty() ||
-      std::ranges::any_of(stages.outputs, [&](size_t slot) { return slot < input_count; }))
-    return nullptr;
-  const size_t first_slot = input_count + stages.constants.size();
-  std::vector<size_t> model_outputs(stages.outputs.size());
-  for (size_t i = 0; i < stages.outputs.size(); ++i)
-    if (stages.outputs[i] >= first_slot) model_outputs[stages.outputs[i] - first_slot] = i;
-  return
-      [model_outputs, &provide](size_t i, const Tensor& placeholder) { return provide(model_outputs[i], placeholder); };
+// For a stage whose outputs fill the slots from `first_slot` on. Only those that are outputs of the graph are provided.
+ProvideOutput for_stage(const Specialization& stages, size_t first_slot, const ProvideOutput& provide) {
+  if (!provide) return nullptr;
+  return [&outputs = stages.outputs, first_slot, &provide](size_t i, const Tensor& placeholder) {
+    const size_t slot = first_slot + i;
+    const auto found =
+        i < outputs.size() && outputs[i] == slot ? outputs.begin() + i : std::ranges::find(outputs, slot);
+    return found == outputs.end() ? Tensor{} : provide(found - outputs.begin(), placeholder);
+  };
+}
+
+// The caller's memory may also be one of its inputs. A segment knows which of its own it may overwrite, but where
+// anything reads them after it, such memory is not offered at all.
+ProvideOutput sparing_inputs(const Specialization& stages, const Values& inputs, const ProvideOutput& provide) {
+  const bool read_later = stages.eager.graph || !stages.rest.empty() ||
+                          std::ranges::any_of(stages.outputs, [&](size_t slot) { return slot < inputs.size(); });
+  if (!provide || !read_later) return provide;
+  std::vector<std::span<const std::byte>> spared;
+  move_tensors(inputs, [&](const Tensor& input) {
+    if (input.place() == Place::device) spared.emplace_back(input.bytes(), input.byte_size());
+    return Tensor{};
+  });
+  return [spared = std::move(spared), &provide](size_t i, const Tensor& placeholder) {
+    Tensor memory = provide(i, placeholder);
+    if (memory.place() != Place::device) return memory;
+    const std::byte* end = memory.bytes() + memory.byte_size();
+    const auto overlaps = [&](const auto& input) {
+      return input.data() < end && memory.bytes() < input.data() + input.size();
+    };
+    return std::ranges::any_of(spared, overlaps) ? Tensor{} : memory;
+  };
 }
 
 }  // namespace
@@ -93,9 +111,10 @@ class Execution::Executor {
     const std::shared_ptr<SizedPlan> plan = plan_for(graph, slots);
     if (visit_plan) visit_plan(*plan);
     const Specialization& stages = plan->plan->stages;
-    const auto add = [&](const auto& values) { slots.insert(slots.end(), values.begin(), values.end()); };
+    const ProvideOutput offer = sparing_inputs(stages, slots, provide);
+    const auto add = [&](auto values) { std::ranges::move(values, std::back_inserter(slots)); };
     add(plan->constants);
-    if (plan->program) add(run_segment(*plan, pick(slots, stages.segment.inputs), for_segment(stages, provide)));
+    if (plan->program) add(run_segment(*plan, slots, for_stage(stages, slots.size(), offer)));
     if (stages.eager.graph) add(run_eagerly(*stages.eager.graph, pick(slots, stages.eager.inputs)));
     if (stages.rest.empty()) return pick(slots, stages.outputs);
 
@@ -112,7 +131,7 @@ class Execution::Executor {
       Values inputs;
       for (const size_t slot : part.inputs)
         inputs.push_back(--readers[slot] == 0 ? std::exchange(slots[slot], {}) : slots[slot]);
-      add(run(part.graph, std::move(inputs)));
+      add(run(part.graph, std::move(inputs), for_stage(stages, slots.size(), offer)));
     }
     return pick(slots, stages.outputs);
   }
@@ -134,10 +153,11 @@ class Execution::Executor {
     return sized;
   }
 
-  Tensors run_segment(const SizedPlan& plan, const Values& values, const ProvideOutput& provide) {
+  Tensors run_segment(const SizedPlan& plan, const Values& slots, const ProvideOutput& provide) {
     Program& program = *plan.program;
     Tensors inputs;
-    for (const Value& value : values) inputs.push_back(to_device(value.tensor()));
+    inputs.reserve(plan.plan->stages.segment.inputs.size());
+    for (const size_t slot : plan.plan->stages.segment.inputs) inputs.push_back(to_device(slots[slot].tensor()));
     ++stats.segments;
     stats.launches += program.launch_count();
     if (program.arena_use().bytes > stats.arena.bytes) stats.arena = program.arena_use();
