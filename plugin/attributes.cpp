@@ -27,7 +27,7 @@ Strings split_strings(const std::vector<char>& characters) {
 Tensor read_tensor(const OrtOpAttr* attribute) {
   const std::unique_ptr<OrtValue, decltype(api().ReleaseValue)> value(
       get(api().OpAttr_GetTensorAttributeAsOrtValue, attribute), api().ReleaseValue);
-  return copy_to_own_memory(value.get());
+  return copy_on_host(borrow(value.get()));
 }
 
 }  // namespace
@@ -55,13 +55,6 @@ std::vector<Attribute> read_attributes(const OrtNode* node) {
     }
   }
   return attributes;
-}
-
-Tensor copy_to_own_memory(const OrtValue* value) {
-  const Tensor borrowed = borrow(value);
-  Tensor copy(borrowed.type(), borrowed.shape());
-  std::copy_n(borrowed.bytes(), borrowed.byte_size(), copy.bytes());
-  return copy;
 }
 
 }  // namespace ortx::plugin

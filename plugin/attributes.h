@@ -8,6 +8,4 @@ namespace ortx::plugin {
 // All but the node's graphs. Throws UnsupportedError for a kind that the C interface cannot read.
 std::vector<Attribute> read_attributes(const OrtNode* node);
 
-Tensor copy_to_own_memory(const OrtValue* value);
-
 }  // namespace ortx::plugin

@@ -1,7 +1,6 @@
 // The plugin's two entry points, and the factory that they hand to ONNX Runtime.
 #include <algorithm>
 
-#include "plugin/gpu.h"
 #include "plugin/machine.h"
 #include "plugin/provider.h"
 
@@ -25,15 +24,22 @@ class Factory : public OrtEpFactory {
                   size_t count, const OrtSessionOptions* session, const OrtLogger*, OrtEp** provider) noexcept {
       return guarded([&] { *provider = of(self).create_provider({devices, count}, session); });
     };
-    ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept { delete static_cast<Provider*>(provider); };
+    ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
+      api().ReleaseStatus(guarded([&] { delete static_cast<Provider*>(provider); }));
+    };
     CreateAllocator = [](OrtEpFactory* self, const OrtMemoryInfo* memory, const OrtKeyValuePairs*,
                          OrtAllocator** allocator) noexcept {
-      return guarded(
-          [&] { *allocator = memory ? of(self).gpus_.at(get(api().MemoryInfoGetId, memory)).get() : nullptr; });
+      return guarded([&] {
+        Gpu* gpu = memory ? of(self).gpus_.find(get(api().MemoryInfoGetId, memory)) : nullptr;
+        *allocator = gpu ? std::make_unique<Allocator>(*gpu).release() : nullptr;
+      });
     };
-    ReleaseAllocator = [](OrtEpFactory*, OrtAllocator*) noexcept {};  // All sessions share it.
+    ReleaseAllocator = [](OrtEpFactory*, OrtAllocator* allocator) noexcept {
+      delete static_cast<Allocator*>(allocator);
+    };
+    // ONNX Runtime asks for the environment's as it registers the plugin, and then for one in each session.
     CreateDataTransfer = [](OrtEpFactory* self, OrtDataTransferImpl** transfer) noexcept {
-      return guarded([&] { *transfer = std::make_unique<Transfer>(of(self).gpus_).release(); });
+      return guarded([&] { *transfer = std::make_unique<Transfer>(of(self).gpus_, of(self).has_sessions_).release(); });
     };
     CreateSyncStreamForDevice = [](OrtEpFactory*, const OrtMemoryDevice*, const OrtKeyValuePairs*,
                                    OrtSyncStreamImpl** stream) noexcept -> OrtStatus* {
@@ -47,7 +53,11 @@ class Factory : public OrtEpFactory {
 
   void find_gpus() {
     try {
-      for (int index = 0, count = count_gpus(); index < count; ++index) gpus_.push_back(std::make_unique<Gpu>(index));
+      for (int index = 0, count = count_gpus(); index < count; ++index)
+        if (const Verdict usable = can_use_gpu(index))
+          gpus_.push_back(std::make_unique<Gpu>(index));
+        else
+          warn(fmt::format("ortx offers no device for GPU {}: {}", index, usable.reason));
     } catch (const MachineError& error) {
       warn(fmt::format("ortx offers no device: {}", error.what()));
     }
@@ -60,22 +70,23 @@ class Factory : public OrtEpFactory {
       api().CreateKeyValuePairs(&pairs);
       const std::unique_ptr<OrtKeyValuePairs, decltype(api().ReleaseKeyValuePairs)> owner(pairs,
                                                                                           api().ReleaseKeyValuePairs);
-      api().AddKeyValuePair(pairs, "device_id", std::to_string(i).c_str());
-      check(ep_api().CreateEpDevice(this, gpus_[i]->hardware(), pairs, pairs, &offered[i]));
+      api().AddKeyValuePair(pairs, "device_id", std::to_string(gpus_[i]->index()).c_str());
+      check(ep_api().CreateEpDevice(this, gpus_[i]->hardware(), pairs, nullptr, &offered[i]));
       check(ep_api().EpDevice_AddAllocatorInfo(offered[i], gpus_[i]->memory_info()));
     }
     return count;
   }
 
-  Provider* create_provider(std::span<const OrtHardwareDevice* const> devices, const OrtSessionOptions* session) const {
-    if (devices.size() != 1)
-      throw ModelError("ortx runs a session on one GPU, but was given {} devices", devices.size());
-    Gpu& gpu = *gpus_.at(api().HardwareDevice_DeviceId(devices[0]));
-    const ProviderOptions options = read_options(session, gpu.index());
-    return new Provider(gpu.backend(), options);
+  // Some programs pass every device that has the provider's name. ONNX Runtime then keeps tensors on the first.
+  Provider* create_provider(std::span<const OrtHardwareDevice* const> devices, const OrtSessionOptions* session) {
+    Gpu* gpu = devices.empty() ? nullptr : gpus_.find(api().HardwareDevice_DeviceId(devices[0]));
+    if (!gpu) throw ModelError("ortx was given none of its devices");
+    has_sessions_ = true;
+    return new Provider(gpus_, *gpu, session);
   }
 
   Gpus gpus_;
+  std::atomic<bool> has_sessions_ = false;
 };
 
 }  // namespace
@@ -93,6 +104,5 @@ extern "C" OrtStatus* CreateEpFactories(const char* /*registered_name*/, const O
 }
 
 extern "C" OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) {
-  delete static_cast<ortx::plugin::Factory*>(factory);
-  return nullptr;
+  return ortx::plugin::guarded([&] { delete static_cast<ortx::plugin::Factory*>(factory); });
 }

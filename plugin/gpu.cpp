@@ -1,11 +1,23 @@
 #include "plugin/gpu.h"
 
+#include "cuda_ops/runtime/callers_context.h"
 #include "plugin/machine.h"
 
 namespace ortx::plugin {
+namespace {
+
+// Beyond this, one more copy on the host costs as much as the wait that it saves.
+constexpr int64_t kLargestWaitingInput = 64 << 10;
+
+void copy_and_wait(cuda::Queue& queue, const Tensor& from, const Tensor& to) {
+  queue.copy(to.bytes(), to.place(), from.bytes(), from.place(), from.byte_size());
+  queue.synchronize();
+}
+
+}  // namespace
 
 // ONNX Runtime's own search for hardware misses GPUs in many containers, and does not number them as CUDA does.
-Gpu::Gpu(int index) : OrtAllocator{ORT_API_VERSION}, index_(index) {
+Gpu::Gpu(int index) : index_(index) {
   OrtHardwareDevice* hardware = nullptr;
   check(ep_api().CreateHardwareDevice(OrtHardwareDeviceType_GPU, kNvidia, index, "NVIDIA", nullptr, &hardware));
   hardware_ = {hardware, ep_api().ReleaseHardwareDevice};
@@ -13,16 +25,11 @@ Gpu::Gpu(int index) : OrtAllocator{ORT_API_VERSION}, index_(index) {
   check(api().CreateMemoryInfo_V2("Ortx", OrtMemoryInfoDeviceType_GPU, kNvidia, index, OrtDeviceMemoryType_DEFAULT, 0,
                                   OrtDeviceAllocator, &memory));
   memory_info_ = {memory, api().ReleaseMemoryInfo};
-  Alloc = Reserve = [](OrtAllocator* self, size_t bytes) { return static_cast<Gpu*>(self)->allocate(bytes); };
-  Free = [](OrtAllocator* self, void* address) { static_cast<Gpu*>(self)->release(address); };
-  Info = [](const OrtAllocator* self) { return static_cast<const Gpu*>(self)->memory_info(); };
 }
 
 void Gpu::open() {
-  if (allocating_) return;
-  backend_ = open_gpu(index_);
-  device_ = cuda::make_device(backend_);
-  allocating_ = device_->open_stream();
+  if (!backend_) backend_ = open_gpu(index_);
+  if (!pool_) pool_ = std::make_shared<cuda::Pool>(std::make_shared<cuda::Memory>(backend_, 0), true);
 }
 
 std::shared_ptr<cuda::Backend> Gpu::backend() {
@@ -31,69 +38,116 @@ std::shared_ptr<cuda::Backend> Gpu::backend() {
   return backend_;
 }
 
-// An allocator has no status to return, so the cause is logged, and whoever is given no memory refuses it.
-void* Gpu::allocate(size_t bytes) {
-  try {
-    const std::scoped_lock lock(mutex_);
-    open();
-    const Tensor block = allocating_->allocate(DType::u8, {static_cast<int64_t>(bytes)});
-    return lent_.emplace(block.bytes(), block).first->first;
-  } catch (const std::exception& error) {
-    warn(error.what());
-    return nullptr;
-  }
+std::shared_ptr<void> Gpu::keep_memory() {
+  const std::scoped_lock lock(mutex_);
+  open();
+  ++sessions_;
+  return {nullptr, [this](void*) {
+            const std::scoped_lock last(mutex_);
+            if (--sessions_ > 0) return;
+            streamed_blocks_.clear();  // The driver waits for a block's work before it frees it.
+            pool_->release_idle();
+          }};
+}
+
+void* Gpu::allocate(size_t bytes, Access access) {
+  const std::scoped_lock lock(mutex_);
+  open();
+  reclaim_streamed_blocks();
+  cuda::Allocation block = pool_->allocate(static_cast<int64_t>(bytes));
+  void* address = block.get();
+  loans_.try_emplace(address, std::move(block), access);
+  return address;
 }
 
 void Gpu::release(void* address) {
   const std::scoped_lock lock(mutex_);
-  lent_.erase(address);
+  const auto loan = loans_.find(address);
+  if (loan == loans_.end()) return;
+  if (loan->second.access == Access::on_stream && sessions_ > 0)
+    streamed_blocks_.push_back(std::move(loan->second.block));
+  loans_.erase(loan);
+  waiting_.erase(address);
+  if (sessions_ == 0) pool_->release_idle();
 }
 
-void Gpu::copy(const Tensor& from, Tensor to) {
+// A block's stream may be gone by now, so this waits for the whole GPU, as cudaFree does.
+void Gpu::reclaim_streamed_blocks() {
+  if (streamed_blocks_.empty()) return;
+  backend_->make_current();
+  cuda::wait_for_context();
+  streamed_blocks_.clear();
+}
+
+bool Gpu::leave_waiting(const Tensor& from, const Tensor& to) {
+  if (!from.on_host() || from.byte_size() > kLargestWaitingInput) return false;
+  const std::scoped_lock lock(mutex_);
+  const auto loan = loans_.find(to.bytes());
+  if (loan == loans_.end() || loan->second.access != Access::only_ortx) return false;
+  loan->second.access = Access::anyone;
+  waiting_[to.bytes()] = {copy_on_host(from), to};
+  return true;
+}
+
+Gpu::WaitingInputs::iterator Gpu::upload(WaitingInputs::iterator input) {
+  if (idle_queues_.empty()) idle_queues_.push_back(backend_->open_queue());
+  copy_and_wait(*idle_queues_.back(), input->second.on_host, input->second.on_gpu);
+  return waiting_.erase(input);
+}
+
+void Gpu::upload_untaken_inputs() {
+  const std::scoped_lock lock(mutex_);
+  for (auto input = waiting_.begin(); input != waiting_.end();)
+    input = input->second.taken ? std::next(input) : upload(input);
+}
+
+void Gpu::take_waiting_inputs(Values& inputs) {
+  const std::scoped_lock lock(mutex_);
+  if (waiting_.empty()) return;
+  for (Value& input : inputs) {
+    const auto waiting = waiting_.find(input.tensor().bytes());
+    if (waiting == waiting_.end()) continue;
+    // One that stays bound is better off on the GPU.
+    if (std::exchange(waiting->second.taken, true))
+      upload(waiting);
+    else
+      input = waiting->second.on_host;
+  }
+}
+
+void Gpu::copy(const Tensor& from, const Tensor& to, bool may_wait) {
   if (from.byte_size() != to.byte_size()) throw ModelError("cannot copy {} to {}", describe(from), describe(to));
-  std::unique_ptr<Stream> stream;
+  if (from.size() == 0 || (may_wait && leave_waiting(from, to))) return;
+
+  std::unique_ptr<cuda::Queue> queue;
   {
     const std::scoped_lock lock(mutex_);
     open();
-    if (idle_copiers_.empty()) idle_copiers_.push_back(device_->open_stream());
-    stream = std::move(idle_copiers_.back());
-    idle_copiers_.pop_back();
+    for (const Tensor* tensor : {&from, &to})
+      if (const auto waiting = waiting_.find(tensor->bytes()); waiting != waiting_.end()) upload(waiting);
+    if (idle_queues_.empty()) idle_queues_.push_back(backend_->open_queue());
+    queue = std::move(idle_queues_.back());
+    idle_queues_.pop_back();
   }
-  stream->copy(from, to);
-  stream->synchronize();
+  copy_and_wait(*queue, from, to);
   const std::scoped_lock lock(mutex_);
-  idle_copiers_.push_back(std::move(stream));
+  idle_queues_.push_back(std::move(queue));
 }
 
-Transfer::Transfer(const Gpus& gpus) : OrtDataTransferImpl{ORT_API_VERSION}, gpus(gpus) {
-  Release = [](OrtDataTransferImpl* self) noexcept { delete static_cast<Transfer*>(self); };
-  CanCopy = [](const OrtDataTransferImpl* self, const OrtMemoryDevice* from, const OrtMemoryDevice* to) noexcept {
-    const Gpu* source = static_cast<const Transfer*>(self)->find(from);
-    const Gpu* target = static_cast<const Transfer*>(self)->find(to);
-    const auto is_host = [](const OrtMemoryDevice* memory) {
-      return ep_api().MemoryDevice_GetDeviceType(memory) == OrtMemoryInfoDeviceType_CPU;
-    };
-    return (source || target) && (source || is_host(from)) && (target || is_host(to));
-  };
-  CopyTensors = [](OrtDataTransferImpl* self, const OrtValue** from, OrtValue** to, OrtSyncStream**,
-                   size_t count) noexcept {
-    return guarded([&] {
-      for (size_t i = 0; i < count; ++i) {
-        const Tensor target = borrow(to[i]);
-        static_cast<Transfer*>(self)
-            ->find(ep_api().Value_GetMemoryDevice(target.on_host() ? from[i] : to[i]))
-            ->copy(borrow(from[i]), target);
-      }
-    });
-  };
+void Gpu::wait_for(void* stream) {
+  if (!stream) return;
+  backend()->make_current();
+  cuda::wait_for_stream(stream);
 }
 
-Gpu* Transfer::find(const OrtMemoryDevice* memory) const {
-  const size_t index = ep_api().MemoryDevice_GetDeviceId(memory);
-  const bool ours = ep_api().MemoryDevice_GetDeviceType(memory) == OrtMemoryInfoDeviceType_GPU &&
-                    ep_api().MemoryDevice_GetVendorId(memory) == kNvidia &&
-                    ep_api().MemoryDevice_GetMemoryType(memory) == OrtDeviceMemoryType_DEFAULT && index < gpus.size();
-  return ours ? gpus[index].get() : nullptr;
+void Gpu::wait_until_idle() {
+  backend()->make_current();
+  cuda::wait_for_context();
+}
+
+Gpu* Gpus::find(int64_t index) const {
+  const auto found = std::ranges::find(*this, index, &Gpu::index);
+  return found == end() ? nullptr : found->get();
 }
 
 }  // namespace ortx::plugin

@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "cuda_ops/kernel.h"
+#include "engine/files/borrow.h"
+#include "engine/files/external_data.h"
+#include "engine/files/mapped_file.h"
 #include "engine/graph/builder.h"
 #include "plugin/attributes.h"
 
@@ -69,18 +72,41 @@ std::shared_ptr<Origin> identify(const OrtNode* node) {
   return origin;
 }
 
+// ONNX Runtime loads external data only through the graph that owns the weight. Where only a subgraph is ours, the
+// file is read here.
+Tensor read_weight(const OrtValueInfo* weight, const std::filesystem::path& model) {
+  const std::unique_ptr<OrtExternalInitializerInfo, decltype(api().ReleaseExternalInitializerInfo)> external(
+      get(api().ValueInfo_IsFromOuterScope, weight) ? get(api().ValueInfo_GetExternalInitializerInfo, weight) : nullptr,
+      api().ReleaseExternalInitializerInfo);
+  if (!external) return copy_on_host(borrow(get(api().ValueInfo_GetInitializerValue, weight)));
+
+  Shape shape;
+  for (const Dimension& axis : declared_axes(weight)) shape.emplace_back(axis.size.value_or(0));
+  const Tensor declared = Tensor::placeholder(type_of(weight).element, shape);
+  const std::string location = api().ExternalInitializerInfo_GetFilePath(external.get());
+  const int64_t offset = api().ExternalInitializerInfo_GetFileOffset(external.get());
+  return with_context([&] { return fmt::format("external data \"{}\"", location); },
+                      [&] {
+                        const MappedFile file(resolve_external(model, location));
+                        if (offset < 0 || std::cmp_greater(checked_add(offset, declared.byte_size()), file.size()))
+                          throw ModelError("the file is too short for \"{}\"", name_of(weight));
+                        return copy_on_host(borrow_tensor(declared.type(), shape, file.share(offset)));
+                      });
+}
+
 // The names of one graph.
 class Scope {
  public:
-  // Without `reads_weights`, only types matter, and any name from outside is taken for an input.
-  Scope(GraphBuilder& builder, Scope* parent, bool reads_weights)
-      : builder_(builder), parent_(parent), reads_weights_(reads_weights) {}
+  // With `replaced`, it only tries the nodes: no weight is read, and any name from outside is taken for an input.
+  Scope(GraphBuilder& builder, Scope* parent, ReplacedWeights* replaced)
+      : builder_(builder), parent_(parent), replaced_(replaced), reads_weights_(!replaced) {}
 
   void add_input(const OrtValueInfo* value, Type type) {
     names_[name_of(value)] = builder_.add_input(name_of(value), type);
   }
   void add_output(const OrtValueInfo* value) { builder_.add_output(find(value)); }
   void add_nodes(const OrtGraph* graph) {
+    if (reads_weights_) model_path_ = get(api().Graph_GetModelPath, graph);
     for (const OrtNode* node : list(api().Graph_GetNumNodes, api().Graph_GetNodes, graph)) add_node(node);
   }
 
@@ -101,8 +127,7 @@ class Scope {
     for (const auto& [name, graph] : subgraphs)
       attributes.push_back({name, GraphAttribute{inputs_of(graph).size(), outputs_of(graph).size()}});
     node.op = bind_operator(*definition, {std::move(attributes), node.inputs.size(), outputs.size()}, origin->version);
-    // ONNX Runtime loads external data only through the graph that owns the weight, not through a subgraph that reads
-    // it.
+    // Outer weights are read once, through the graph that owns them.
     if (reads_weights_)
       for (const OrtValueInfo* outer : list(api().Node_GetNumImplicitInputs, api().Node_GetImplicitInputs, source))
         find(outer);
@@ -140,9 +165,8 @@ class Scope {
     if (type.element == DType::undefined || type.element == DType::string)
       throw UnsupportedError("\"{}\" is of no type that the GPU holds", name);
     const bool is_weight = get(api().ValueInfo_IsConstantInitializer, value);
-    if (is_weight && reads_weights_)
-      return names_[name] =
-                 builder_.add_constant(name, copy_to_own_memory(get(api().ValueInfo_GetInitializerValue, value)));
+    if (is_weight && reads_weights_) return names_[name] = builder_.add_constant(name, read_weight(value, model_path_));
+    if (is_weight && replaced_->contains(name)) throw UnsupportedError("add_initializer replaces \"{}\"", name);
     if (parent_ && !is_weight) return builder_.capture(parent_->builder_, parent_->find_outer(value));
     if (reads_weights_) throw ModelError("ONNX Runtime gives no source for \"{}\"", name);
     return names_[name] = builder_.add_value(name, type);
@@ -158,7 +182,7 @@ class Scope {
       Types passed = node.op->subgraph_input_types(i, builder_.graph().types(node.inputs));
       if (passed.size() != inputs.size())
         throw ModelError("{} has {} inputs, but is passed {}", names[i], inputs.size(), passed.size());
-      Scope inner(builders[i], this, reads_weights_);
+      Scope inner(builders[i], this, replaced_);
       for (size_t k = 0; k < inputs.size(); ++k) {
         passed[k].optional |= type_of(inputs[k]).optional;
         inner.add_input(inputs[k], passed[k]);
@@ -171,7 +195,9 @@ class Scope {
 
   GraphBuilder& builder_;
   Scope* parent_;
+  ReplacedWeights* replaced_;
   bool reads_weights_;
+  std::filesystem::path model_path_;
   std::unordered_map<std::string, ValueId> names_;
 };
 
@@ -196,10 +222,10 @@ Type type_of(const OrtValueInfo* value) {
   }
 }
 
-Verdict covers(const OrtNode* node) {
+Verdict covers(const OrtNode* node, ReplacedWeights& replaced) {
   GraphBuilder builder;
   try {
-    Scope(builder, nullptr, false).add_node(node);
+    Scope(builder, nullptr, &replaced).add_node(node);
     return yes();
   } catch (const Error& error) {
     return no("{}", error.what());
@@ -208,7 +234,7 @@ Verdict covers(const OrtNode* node) {
 
 Graph import_graph(const OrtGraph* graph, const OrtNode* fused) {
   GraphBuilder builder;
-  Scope scope(builder, nullptr, true);
+  Scope scope(builder, nullptr, nullptr);
   for (const OrtValueInfo* input : plugin::inputs_of(fused)) {
     scope.add_input(input, type_of(input));
     builder.declare_axes(builder.graph().inputs.size() - 1, declared_axes(input));

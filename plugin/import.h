@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/graph/graph.h"
-#include "plugin/ort_api.h"
+#include "plugin/replaced_weights.h"
 
 namespace ortx::plugin {
 
@@ -14,7 +14,7 @@ std::string name_of(const OrtValueInfo* value);
 Type type_of(const OrtValueInfo* value);  // Type{} if ONNX Runtime does not know it, or ortx has no such type.
 
 // Whether the node, with all that is inside it, has CUDA kernels: the question that `ortx coverage` asks.
-Verdict covers(const OrtNode* node);
+Verdict covers(const OrtNode* node, ReplacedWeights& replaced);
 
 // The nodes of `graph`, with the inputs and outputs of the node that ONNX Runtime fused them into. Weights are copied.
 Graph import_graph(const OrtGraph* graph, const OrtNode* fused);

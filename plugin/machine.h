@@ -5,8 +5,9 @@
 
 namespace ortx::plugin {
 
-// Both throw MachineError.
+// All throw MachineError.
 int count_gpus();
+Verdict can_use_gpu(int index);
 std::shared_ptr<cuda::Backend> open_gpu(int index);
 
 }  // namespace ortx::plugin

@@ -1,6 +1,8 @@
 #include "plugin/ort_api.h"
 
+#include "cuda_ops/runtime/callers_context.h"
 #include "engine/support/log.h"
+#include "engine/support/parse.h"
 
 namespace ortx::plugin {
 namespace {
@@ -9,6 +11,7 @@ struct Connection {
   const OrtApi* api = nullptr;
   const OrtEpApi* ep_api = nullptr;
   const OrtLogger* logger = nullptr;
+  Ints version;
 } connection;
 
 void log(OrtLoggingLevel level, const std::string& message) {
@@ -19,12 +22,17 @@ void log(OrtLoggingLevel level, const std::string& message) {
 
 bool connect(const OrtApiBase& base, const OrtLogger* logger) {
   const OrtApi* functions = base.GetApi(ORT_API_VERSION);
-  if (functions) connection = {functions, functions->GetEpApi(), logger};
-  return functions != nullptr;
+  if (!functions) return false;
+  Ints version;
+  for (const std::string& part : split_list(base.GetVersionString(), "."))
+    version.push_back(to_number<int64_t>(part).value_or(0));
+  connection = {functions, functions->GetEpApi(), logger, std::move(version)};
+  return true;
 }
 
 const OrtApi& api() { return *connection.api; }
 const OrtEpApi& ep_api() { return *connection.ep_api; }
+bool is_at_least(int minor, int patch) { return connection.version >= Ints{1, minor, patch}; }
 
 void warn(const std::string& message) { log(ORT_LOGGING_LEVEL_WARNING, message); }
 
@@ -35,9 +43,12 @@ void check(OrtStatus* status) {
 }
 
 OrtStatus* guarded(const std::function<void()>& work) noexcept {
+  const cuda::CallersContext callers;
   try {
     work();
     return nullptr;
+  } catch (const Terminated& error) {
+    return api().CreateStatus(ORT_FAIL, error.what());
   } catch (const ModelError& error) {
     return api().CreateStatus(ORT_INVALID_ARGUMENT, error.what());
   } catch (const UnsupportedError& error) {
@@ -67,10 +78,16 @@ Tensor borrow(const OrtValue* value) {
   auto* data = static_cast<std::byte*>(const_cast<void*>(get(api().GetTensorData, value)));
   const bool on_host =
       ep_api().MemoryDevice_GetDeviceType(ep_api().Value_GetMemoryDevice(value)) == OrtMemoryInfoDeviceType_CPU;
-  const Shape shape(sizes, sizes + rank);
+  Shape shape(sizes, sizes + rank);
   if (!data && element_count(shape) > 0)
     throw MachineError("out of GPU memory for a tensor of shape {}", describe(shape));
-  return {dtype_of(type), shape, {std::shared_ptr<void>(), data}, on_host ? Place::host : Place::device};
+  return {dtype_of(type), std::move(shape), {std::shared_ptr<void>(), data}, on_host ? Place::host : Place::device};
+}
+
+Tensor copy_on_host(const Tensor& tensor) {
+  Tensor copy(tensor.type(), tensor.shape());
+  std::copy_n(tensor.bytes(), tensor.byte_size(), copy.bytes());
+  return copy;
 }
 
 }  // namespace ortx::plugin

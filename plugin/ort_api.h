@@ -15,11 +15,16 @@ namespace ortx::plugin {
 bool connect(const OrtApiBase& base, const OrtLogger* logger);
 const OrtApi& api();
 const OrtEpApi& ep_api();
+bool is_at_least(int minor, int patch = 0);  // Whether this ONNX Runtime is 1.minor.patch or later.
 
 void warn(const std::string& message);
 void check(OrtStatus* status);  // Throws ModelError.
 
-// Every function that ONNX Runtime calls does its work through this.
+struct Terminated : Error {
+  Terminated() : Error("Exiting due to terminate flag being set to true.") {}  // ONNX Runtime's own words.
+};
+
+// Every function that ONNX Runtime calls does its work through this. It leaves the caller's GPU current.
 OrtStatus* guarded(const std::function<void()>& work) noexcept;
 
 // The result of a getter whose last argument receives it.
@@ -42,5 +47,6 @@ DType dtype_of(ONNXTensorElementDataType type);  // Throws ModelError for one th
 
 // The value's own elements, wherever they are. It must outlive the tensor.
 Tensor borrow(const OrtValue* value);
+Tensor copy_on_host(const Tensor& tensor);  // Of one that is there too.
 
 }  // namespace ortx::plugin

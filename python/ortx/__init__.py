@@ -23,11 +23,11 @@ _registered = False
 
 def plugin_path() -> Path:
     """The library for `onnxruntime.register_execution_provider_library`. $ORTX_PLUGIN names another."""
-    return Path(os.environ.get("ORTX_PLUGIN") or Path(__file__).parent / "lib" / "libortx_ep.so")
+    return Path(os.environ.get("ORTX_PLUGIN") or Path(__file__).parent / "lib" / "libortx_ep.so").absolute()
 
 
 def devices() -> "list[onnxruntime.OrtEpDevice]":
-    """One for each GPU, in CUDA's order. The first call registers the plugin, unless the program has done so."""
+    """One for each usable GPU, in CUDA's order. The first call registers the plugin, unless the program has done so."""
     global _registered
 
     def ours() -> "list[onnxruntime.OrtEpDevice]":
@@ -44,7 +44,7 @@ def devices() -> "list[onnxruntime.OrtEpDevice]":
 def session(
     model: str | bytes | os.PathLike[str],
     *,
-    device_id: int = 0,
+    device_id: int | None = None,
     precision: Literal["model", "tf32", "fp16", "bf16", "fp32"] = "model",
     keep_fp32: Iterable[str] = (),
     enable_cudnn: bool = True,
@@ -63,8 +63,9 @@ def session(
     if not gpus and cpu_fallback:
         warnings.warn("ortx has no GPU to use, so the model runs on the CPU; `ortx doctor` says why", stacklevel=2)
         return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    if not 0 <= device_id < len(gpus):
-        raise RuntimeError(f"there is no GPU {device_id}: ortx can use {len(gpus)}; `ortx doctor` says more")
+    chosen = [gpu for gpu in gpus if device_id in (None, int(gpu.ep_metadata["device_id"]))]
+    if not chosen:
+        raise RuntimeError(f"there is no GPU {device_id or 0}: ortx can use {len(gpus)}; `ortx doctor` says more")
     settings = {
         "precision": precision,
         "keep_fp32": keep_fp32 if isinstance(keep_fp32, str) else ",".join(keep_fp32),
@@ -73,7 +74,7 @@ def session(
     }
     if gpu_mem_limit is not None:
         settings["gpu_mem_limit"] = str(gpu_mem_limit)
-    options.add_provider_for_devices([gpus[device_id]], settings)
+    options.add_provider_for_devices(chosen[:1], settings)
     if not cpu_fallback:
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     # Otherwise ONNX Runtime answers an error of ours by moving the whole session to the CPU.

@@ -5,6 +5,7 @@
 namespace ortx::plugin {
 
 int count_gpus() { return 2; }
+Verdict can_use_gpu(int /*index*/) { return yes(); }
 std::shared_ptr<cuda::Backend> open_gpu(int /*index*/) { return test::emulated_backend(); }
 
 }  // namespace ortx::plugin

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,6 +20,8 @@ from plugin_conformance import run_case
 REAL_PLUGIN = os.environ.get("ORTX_PLUGIN", str(ORTX.with_name("libortx_ep.so")))
 os.environ.setdefault("ORTX_PLUGIN", str(ORTX.with_name("libortx_ep_emulated.so")))
 REFUSALS = (EPFail, Fail, InvalidArgument, RuntimeError)
+RELEASE = tuple(int(part) for part in onnxruntime.__version__.split(".")[:3])
+NVIDIA = 0x10DE
 
 WEIGHTS = np.linspace(-1, 1, 512 * 32, dtype=np.float32).reshape(32, 512)
 DENSE = model("(float[n, 32] x) => (float[n, 512] y) { p = MatMul(x, w) y = Softmax(p) }", w=WEIGHTS)
@@ -133,23 +136,99 @@ def test_a_loop_is_taken_whole(tmp_path):
     ],
 )
 def test_cases_of_onnx(name):
+    if "e8m0" in name and RELEASE < (1, 27):
+        pytest.skip("this ONNX Runtime lacks the type")
     folder = Path(
         os.environ.get("ONNX_TEST_DATA", Path(onnx.__file__).parent / "backend/test/data"), "node", f"test_{name}"
     )
     assert run_case(folder) == ("passes, partly on the CPU" if "sequence" in name else "passes", "")
 
 
-def test_a_branch_reads_outer_weights_from_external_data(tmp_path):
-    proto = model(
-        """(bool c, float[n, 32] x) => (float[n, 512] y) {
-        y = If(c) <then_branch = t () => (float[n, 512] a) { a = MatMul(x, w) },
-                   else_branch = e () => (float[n, 512] b) { p = MatMul(x, w) b = Neg(p) }> }""",
+def branching(more="b = Neg(p)"):
+    return model(
+        f"""(bool c, float[n, 32] x) => (float[n, 512] y) {{
+        y = If(c) <then_branch = t () => (float[n, 512] a) {{ a = MatMul(x, w) }},
+                   else_branch = e () => (float[n, 512] b) {{ p = MatMul(x, w) {more} }}> }}""",
         w=WEIGHTS,
     )
+
+
+@pytest.mark.parametrize("more", ["b = Neg(p)", "r = Ceil(p) text = Cast<to = 8>(r) b = Cast<to = 1>(text)"])
+def test_a_branch_reads_a_graph_input_and_outer_weights_from_external_data(tmp_path, more):
+    proto = branching(more)
     onnx.save(onnx.load_from_string(proto.SerializeToString()), tmp_path / "model.onnx", save_as_external_data=True)
-    session = ortx.session(str(tmp_path / "model.onnx"), cpu_fallback=False)
+    session = ortx.session(str(tmp_path / "model.onnx"), cpu_fallback="text" in more or RELEASE < (1, 27))
     for taken in (True, False):
         check(session, proto, c=np.array(taken), x=noise(3, 32))
+
+
+def test_a_large_branch_runs_on_ortx_even_where_its_if_cannot(tmp_path):
+    chain = " ".join(f"p{i + 1} = Sin(p{i or ''})" for i in range(20)) + " b = Neg(p20)"
+    ran = placement(branching(chain), tmp_path, c=np.array(False), x=noise(3, 32))
+    if RELEASE >= (1, 24, 4):
+        assert ran == (["ortx"] if RELEASE >= (1, 27) else ["ortx", "If"])
+
+
+@pytest.mark.parametrize("mode", ["ORT_SEQUENTIAL", "ORT_PARALLEL"])
+def test_terminate_stops_a_loop(mode):
+    proto = model(
+        """(float[4] x, int64 turns) => (float[4] y) {
+            y = Loop(turns, , x) <body = b (int64 i, bool go, float[4] s) => (bool again, float[4] next) {
+                again = Identity(go) next = Sin(s) }> }"""
+    )
+    options, run_options = onnxruntime.SessionOptions(), onnxruntime.RunOptions()
+    options.execution_mode = getattr(onnxruntime.ExecutionMode, mode)
+    session = on_ortx(proto, options=options)
+    check(session, proto, x=noise(4), turns=np.array(3))
+    threading.Timer(0.1, lambda: setattr(run_options, "terminate", True)).start()
+    with pytest.raises(Fail, match=r'node "y".*terminate flag'):
+        session.run(None, {"x": noise(4), "turns": np.array(9_000_000)}, run_options)
+    check(session, proto, x=noise(4), turns=np.array(3))
+
+
+@pytest.mark.parametrize("way", ["add_initializer", "add_external_initializers"])
+def test_replaced_weights_take_effect(tmp_path, capfd, way):
+    onnx.save(onnx.load_from_string(DENSE.SerializeToString()), tmp_path / "model.onnx", save_as_external_data=True)
+    options, other = onnxruntime.SessionOptions(), onnxruntime.OrtValue.ortvalue_from_numpy(noise(32, 512))
+    getattr(options, way)(*(("w", other) if way == "add_initializer" else (["w"], [other])))
+    session = ortx.session(tmp_path / "model.onnx", options=options, cpu_fallback=way == "add_initializer")
+    assert ('leaves the nodes that read "w"' in capfd.readouterr().err) == (way == "add_initializer")
+    replaced = model("(float[n, 32] x) => (float[n, 512] y) { p = MatMul(x, w) y = Softmax(p) }", w=noise(32, 512))
+    check(session, replaced, x=noise(3, 32))
+
+
+def test_of_several_devices_it_takes_the_first():
+    options = onnxruntime.SessionOptions()
+    options.add_provider_for_devices(ortx.devices() if RELEASE >= (1, 27) else ortx.devices()[:1], {})
+    check(onnxruntime.InferenceSession(DENSE.SerializeToString(), options, enable_fallback=0), DENSE, x=noise(3, 32))
+
+
+def test_an_input_from_the_host_is_copied_as_it_is_bound_and_may_stay_bound():
+    for outputs in ("float[n] y", "float[n] y, float[n] x"):
+        session, x = on_ortx(model(f"(float[n] x) => ({outputs}) {{ y = Neg(x) }}")), noise(5)
+        binding = session.io_binding()
+        binding.bind_cpu_input("x", x)
+        x[:] = 0
+        for port in session.get_outputs():
+            binding.bind_output(port.name)
+        for _ in range(3):
+            session.run_with_iobinding(binding)
+            for actual, sign in zip(binding.copy_outputs_to_cpu(), (-1, 1), strict=False):
+                np.testing.assert_array_equal(actual, sign * noise(5))
+
+
+def test_an_output_may_share_memory_with_an_input_that_a_later_segment_reads():
+    proto = model(
+        """(float[4] x) => (float[4] y, float[4] z) { y = Neg(x) i = NonZero(x) f = Cast<to = 1>(i) s = ReduceSum<keepdims = 0>(f)
+            z = Add(x, s) }"""
+    )
+    session = on_ortx(proto)
+    binding, x = session.io_binding(), onnxruntime.OrtValue.ortvalue_from_numpy(noise(4), "gpu", 0, NVIDIA)
+    binding.bind_ortvalue_input("x", x)
+    binding.bind_ortvalue_output("y", x)
+    binding.bind_output("z")
+    session.run_with_iobinding(binding)
+    np.testing.assert_allclose(binding.copy_outputs_to_cpu(), [-noise(4), noise(4) + 6], rtol=1e-6)
 
 
 def test_threads_run_one_session_with_changing_shapes():
@@ -167,13 +246,13 @@ def test_threads_run_one_session_with_changing_shapes():
 
 def test_io_binding_keeps_tensors_on_the_device():
     session = on_ortx(DENSE)
-    x = onnxruntime.OrtValue.ortvalue_from_numpy(noise(3, 32), "cuda", 0)
-    y = onnxruntime.OrtValue.ortvalue_from_shape_and_type([3, 512], np.float32, "cuda", 0)
+    x = onnxruntime.OrtValue.ortvalue_from_numpy(noise(3, 32), "gpu", 0, NVIDIA)
+    y = onnxruntime.OrtValue.ortvalue_from_shape_and_type([3, 512], np.float32, "gpu", 0, NVIDIA)
     binding = session.io_binding()
     binding.bind_ortvalue_input("x", x)
     binding.bind_ortvalue_output("y", y)
     for scale in (1, 2):
-        x.update_inplace(noise(3, 32) * scale)
+        onnxruntime.copy_tensors([onnxruntime.OrtValue.ortvalue_from_numpy(noise(3, 32) * scale)], [x])
         session.run_with_iobinding(binding)
         assert binding.get_outputs()[0].data_ptr() == y.data_ptr() and y.device_name() != "cpu"
         np.testing.assert_array_equal(y.numpy(), session.run(None, {"x": noise(3, 32) * scale})[0])
