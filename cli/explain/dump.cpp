@@ -32,10 +32,10 @@ std::string operands(const Graph& graph, std::span<const ValueId> ids) {
 }
 
 std::string name_of(const Node& node) {
-  const auto* fused = node.op->as<Fused>();
+  const Graph* fused = fused_body(*node.op);
   if (!fused) return std::string(node.op->name());
   Strings parts;
-  for (const Node& inner : fused->body->nodes) parts.emplace_back(inner.op->name());
+  for (const Node& inner : fused->nodes) parts.emplace_back(inner.op->name());
   return fmt::to_string(fmt::join(parts, "+"));
 }
 

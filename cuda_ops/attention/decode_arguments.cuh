@@ -1,9 +1,31 @@
-// The arguments of the kernel for one step of a decoder. Host code includes this too.
+// The arguments of the kernels for one step of a decoder. Host code includes this too.
 #pragma once
 
 #include "cuda_ops/device/indexing.cuh"
 
 namespace ortx::device {
+
+inline constexpr int kDecodeWarps = 8;
+
+constexpr bool decodes_on_tensor_cores(i64 element_bytes, i64 width) { return element_bytes == 2 && width <= 128; }
+
+// The new token, the warps' partial results, and the block's.
+constexpr i64 decode_shared_bytes(i64 group, i64 width) {
+  return 4 * (group + 2) * width + 4 * kDecodeWarps * group * (2 + width) + 12 * group * width + 16;
+}
+
+struct OneQueryTask {
+  static constexpr const char* kDeviceName = "OneQueryTask";
+  int kv_heads;
+  int keys;
+  int zero_masked_rows;
+  int zero_nan_rows;
+  int mask_replaces;
+  float scale;
+  float softcap;
+  float masked_score;
+};
+static_assert(sizeof(OneQueryTask) == 32);
 
 template <class T>
 struct DecodeTask {
@@ -30,6 +52,8 @@ struct DecodeTask {
   const T* sinks;
 
   int kv_heads;
+  int appends;  // If not, the cache has the new token already.
+  int unused2;
   int held;
   int capacity;
   int total;   // No key from here on is seen.
@@ -42,6 +66,6 @@ struct DecodeTask {
   float softcap;
   int unused;
 };
-static_assert(sizeof(DecodeTask<u16>) == 176);
+static_assert(sizeof(DecodeTask<u16>) == 184);
 
 }  // namespace ortx::device

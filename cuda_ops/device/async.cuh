@@ -18,6 +18,15 @@ inline u32 load_shared(u32 address) {
   return word;
 }
 
+inline void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+// Lets the next kernel start even before this one's PDL wait has ended, so that its weights come earlier still.
+inline void start_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 // Copies `bytes` of 16, and fills the rest with zeros.
 inline void copy_async(u32 to, const void* from, int bytes) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
@@ -113,12 +122,12 @@ struct alignas(64) TensorMap {
         "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z), "r"(w)
         : "memory");
   }
-  // To the same place, and barrier, in both blocks of a cluster of two.
-  void multicast_box(u32 to, Barrier barrier, int x, int y, int z) const {
+  // To the same place, and barrier, in the cluster's blocks `first` and `first + 1`.
+  void multicast_box(u32 to, Barrier barrier, int x, int y, int z, int first = 0) const {
     asm volatile(
         "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1, "
         "{%3, %4, %5}], [%2], %6;" ::"r"(to),
-        "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z), "h"(u16{3})
+        "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z), "h"(static_cast<u16>(3 << first))
         : "memory");
   }
   void prefetch_box(int x, int y, int z) const {

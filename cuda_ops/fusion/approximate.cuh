@@ -1,4 +1,4 @@
-// Quicker forms of some pointwise functions, for results that --precision stores in 16 bits. The error of each is
+// Quicker forms of some pointwise functions, for results that are stored in 16 bits. The error of each is
 // well under that rounding.
 #pragma once
 

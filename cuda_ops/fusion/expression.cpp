@@ -19,10 +19,15 @@ class Writer {
       : body_(body), inputs_(inputs), approximate_(approximate), names_(body.values.size()) {}
 
   Expression write() {
+    // With two products, `sum` is a pair.
+    const auto products =
+        std::ranges::count_if(body_.nodes, [](const Node& node) { return !node.op->as<Pointwise>(); });
     for (const Node& node : body_.nodes) {
       const ValueId output = node.outputs[0];
       const auto* op = node.op->as<Pointwise>();
-      const std::string value = op ? call(*op, node) : "sum";
+      const std::string value = op              ? call(*op, node)
+                                : products == 1 ? "sum"
+                                                : fmt::format("sum[{}]", &node - body_.nodes.data());
       names_[output] = fmt::format("t{}", output);
       // Each node rounds to its declared type, as in the reference, so fusing does not change a result.
       expression_.statements += fmt::format("const auto {} = widen(convert<{}>({})); ", names_[output],

@@ -10,30 +10,71 @@
 namespace ortx::cuda {
 namespace {
 
-constexpr int64_t kWarps = 8;
+using device::kStepBytes;
+using device::kTileRows;
+
 constexpr int64_t kFewestWeights = 1 << 16;  // With fewer, a launch is all that any kernel costs.
+constexpr int64_t kLargestSize = 1 << 26;    // Strides in bytes are 32-bit.
+constexpr int64_t kReservedBytes = 2048;     // Of shared memory: the driver's, and the kernel's static part.
 
-struct SkinnyTile {
-  int tiles;  // Of 16 features.
-  int depth;  // Loads in flight for each feature.
+int64_t knob(const char* name, int64_t otherwise) {
+  const char* value = std::getenv(name);
+  return value ? std::atoi(value) : otherwise;
+}
 
-  std::string name() const { return fmt::format("{}x{}", tiles, depth); }
+struct WarpSplit {
+  int64_t k_warps;
+
+  std::string name() const { return fmt::format("k{}", k_warps); }
 };
 
-// More features to a block read x less often, which matters once x is as large as their weights. But there must be
-// blocks enough for every multiprocessor.
-std::vector<SkinnyTile> rank_skinny_tiles(int64_t rows, int64_t n, int64_t k, int64_t bits, const Target& target) {
-  const int64_t most_loads = bits == 16 ? 8 : 4;  // What the registers hold.
-  const int64_t loads_for_k = ceil_div(k * bits, kWarps * 4 * 128);
-  std::vector<SkinnyTile> ranked;
-  for (const int tiles : {1, 2, 4})
-    ranked.push_back({tiles, static_cast<int>(std::min(loads_for_k, most_loads / tiles))});
+// Tiles come to a block in groups. Large groups need fewer barriers, but the blocks' shares must be even.
+std::vector<WarpSplit> rank_warp_splits(int64_t warps, int64_t tiles, int64_t steps, int64_t multiprocessors) {
+  const double barrier_steps = 0.01 * static_cast<double>(knob("KB", 100));  // What finishing a group costs.
+  const auto cost = [&](const WarpSplit& split) {
+    const int64_t rounds = ceil_div(ceil_div(tiles, warps / split.k_warps), multiprocessors);
+    return static_cast<double>(rounds) * (static_cast<double>(ceil_div(steps, split.k_warps)) + barrier_steps);
+  };
+  std::vector<WarpSplit> splits;
+  for (int64_t k_warps = warps; k_warps >= knob("KMIN", 1); k_warps /= 2) splits.push_back({k_warps});
+  std::ranges::stable_sort(splits, {}, cost);
+  return splits;
+}
 
-  const int wanted = bits == 16 ? (rows > 8 ? 2 : 1) : (rows > 8 ? 4 : 2);
-  size_t best = 0;
-  while (ranked[best].tiles < wanted && 10 * n >= 9L * 32 * ranked[best].tiles * target.multiprocessors) ++best;
-  std::swap(ranked[0], ranked[best]);
-  return ranked;
+// A block leaves room for the next kernel's beside it, and with one row for the one after that too.
+struct SharedMemory {
+  int blocks_per_multiprocessor;
+  int64_t stages;
+  int split_k = 1;
+  Size panel_steps;
+  Size bytes;
+
+  SharedMemory(const StreamedWeights& weights, int64_t warps, int64_t rows, Size steps, const Target& target)
+      : blocks_per_multiprocessor(static_cast<int>(rows == 1 ? knob("RESIDENT", 3) : 2)) {
+    const int64_t stage = warps * device::slot_bytes(weights.strip_bytes);
+    const int64_t fixed = rows * (warps * device::kPartialPitch * 4 + device::kPanelPadding);
+    const int64_t step_of_x = rows * kStepBytes * bits_of(weights.type) / weights.bits;
+    const int64_t wanted_for_x = rows == 1 ? 16 << 10 : rows * (knob("XB", 4) << 10);
+    const int64_t share = target.shared_bytes / blocks_per_multiprocessor - kReservedBytes;
+    const int64_t budget =
+        std::min(std::max(share, fixed + 2 * stage + wanted_for_x), target.shared_bytes - kReservedBytes);
+    stages = std::max<int64_t>((budget - fixed - wanted_for_x) / stage, 2);
+
+    const int64_t room = std::max<int64_t>((budget - fixed - stages * stage) / step_of_x, 1);
+    while (rows > 1 && split_k < std::min<int64_t>(target.largest_cluster, knob("SK", 8)) && steps > room * split_k)
+      split_k *= 2;
+    const Size own_steps = ceil_div(steps, split_k);
+    panel_steps = ceil_div(own_steps, ceil_div(own_steps, room));
+    bytes = stages * stage + fixed + panel_steps * step_of_x;
+  }
+};
+
+// One row is converted as it is staged.
+Array as_rows(const Array& x, DType type, Launcher& gpu) {
+  const Size k = x.shape().back();
+  const Shape shape{x.size() / k, k};
+  return with_aligned_rows((x.layout.reshaped(shape) ? x : gpu.dense(x)).reshaped(shape), shape[0] == 1 ? x.type : type,
+                           gpu);
 }
 
 struct SkinnyMatMul {
@@ -42,39 +83,95 @@ struct SkinnyMatMul {
 
   static Verdict suits(const MatMul& /*op*/, const Problem& problem) {
     const Tensor& weights = problem.inputs()[1];
-    if (!is_half(operand_type(problem))) return no("it needs 16-bit operands");
     if (weights.rank() != 2 || !problem.is_constant(problem.stored_input(1)) || weights.size() < kFewestWeights)
       return no("the right operand is not one large matrix of weights");
-    if (weights.shape()[0] % 8 != 0) return no("K is not a multiple of 8");
     if (problem.inputs()[0].size() > kSkinnyRows * weights.shape()[0]) return no("there are more than 16 rows");
-    return tensor_cores_suit(TensorCores::warp, problem);
+    return skinny_suits(weights.shape()[1], weights.shape()[0], problem.target());
   }
 
   static void launch(const MatMul& /*op*/, Launcher& gpu) {
-    const Gemm gemm = matmul_operands(gpu);
-    using Weights = device::PlainWeights<std::byte>;
-    Fields<Weights> weights(fmt::format("PlainWeights<{}>", device_name(gemm.b.type)));
-    weights.set(&Weights::values, gemm.b);
-    weights.set(&Weights::stride, gemm.b.layout.strides[1]);
-    launch_skinny_gemm(gemm.a.reshaped({gemm.m, gemm.k()}), {.argument = weights, .constant = true}, gpu);
+    launch_skinny_gemm({.x = gpu.stored_input(0),
+                        .weights = {plain_weights(right_matrix(gpu), operand_type(gpu), gpu)},
+                        .epilogue = gpu.epilogue()},
+                       gpu);
   }
 };
 ORTX_CUDA_KERNEL(MatMul, SkinnyMatMul);
 
 }  // namespace
 
-void launch_skinny_gemm(const Array& x, const SkinnyWeights& weights, Launcher& gpu) {
+StreamedWeights plain_weights(const Array& rows, DType type, Launcher& gpu) {
+  // With a batch axis, as a prompt's GEMM has them, so that the two share one copy.
+  const Array values = with_aligned_rows(rows.reshaped({1, rows.shape()[0], rows.shape()[1]}), type, gpu);
+  using Weights = device::PlainWeights<std::byte>;
+  Fields<Weights> weights(fmt::format("PlainWeights<{}>", device_name(type)));
+  weights.set(&Weights::values, values);
+  weights.set(&Weights::stride, values.layout.strides[1]);
+  return {.argument = weights, .rows = values, .type = type, .bits = bits_of(type)};
+}
+
+StreamedWeights packed_weights(const ExpandCodes& expand, const Array& codes, const Array& scales, const Array& zeros,
+                               Launcher& gpu) {
+  using Weights = device::PackedWeights<std::byte, 0, 0, std::byte>;  // Its parameters do not change its layout.
+  Fields<Weights> weights(fmt::format("PackedWeights<{}, {}, {}, {}>", device_name(scales.type), expand.bits,
+                                      expand.block_size, device_name(zeros.type)));
+  bool constant = true;
+  const auto set = [&](auto rows_field, auto stride_field, const Array& array) {
+    if (!array) return array;
+    const Array rows = with_aligned_rows(gpu.dense(array), array.type, gpu);
+    weights.set(rows_field, rows);
+    weights.set(stride_field, rows.layout.strides[0]);
+    constant &= gpu.is_constant(rows);
+    return rows;
+  };
+  const Array aligned_codes = set(&Weights::codes, &Weights::code_stride, codes);
+  set(&Weights::scales, &Weights::scale_stride, scales);
+  set(&Weights::zero_points, &Weights::zero_stride, zeros);
+
+  const auto strip = [&](int64_t entry_bits) {
+    return device::strip_bytes(static_cast<int>(expand.bits), static_cast<int>(expand.block_size),
+                               static_cast<int>(entry_bits));
+  };
+  const int64_t zero_bits = !zeros ? 0 : zeros.type == DType::u8 ? expand.bits : bits_of(zeros.type);
+  return {.argument = weights,
+          .rows = aligned_codes,
+          .type = scales.type,
+          .bits = expand.bits,
+          .strip_bytes = strip(bits_of(scales.type)) + strip(zero_bits),
+          .constant = constant};
+}
+
+Verdict skinny_suits(Size n, Size k, const Target& target) {
+  if (target.arch == 0) return no("it needs tensor cores");
+  if (k % 8 != 0) return no("K is not a multiple of 8");
+  return n > 1 && n <= kLargestSize && k <= kLargestSize ? yes() : no("N is 1, or a size is too large");
+}
+
+Verdict skinny_suits(const ExpandCodes& expand, DType type) {
+  return bits_of(type) < expand.bits * expand.block_size ? yes() : no("the scales are as large as the codes");
+}
+
+void launch_skinny_gemm(const SkinnyGemm& gemm, Launcher& gpu) {
   const Ints order = iota(gpu.outputs()[0].rank());
   const Array y = gpu.stored_output(0, order);
-  const Store store = make_store(gpu.epilogue(), y, order, 4);
+  const StreamedWeights& weights = gemm.weights.front();
+  const Array x = as_rows(gemm.x, weights.type, gpu);
   const Size m = x.shape()[0];
   const Size k = x.shape()[1];
-  const int64_t rows = m > 8 ? 16 : 8;
-  const SkinnyTile tile =
-      gpu.choose(fmt::format("skinny {} bits={} rows={} columns={{}} depth={{}}", x.type, weights.bits, rows),
-                 {store.columns, k}, [rows, bits = weights.bits, target = gpu.target()](const Ints& sizes) {
-                   return rank_skinny_tiles(rows, sizes[0], sizes[1], bits, target);
-                 });
+  const int64_t rows = m == 1 ? 1 : m <= 8 ? 8 : 16;
+  const Store store = make_store(gemm.epilogue, y, order, rows == 1 ? 1 : 4);
+
+  const int64_t warps = knob("WARPS", 8);
+  const Target& target = gpu.target();
+  const Size tiles = ceil_div(store.columns * std::ssize(gemm.weights), kTileRows);
+  const Size steps = ceil_div(k * weights.bits, 8L * kStepBytes);
+  const SharedMemory shared(weights, warps, rows, steps, target);
+  const int64_t clusters = std::max(target.multiprocessors / shared.split_k, 1);
+  const WarpSplit split = gpu.choose(
+      fmt::format("skinny {} bits={} rows={} tiles={{}} steps={{}}", weights.type, weights.bits, rows),
+      {tiles, ceil_div(steps, shared.split_k)},
+      [warps, clusters](const Ints& sizes) { return rank_warp_splits(warps, sizes[0], sizes[1], clusters); });
+  const Size groups = ceil_div(tiles, warps / split.k_warps);
 
   using device::SkinnySizes;
   Fields<SkinnySizes> sizes;
@@ -82,16 +179,25 @@ void launch_skinny_gemm(const Array& x, const SkinnyWeights& weights, Launcher& 
   sizes.set(&SkinnySizes::m, m);
   sizes.set(&SkinnySizes::n, store.columns);
   sizes.set(&SkinnySizes::k, k);
-  sizes.set(&SkinnySizes::weights_are_constant, weights.constant ? 1 : 0);
-  const Grid grid{.blocks = {ceil_div(store.columns, 16 * tile.tiles), ceil_div(m, rows), 1},
-                  .threads = 32 * kWarps,
-                  .blocks_per_multiprocessor = 2,
+  sizes.set(&SkinnySizes::k_warps, split.k_warps);
+  sizes.set(&SkinnySizes::groups, groups);
+  sizes.set(&SkinnySizes::panel_steps, shared.panel_steps);
+  sizes.set(&SkinnySizes::weights_are_constant, std::ranges::all_of(gemm.weights, &StreamedWeights::constant) ? 1 : 0);
+  sizes.set(&SkinnySizes::ahead, knob("AHEAD", 0));
+  sizes.set(&SkinnySizes::flags, knob("FLAGS", 0));
+  const Grid grid{.blocks = {ceil_div(groups, ceil_div(groups, clusters)) * shared.split_k, ceil_div(m, rows), 1},
+                  .threads = static_cast<int>(32 * warps),
+                  .shared_bytes = shared.bytes,
+                  .cluster = {shared.split_k, 1, 1},
+                  .blocks_per_multiprocessor = shared.blocks_per_multiprocessor,
                   .waits_itself = true};
-  gpu.run(grid,
-          {"matrix/skinny_gemm.cuh", fmt::format("skinny_gemm<{}, {}, {}>", tile.tiles, rows / 8, tile.depth),
-           store.definitions},
-          x, weights.argument, sizes, store.argument);
-  gpu.count_multiply_adds(y.size(), k);
+  const std::string name = fmt::format("skinny_gemm<{}, {}, {}, {}, {}>", rows, warps, shared.stages, shared.split_k,
+                                       gemm.weights.size() > 1);
+  const std::byte nothing{};
+  gpu.run(grid, {"matrix/skinny_gemm.cuh", name, store.definitions}, x,
+          gemm.norm.type.empty() ? Argument("None", &nothing, 1, 1) : gemm.norm, weights.argument,
+          gemm.weights.back().argument, sizes, store.argument);
+  gpu.count_multiply_adds(y.size() * std::ssize(gemm.weights), k);
 }
 
 }  // namespace ortx::cuda

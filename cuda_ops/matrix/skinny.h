@@ -1,19 +1,39 @@
 // Products of few rows, whose time is that of reading the weights.
 #pragma once
 
-#include "cuda_ops/launcher.h"
+#include "cuda_ops/fusion/expression.h"
+#include "registry/ops/microsoft/quantized.h"
 
 namespace ortx::cuda {
 
 inline constexpr int64_t kSkinnyRows = 16;  // More than this many read the weights more than once.
 
-struct SkinnyWeights {
+struct StreamedWeights {
   Argument argument;  // A PlainWeights or a PackedWeights.
-  int64_t bits = 16;
-  bool constant = false;
+  Array rows;         // Of values or codes, aligned.
+  DType type;         // In which it multiplies.
+  int64_t bits;
+  int strip_bytes = 0;  // Of scales and zero points, in one row's step.
+  bool constant = true;
 };
 
-// `x` is [M, K], with aligned rows. It makes the node's output, and applies its epilogue.
-void launch_skinny_gemm(const Array& x, const SkinnyWeights& weights, Launcher& gpu);
+// From [N, K].
+StreamedWeights plain_weights(const Array& rows, DType type, Launcher& gpu);
+// From the first three inputs of ExpandCodes.
+StreamedWeights packed_weights(const ExpandCodes& expand, const Array& codes, const Array& scales, const Array& zeros,
+                               Launcher& gpu);
+
+struct SkinnyGemm {
+  Array x;                               // [..., K], in any floating-point type.
+  Argument norm;                         // A RowNorm with constant parameters, if x has one.
+  std::vector<StreamedWeights> weights;  // One matrix, or two of one shape and kind, whose sums meet in the epilogue.
+  Expression epilogue;
+};
+
+Verdict skinny_suits(Size n, Size k, const Target& target);
+Verdict skinny_suits(const ExpandCodes& expand, DType type);
+
+// It makes the node's output.
+void launch_skinny_gemm(const SkinnyGemm& gemm, Launcher& gpu);
 
 }  // namespace ortx::cuda

@@ -1,189 +1,194 @@
-// GEMV, and GEMM of up to 16 rows, as in a decoder's step. The weights are read once, so all that matters is to keep
-// many loads in flight. They go straight from global memory into the registers of mma.sync, as its A operand, and the
-// rows of x are its 8-column B operand. It needs sm_80.
+// GEMV, and GEMM of up to 16 rows, as in a decoder's step. The weights are read once, so all that matters is that they
+// never stop coming. They are the A operand of mma.sync, and the rows of x are its 8-column B operand. It needs sm_80.
 //
-// A block takes 16 * Tiles output features. Its 8 warps share out K, and each keeps `Depth` loads of 16 bytes in flight
-// for each feature that a lane holds. The first are issued before the PDL wait, while the previous kernel still runs.
-// One __syncthreads() separates the warps' partial sums, in shared memory, from the threads that add them up and store.
+// A multiprocessor has one persistent block, which leaves room for one of the next kernel. The block takes a group of
+// tiles at a time, and `k_warps` warps share out each tile's K. Each warp keeps `Stages` steps of weights in flight
+// with cp.async, in a ring of its own that runs on from tile to tile. The rings are filled before the PDL wait.
+//
+// Where several long rows of x would not fit in shared memory, the `SplitK` blocks of a cluster share out K too. Each
+// then finishes some of the rows. Without clusters, x is taken a panel at a time.
+//
+// Barriers:
+//   __syncwarp      A slot of the ring is read only once it has arrived, and filled only once it has been read.
+//   __syncthreads   Around writing a panel of x, which most often is all of it.
+//   sync_parts      Around the warps' partial sums.
 //
 // A lane's 16 bytes are neighbours along K, which is not the order of mma.sync. That is harmless, because x is read in
 // the same order.
 #pragma once
 
-#include "cuda_ops/device/collective.cuh"
-#include "cuda_ops/device/mma.cuh"
-#include "cuda_ops/matrix/packed_weights.cuh"
+#include "cuda_ops/matrix/skinny_rows.cuh"
 
 namespace ortx::device {
 
-inline constexpr int kSkinnyWarps = 8;
-using Words = Vector<u32, 4>;  // Eight 16-bit numbers.
-
-// The weights are used once, so they should not push x out of the L1 cache.
-inline Words load_streaming(const void* address) {
-  Words words;
-  asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-               : "l"(address));
-  return words;
+// Adds one step of a tile's product to `sums`. `x` is this step of the lane's row, for each 8 rows.
+template <bool IsOrdered, class Run, int RowTiles, class Sum>
+void multiply_step(const Run (&runs)[2][2], const u8* const (&x)[RowTiles], Sum (&sums)[RowTiles][2]) {
+  using T = typename Run::Element;
+  constexpr int kPieces = Run::kLength * sizeof(T) / 16;
+#pragma unroll
+  for (int piece = 0; piece < kPieces; ++piece)
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const Words upper = runs[half][0].piece(piece);
+      const Words lower = runs[half][1].piece(piece);
+#pragma unroll
+      for (int r = 0; r < RowTiles; ++r) {
+        const Words stored = reinterpret_cast<const Words*>(x[r])[4 * (half * kPieces + piece)];
+        const Fragment<T> inputs(IsOrdered ? stored : Run::in_my_order(stored));
+#pragma unroll
+        for (int i = 0; i < 2; ++i)
+          sums[r][half].add(Fragment<T>({{upper[2 * i], lower[2 * i], upper[2 * i + 1], lower[2 * i + 1]}}), inputs, i);
+      }
+    }
+#pragma unroll
+  for (int i = 0; i < 2 * RowTiles; ++i) sums[i / 2][i % 2].settle();
 }
 
-// What one lane holds of one row of weights. By default it is all zeros.
-template <class Weights>
-struct WeightRun;
+template <int SplitK, bool Publishes>
+void sync_parts() {
+  if constexpr (SplitK == 1)
+    __syncthreads();
+  else
+    cluster_barrier<Publishes>();
+}
 
-template <class T>
-struct WeightRun<PlainWeights<T>> {
-  static constexpr int kLength = 8;
-  Words words{};
-
-  void load(const PlainWeights<T>& weights, i64 row, int k) {
-    words = load_streaming(weights.values + row * weights.stride + k);
-  }
-  Words piece(int /*index*/) const { return words; }
-  static Words in_my_order(const Words& x) { return x; }
-};
-
-template <class T, int Bits, int Block, class Zero>
-struct WeightRun<PackedWeights<T, Bits, Block, Zero>> {
-  static constexpr int kLength = 128 / Bits;
-  static constexpr int kBlocks = ceil_div(kLength, Block);
-  // Setting a code into the mantissa of 1024 makes a float16 of it, two at a time and with no conversion.
-  static constexpr bool kByMasking = Bits == 4 && is_same<T, f16> && !is_same<Zero, T>;
-  static_assert(Block % 8 == 0 && (Block % kLength == 0 || kLength % Block == 0), "a piece must lie in one block");
-
-  Words words{};
-  T scales[kBlocks]{};
-  float zeros[kBlocks]{};
-
-  void load(const PackedWeights<T, Bits, Block, Zero>& weights, i64 row, int k) {
-    words = load_streaming(weights.codes + row * weights.code_stride + k / (8 / Bits));
-#pragma unroll
-    for (int i = 0; i < kBlocks; ++i) {
-      scales[i] = weights.scales[row * weights.scale_stride + k / Block + i];
-      if constexpr (present<Zero>) zeros[i] = zero_point(weights, row, k / Block + i);
-    }
-  }
-
-  // Weights 8 * index to 8 * index + 7.
-  Words piece(int index) const {
-    const float scale = widen(scales[8 * index / Block]);
-    const float zero = present<Zero> ? zeros[8 * index / Block] : 1 << (Bits - 1);
-    Words pairs;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      if constexpr (kByMasking) {
-        const u32 biased = (words[index] >> 4 * i & 0x000F000F) | 0x64006400;
-        asm("{ .reg .b32 code; sub.rn.f16x2 code, %1, %2; mul.rn.f16x2 %0, code, %3; }"
-            : "=r"(pairs[i])
-            : "r"(biased), "r"(pack_pair<T>(1024 + zero, 1024 + zero)), "r"(pack_pair<T>(scale, scale)));
-      } else {
-        const auto weight = [&](int j) {
-          const int bit = (8 * index + j) * Bits;
-          return (static_cast<float>(words[bit / 32] >> bit % 32 & ((1 << Bits) - 1)) - zero) * scale;
-        };
-        pairs[i] = pack_pair<T>(weight(2 * i), weight(2 * i + 1));
-      }
-    }
-    return pairs;
-  }
-
-  // Masking pairs code i with code i + 4.
-  static Words in_my_order(const Words& x) {
-    if constexpr (!kByMasking) return x;
-    return {{__byte_perm(x[0], x[2], 0x5410), __byte_perm(x[0], x[2], 0x7632), __byte_perm(x[1], x[3], 0x5410),
-             __byte_perm(x[1], x[3], 0x7632)}};
-  }
-};
-
-// blockIdx.y counts groups of 8 * RowTiles rows.
-template <int Tiles, int RowTiles, int Depth, class T, class Weights, class Store>
-void skinny_gemm(const T* x, const Weights& weights, const SkinnySizes& sizes, const Store& store) {
+// With `Gated`, x is multiplied by both matrices, and the epilogue gets a pair of sums. blockIdx.y counts `Rows`.
+template <int Rows, int Warps, int Stages, int SplitK, bool Gated, class X, class Norm, class Weights, class Store>
+void skinny_gemm(const X* x, const Norm& norm, const Weights& first, const Weights& second, const SkinnySizes& sizes,
+                 const Store& store) {
   using Run = WeightRun<Weights>;
-  constexpr int kFeatures = 16 * Tiles;
-  constexpr int kRows = 8 * RowTiles;
-  constexpr int kChunk = 4 * Run::kLength;  // Of K, over the four lanes that share a row.
-  constexpr int kRound = kSkinnyWarps * Depth * kChunk;
-  constexpr int kVectors = kFeatures / Store::kWidth;
-  __shared__ float partial[kSkinnyWarps][kRows][kFeatures + 4];
+  using T = typename Run::Element;
+  using Tile = WeightTile<Weights, Gated>;
+  constexpr int kThreads = Warps * kWarpSize;
+  using Stager = Conditional<Rows == 1, RowNormalizer<kThreads, Run, X, Norm>, RowCopier<kThreads, Run>>;
+  constexpr int kRowTiles = ceil_div(Rows, 8);
+  constexpr int kStepK = 8 * Run::kLength;
+  static_assert(Tile::kColumns % Store::kWidth == 0, "a stored vector lies in one tile");
 
   const int thread = threadIdx.x;
-  const int warp = thread / kWarpSize;
-  const int group = thread % kWarpSize / 4;
+  const int warp = __shfl_sync(~0U, thread / kWarpSize, 0);
+  const int quad = thread % kWarpSize / 4;
   const int member = thread % 4;
-  const int first_feature = blockIdx.x * kFeatures;
-  const int first_row = blockIdx.y * kRows;
-  const int first_k = warp * Depth * kChunk + member * Run::kLength;
+  const int k_shift = __ffs(sizes.k_warps) - 1;
+  const int group_columns = Warps * Tile::kColumns >> k_shift;
+  const int part = blockIdx.x % SplitK;
+  const int first_group = blockIdx.x / SplitK;
+  const int group_stride = gridDim.x / SplitK;
+  const int first_step = ceil_div(sizes.k, kStepK) * part / SplitK;
+  const int end_step = ceil_div(sizes.k, kStepK) * (part + 1) / SplitK;
+  const int my_first_step = first_step + (warp & (sizes.k_warps - 1));
+  const int first_row = blockIdx.y * Rows;
+  const int rows = Rows == 1 ? 1 : smaller(sizes.m - first_row, Rows);
 
-  Run runs[Depth][2 * Tiles];
-  const auto fetch = [&](int slot, int k) {
-#pragma unroll
-    for (int i = 0; i < 2 * Tiles; ++i) {
-      runs[slot][i] = {};
-      if (k < sizes.k) runs[slot][i].load(weights, smaller(first_feature + 8 * i + group, sizes.n - 1), k);
-    }
+  u8* const ring = dynamic_shared() + warp * Stages * Run::kSlotBytes;
+  auto* const partial =
+      reinterpret_cast<float (*)[Rows][kPartialPitch]>(dynamic_shared() + Warps * Stages * Run::kSlotBytes);
+  u8* const panel = reinterpret_cast<u8*>(partial + Warps);
+  const int pitch = sizes.panel_steps * kStepK * sizeof(T) + kPanelPadding;
+
+  // The weights are used once, so they should not push the KV cache and the kernels' code out of the L2 cache.
+  u64 policy;
+  if (sizes.flags & 1)
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
+  else
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  Tile next{first, second, first_group * group_columns + (warp >> k_shift) * Tile::kColumns, sizes.n - 1, policy};
+  int next_step = my_first_step;
+  const auto fetch = [&](int slot) {
+    if (next.top < sizes.n && my_first_step < end_step)
+      Run::fetch(next, shared_address(ring + slot * Run::kSlotBytes), next_step, sizes.k);
+    commit_copies();
+    next_step += sizes.k_warps;
+    if (next_step >= end_step) next_step = my_first_step, next.top += group_stride * group_columns;
   };
+
+  if (!(sizes.flags & 2)) start_next_kernel();
   if (!sizes.weights_are_constant) wait_for_producers();
-#pragma unroll
-  for (int slot = 0; slot < Depth; ++slot) fetch(slot, first_k + slot * kChunk);
+  Stager stager(x, norm, sizes, first_row, rows);
+#pragma unroll 1
+  for (int slot = 0; slot < Stages; ++slot) fetch(slot);
   if (sizes.weights_are_constant) wait_for_producers();
 
-  // The epilogue's operands arrive while the product runs.
-  const auto row_of = [&](int item) { return first_row + item / kVectors; };
-  const auto column_of = [&](int item) { return first_feature + item % kVectors * Store::kWidth; };
-  const auto is_inside = [&](int item) {
-    return item < kRows * kVectors && row_of(item) < sizes.m && column_of(item) < sizes.n;
-  };
-  typename Store::Loaded loaded{};
-  if (is_inside(thread)) loaded = store.load(row_of(thread), column_of(thread));
+  const int vectors = group_columns / Store::kWidth;  // In a group's row of results. A power of two.
+  const int vector_shift = __ffs(vectors) - 1;
+  int slot = 0;
+#pragma unroll 1
+  for (int group = first_group; group < sizes.groups; group += group_stride) {
+    // The epilogue's operands arrive while the product runs.
+    const auto row_of = [&](int item) { return (item >> vector_shift) * SplitK + part; };
+    const auto column_of = [&](int item) { return group * group_columns + (item & (vectors - 1)) * Store::kWidth; };
+    typename Store::Loaded loaded{};
+    if (row_of(thread) < rows && column_of(thread) < sizes.n)
+      loaded = store.load(first_row + row_of(thread), column_of(thread));
+    if (group == first_group) stager.start();
 
-  float sums[Tiles][RowTiles][4] = {};
-  for (int round = 0; round + warp * Depth * kChunk < sizes.k; round += kRound) {
+    TileSum<T, is_same<T, float>> sums[kRowTiles][2];
+    int step = my_first_step;
+#pragma unroll 1
+    for (int begin = first_step; begin < end_step; begin += sizes.panel_steps) {
+      const int end = smaller(begin + sizes.panel_steps, end_step);
+      if (group == first_group || sizes.panel_steps < end_step - first_step) {
+        if (begin > first_step) __syncthreads();
+        stager.stage(panel, pitch, begin * kStepK, end * kStepK);
+        __syncthreads();
+      }
+
+#pragma unroll 1
+      for (; step < end; step += sizes.k_warps) {
+        wait_for_copies<Stages - 1>();
+        __syncwarp();
+        Run runs[2][2];
 #pragma unroll
-    for (int slot = 0; slot < Depth; ++slot) {
-      const int k = round + first_k + slot * kChunk;
+        for (int i = 0; i < 4; ++i)
+          runs[i / 2][i % 2].read(ring + slot * Run::kSlotBytes, step, quad + 8 * (i % 2), member + 4 * (i / 2));
+        __syncwarp();
+        fetch(slot);
+        slot = slot + 1 == Stages ? 0 : slot + 1;
+
+        const u8* inputs[kRowTiles];
 #pragma unroll
-      for (int piece = 0; piece < Run::kLength / 8; ++piece) {
-        Words inputs[RowTiles] = {};
+        for (int r = 0; r < kRowTiles; ++r)
+          inputs[r] =
+              panel + smaller(8 * r + quad, rows - 1) * pitch + (step - begin) * kStepK * sizeof(T) + 16 * member;
+        multiply_step<Stager::kOrders>(runs, inputs, sums);
+      }
+    }
+
+    if (group != first_group) sync_parts<SplitK, false>();  // The last group's partial sums have been read.
 #pragma unroll
-        for (int r = 0; r < RowTiles; ++r)
-          if (const int row = first_row + 8 * r + group; row < sizes.m && k < sizes.k)
-            inputs[r] = Run::in_my_order(*reinterpret_cast<const Words*>(x + row * sizes.x_stride + k + 8 * piece));
+    for (int i = 0; i < 4 * kRowTiles; ++i)
+      if (const int row = i / 4 * 8 + 2 * member + i % 2; row < Rows)
+        partial[warp][row][quad + i / 2 % 2 * 8] = sums[i / 4][0][i % 4] + sums[i / 4][1][i % 4];
+    sync_parts<SplitK, true>();
+
+#pragma unroll 1
+    for (int item = thread; row_of(item) < rows; item += kThreads) {
+      if (column_of(item) >= sizes.n) continue;
+      if (item != thread) loaded = store.load(first_row + row_of(item), column_of(item));
+      const int column = (item & (vectors - 1)) * Store::kWidth;
+      const float* mine = &partial[column / Tile::kColumns << k_shift][row_of(item)][column % Tile::kColumns];
+      Conditional<Gated, Vector<float, 2>, float> totals[Store::kWidth] = {};
+#pragma unroll(SplitK == 1 ? 4 : 1)
+      for (int from = 0; from < sizes.k_warps; ++from, mine += Rows * kPartialPitch)
 #pragma unroll
-        for (int tile = 0; tile < Tiles; ++tile) {
-          const Words upper = runs[slot][2 * tile].piece(piece);
-          const Words lower = runs[slot][2 * tile + 1].piece(piece);
+        for (int other = 0; other < SplitK; ++other) {
+          const float* addends = mine;
+          if constexpr (SplitK > 1) addends = in_block(mine, other);
+          const auto leading = load_vector<Store::kWidth>(addends);
+          const auto trailing = load_vector<Store::kWidth>(addends + (Gated ? Tile::kColumns : 0));
 #pragma unroll
-          for (int r = 0; r < RowTiles; ++r) {
-            multiply_add<T>(sums[tile][r], {{upper[0], lower[0], upper[1], lower[1]}}, inputs[r][0], inputs[r][1]);
-            multiply_add<T>(sums[tile][r], {{upper[2], lower[2], upper[3], lower[3]}}, inputs[r][2], inputs[r][3]);
+          for (int i = 0; i < Store::kWidth; ++i) {
+            if constexpr (Gated)
+              totals[i][0] += leading[i], totals[i][1] += trailing[i];
+            else
+              totals[i] += leading[i];
           }
         }
-      }
-      fetch(slot, k + kRound);
+      store.finish(loaded, first_row + row_of(item), column_of(item), totals);
     }
   }
-
-#pragma unroll
-  for (int tile = 0; tile < Tiles; ++tile)
-#pragma unroll
-    for (int r = 0; r < RowTiles; ++r)
-#pragma unroll
-      for (int i = 0; i < 4; ++i)
-        partial[warp][8 * r + 2 * member + i % 2][16 * tile + group + 8 * (i / 2)] = sums[tile][r][i];
-  __syncthreads();
-
-  for (int item = thread; item < kRows * kVectors; item += kSkinnyWarps * kWarpSize) {
-    if (!is_inside(item)) continue;
-    if (item != thread) loaded = store.load(row_of(item), column_of(item));
-    float totals[Store::kWidth] = {};
-#pragma unroll
-    for (int from = 0; from < kSkinnyWarps; ++from)
-#pragma unroll
-      for (int i = 0; i < Store::kWidth; ++i)
-        totals[i] += partial[from][item / kVectors][item % kVectors * Store::kWidth + i];
-    store.finish(loaded, row_of(item), column_of(item), totals);
-  }
+  if constexpr (SplitK > 1) cluster_barrier<false>();  // A block's shared memory goes when it exits.
 }
 
 }  // namespace ortx::device

@@ -14,10 +14,13 @@ std::string define_wgmma(std::string_view name, DType type, int n, WgmmaLeft lef
     constraints.push_back(fmt::format("\"+f\"(d[{}])", i));
   }
   const bool half = is_half(type);
-  const bool in_registers = left == WgmmaLeft::registers;
+  const bool in_registers = left != WgmmaLeft::shared_memory;
   const std::string a = in_registers ? fmt::format("{{%{}, %{}, %{}, %{}}}", count + 1, count + 2, count + 3, count + 4)
                                      : fmt::format("%{}", count + 1);
-  const std::string_view transposes = in_registers ? ", 1" : half ? ", 0, 0" : "";
+  const std::string_view transposes = left == WgmmaLeft::registers ? ", 1"
+                                      : in_registers               ? ", 0"
+                                      : half                       ? ", 0, 0"
+                                                                   : "";
   return fmt::format(R"(struct {0} {{
   static __forceinline__ void run(float (&d)[{1}], {2} a, u64 b) {{
     asm volatile("wgmma.mma_async.sync.aligned.m64n{3}k{4}.f32.{5}.{5} {{{6}}}, {7}, %{1}, 1, 1, 1{8};" : {9} : "l"(b), {10});

@@ -6,8 +6,9 @@
 
 namespace ortx::cuda {
 
-// With A in registers, B lies transposed: its rows run along the columns of the result.
-enum class WgmmaLeft : uint8_t { shared_memory, registers };
+// With A in `registers`, B lies transposed: its rows run along the columns of the result. With `unpacked_weights`, A is
+// in registers too, but B is K-major.
+enum class WgmmaLeft : uint8_t { shared_memory, registers, unpacked_weights };
 
 // Device source for `struct <name> { static void run(sums, a, b); }`, which adds one wgmma of 64 x n x 32
 // bytes. The instruction names each of its accumulators, so it is spelled out for the width at hand.

@@ -16,8 +16,8 @@ DType rounding_of(const Graph& graph, const Node& node, const std::vector<Array>
   std::vector<DType> types{DType::f64};
   for (const Array& result : results) types.push_back(result.type);
   for (const Type& type : graph.types(node.outputs)) types.push_back(type.element);
-  if (const auto* fused = node.op->as<Fused>())
-    for (const Node& inner : fused->body->nodes) types.push_back(fused->body->type(inner.outputs[0]).element);
+  if (const Graph* fused = fused_body(*node.op))
+    for (const Node& inner : fused->nodes) types.push_back(fused->type(inner.outputs[0]).element);
   // TF32 has the digits of float16.
   if (precision != Precision::model) types.push_back(precision == Precision::bf16 ? DType::bf16 : DType::f16);
   return std::ranges::max(types, {}, unit_roundoff);

@@ -17,7 +17,7 @@ const Operator* open_anchor(const Fused& fused, Recorder::Work& work) {
   const Graph& body = *fused.body;
   const Node& anchor = *fused.anchor();
   const std::vector<Array> arrays = std::exchange(work.arrays, {});
-  work.epilogue = Expression::of(body, arrays, work.results[0].stored_type != work.outputs[0].type());
+  work.epilogue = Expression::of(body, arrays, is_half(work.results[0].stored_type));
   work.inputs = body.operands(anchor.inputs);
   for (const ValueId id : anchor.inputs)
     work.arrays.push_back(id == kNoValue ? Array{}

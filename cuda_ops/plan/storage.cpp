@@ -13,6 +13,7 @@
 #include "registry/ops/onnx/reduce.h"
 #include "registry/ops/onnx/softmax.h"
 #include "registry/rewrites/fused.h"
+#include "registry/rewrites/step_products.h"
 
 namespace ortx::cuda {
 namespace {
@@ -39,6 +40,8 @@ ValueIds matrix_operands(const Node& node) {
   if (node.op->as<ScaledAttention>()) return {node.inputs[0], node.inputs[1], node.inputs[2]};
   if (node.op->as<Conv>() || node.op->as<ConvTranspose>() || node.op->as<MatMul>())
     return {node.inputs[0], node.inputs[1]};
+  if (const auto* step = node.op->as<StepProducts>(); step && step->products()[0].op->as<MatMul>())
+    return {node.inputs[0]};
   const auto* fused = node.op->as<Fused>();
   if (!fused || !fused->anchor()) return {};
   const ValueIds& inner = fused->body->inputs;
@@ -85,9 +88,8 @@ std::vector<Uses> find_uses(const Graph& graph, const Strings& kept) {
 
 // Whether element-wise work may turn ordinary activations into numbers that 16 bits cannot hold.
 bool may_leave_range(const Graph& graph, const Node& node) {
-  if (const auto* fused = node.op->as<Fused>())
-    return std::ranges::any_of(fused->body->nodes,
-                               [&](const Node& inner) { return may_leave_range(*fused->body, inner); });
+  if (const Graph* fused = fused_body(*node.op))
+    return std::ranges::any_of(fused->nodes, [&](const Node& inner) { return may_leave_range(*fused, inner); });
   const auto* pointwise = node.op->as<Pointwise>();
   if (!pointwise) return false;
   for (const std::string_view function : {"Exp", "Pow", "Div", "Reciprocal", "Cosh", "Sinh", "Tan", "Cast"})

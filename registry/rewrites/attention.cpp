@@ -28,6 +28,17 @@ ValueId peel_scale(Editor& editor, ValueId x, double& scale) {
   return x;
 }
 
+ValueId cast_to(Editor& editor, ValueId x, DType type) {
+  return editor.add("Cast", {x}, {{"to", static_cast<int64_t>(type)}});
+}
+
+// What x was before a Cast between float32 and 16 bits. The fused kernel's scores and softmax are float32 in any case.
+ValueId peel_cast(Editor& editor, ValueId x) {
+  const auto is_single_or_half = [&](ValueId id) { return editor.type(id) == DType::f32 || is_half(editor.type(id)); };
+  const Node* cast = editor.match(x, "Cast");
+  return cast && is_single_or_half(x) && is_single_or_half(cast->inputs[0]) ? cast->inputs[0] : x;
+}
+
 struct Scores {
   const Node* product = nullptr;
   double scale = 1;
@@ -37,7 +48,8 @@ struct Scores {
 
 std::optional<Scores> match_scores(Editor& editor, ValueId x, int masks_left = 3) {
   Scores scores;
-  scores.product = editor.match<MatMul>(peel_scale(editor, x, scores.scale));
+  x = peel_cast(editor, x);
+  scores.product = editor.match<MatMul>(peel_cast(editor, peel_scale(editor, x, scores.scale)));
   if (scores.product) return scores;
   const Node* sum = editor.match(x, "Add");
   const Node* node = sum ? sum : editor.match(x, "Where");
@@ -87,6 +99,11 @@ ValueId as_boolean_mask(Editor& editor, ValueId mask, ScaledAttention& attention
   return mask;
 }
 
+ValueId add_masks(Editor& editor, ValueId a, ValueId b) {
+  const DType type = editor.type(a) == editor.type(b) ? editor.type(a) : DType::f32;
+  return editor.add("Add", {cast_to(editor, a, type), cast_to(editor, b, type)});
+}
+
 ValueId with_rank_four(Editor& editor, ValueId x) {
   Shape shape = editor.shape(x);
   shape.insert(shape.begin(), 4 - shape.size(), 1);
@@ -111,8 +128,9 @@ std::optional<ValueId> before_repeat(Editor& editor, ValueId x) {
 
 std::optional<ValueId> recognize_attention(Editor& editor, const Node& node) {
   if (!node.op->as<MatMul>()) return std::nullopt;
-  const ValueId probabilities = peel_nan_guard(editor, node.inputs[0]);
-  const Node* softmax = editor.match<Softmax>(probabilities);
+  const ValueId weights = peel_cast(editor, node.inputs[0]);
+  const ValueId probabilities = peel_nan_guard(editor, weights);
+  const Node* softmax = editor.match<Softmax>(peel_cast(editor, probabilities));
   const Shape shape = editor.shape(probabilities);
   if (!softmax || element_count(shape) == 0) return std::nullopt;
   if (shape.size() < 2 || shape.size() > 4) return editor.decline("the scores do not have 2, 3 or 4 axes");
@@ -124,7 +142,8 @@ std::optional<ValueId> recognize_attention(Editor& editor, const Node& node) {
 
   const ValueId q = peel_scale(editor, scores->product->inputs[0], scores->scale);
   const ValueId transposed_k = peel_scale(editor, scores->product->inputs[1], scores->scale);
-  const ValueId v = node.inputs[1];
+  const ValueId v = editor.type(node.inputs[1]) == editor.type(q) ? node.inputs[1] : peel_cast(editor, node.inputs[1]);
+  if (editor.type(v) != editor.type(q)) return editor.decline("the queries and the values differ in type");
   for (const ValueId operand : {q, transposed_k, v}) {
     const Shape sizes = editor.shape(operand);
     if (sizes.size() != shape.size() || !std::equal(shape.begin(), shape.end() - 2, sizes.begin()))
@@ -139,13 +158,14 @@ std::optional<ValueId> recognize_attention(Editor& editor, const Node& node) {
     if (inputs.size() == 3)
       inputs.push_back(mask());
     else
-      inputs[3] = editor.add("Add", {inputs[3], mask()});
+      inputs[3] = add_masks(editor, inputs[3], mask());
   }
-  const bool guarded = probabilities != node.inputs[0];
+  const bool guarded = probabilities != weights;
   ScaledAttention attention{
       .scale = scores->scale, .zero_masked_rows = guarded, .zero_nan_rows = guarded, .mask_replaces = scores->filled};
   if (inputs.size() > 3) inputs[3] = as_boolean_mask(editor, inputs[3], attention);
-  return editor.reshape(editor.add(make_op(attention), inputs), editor.shape(node.outputs[0]));
+  const ValueId y = editor.reshape(editor.add(make_op(attention), inputs), editor.shape(node.outputs[0]));
+  return cast_to(editor, y, editor.type(node.outputs[0]));
 }
 
 std::optional<ValueId> share_grouped_heads(Editor& editor, const Node& node) {

@@ -16,4 +16,7 @@ struct Fused {
   Tensors evaluate(const Inputs& inputs) const;
 };
 
+// The nodes inside a Fused or a StepProducts, or null.
+const Graph* fused_body(const Operator& op);
+
 }  // namespace ortx

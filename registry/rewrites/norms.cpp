@@ -54,23 +54,23 @@ std::optional<ValueId> reciprocal_of(Editor& editor, ValueId id) {
 std::optional<ValueId> absorb(Editor& editor, ValueId normalized, ValueId weights, size_t position) {
   const Node* norm = editor.match<Normalize>(normalized);
   if (!norm || norm->outputs.size() != 1 || norm->inputs.size() != position ||
-      norm->op->as<Normalize>()->result_type != DType::undefined || !editor.depends_only_on_constants(weights))
-    return std::nullopt;
-  if (editor.shape(weights) != Shape{editor.shape(normalized).back()} ||
-      editor.type(weights) != editor.type(norm->inputs[0]))
+      !editor.depends_only_on_constants(weights) || editor.shape(weights) != Shape{editor.shape(normalized).back()})
     return std::nullopt;
   ValueIds inputs = norm->inputs;
   inputs.push_back(weights);
   return editor.add(norm->op, inputs);
 }
 
-// A norm computes in float32 whatever it stores, so it can round its result itself.
+// A norm computes in float32 whatever it stores, so it can widen its input and round its result itself.
 std::optional<ValueId> absorb_cast(Editor& editor, ValueId normalized, DType type) {
   const Node* norm = editor.type(normalized) == DType::f32 ? editor.match<Normalize>(normalized) : nullptr;
   if (!norm || norm->outputs.size() != 1) return std::nullopt;
   Normalize rounding = *norm->op->as<Normalize>();
   rounding.result_type = type;
-  return editor.add(make_op(rounding), norm->inputs);
+  ValueIds inputs = norm->inputs;
+  if (const Node* widening = editor.match(inputs[0], "Cast"); widening && editor.type(widening->inputs[0]) == type)
+    inputs[0] = widening->inputs[0];
+  return editor.add(make_op(rounding), inputs);
 }
 
 }  // namespace

@@ -14,13 +14,11 @@ std::optional<ValueId> keep_weights_packed(Editor& editor, const Node& node) {
   if (!expansion || editor.depends_only_on_constants(node.inputs[0])) return std::nullopt;
 
   const ExpandCodes& expand = *expansion->op->as<ExpandCodes>();
-  if (!is_half(editor.type(node.inputs[0])))
-    return editor.decline("weights stay packed only beside 16-bit activations");
+  if (editor.type(node.inputs[0]) == DType::f64) return editor.decline("the activations are float64");
   if (expansion->inputs[ExpandCodes::kBlocks] != kNoValue) return editor.decline("g_idx scatters the blocks");
-  // A lane loads 16 bytes of codes at a time.
   if (expand.block_size < 16 || !std::has_single_bit(static_cast<uint64_t>(expand.block_size)) ||
-      expand.length * expand.bits % 128 != 0)
-    return editor.decline("the blocks are not a power of two from 16 on, or a row is not a multiple of 16 bytes");
+      expand.length % 8 != 0)
+    return editor.decline("the blocks are not a power of two from 16 on, or K is not a multiple of 8");
 
   ValueIds inputs = expansion->inputs;
   inputs.resize(ExpandCodes::kBlocks);

@@ -20,4 +20,7 @@ void hoist_elementwise(Graph& graph, const Pass& pass);
 // Gathers element-wise nodes, and the Conv or MatMul that feeds them, into Fused nodes.
 void fuse_elementwise(Graph& graph, const Pass& pass);
 
+// In a decoder's step, gathers a norm and the products behind it into StepProducts nodes.
+void join_step_products(Graph& graph, const Pass& pass);
+
 }  // namespace ortx

@@ -17,7 +17,7 @@ void apply_rule(Graph& graph, const Pass& pass) {
 }
 
 // A pass that wants an operator whole goes before "decompose".
-constexpr std::array<NamedPass, 10> kPasses{{
+constexpr std::array<NamedPass, 11> kPasses{{
     {"specialize", [](Graph&, const Pass&) {}},  // Done by now. It is listed so that its result can be dumped.
     {"decompose", [](Graph& graph, const Pass& pass) { decompose(graph, pass.ask_kernels); }},
     {"norms", apply_rule<recognize_norm>},
@@ -28,6 +28,7 @@ constexpr std::array<NamedPass, 10> kPasses{{
     {"sibling-products", merge_sibling_products},
     {"hoist-elementwise", hoist_elementwise},
     {"fuse-elementwise", fuse_elementwise},
+    {"step-products", join_step_products},
 }};
 
 }  // namespace

@@ -83,6 +83,20 @@ std::optional<ValueId> outer_product_as_mul(Editor& editor, const Node& node) {
   return editor.add("Mul", node.inputs);
 }
 
+// The value of 16 bits that `x` is a view of, after a Cast to float32, under those same views.
+std::optional<ValueId> before_widening(Editor& editor, ValueId x, DType type, size_t views_left = kLongestViewChain) {
+  const Node* node = editor.producer(x);
+  if (!node || node->outputs.size() != 1 || editor.type(x) != DType::f32) return std::nullopt;
+  if (const auto* op = node->op->as<Pointwise>(); op && op->function == "Cast" && editor.type(node->inputs[0]) == type)
+    return node->inputs[0];
+  if (!node->op->traits().is_view || views_left == 0) return std::nullopt;
+  const std::optional<ValueId> source = before_widening(editor, node->inputs[0], type, views_left - 1);
+  if (!source) return std::nullopt;
+  ValueIds inputs = node->inputs;
+  inputs[0] = *source;
+  return editor.add(node->op, inputs);
+}
+
 }  // namespace
 
 std::optional<ValueId> simplify(Editor& editor, const Node& node) {
@@ -94,6 +108,8 @@ std::optional<ValueId> simplify(Editor& editor, const Node& node) {
       (kFloatTypes | kIntegerTypes | DTypeSet{DType::boolean}).contains(pointwise->to) &&
       pointwise->to == editor.type(node.inputs[0]))
     return node.inputs[0];
+  if (pointwise && pointwise->function == "Cast" && is_half(pointwise->to))
+    return before_widening(editor, node.inputs[0], pointwise->to);
   return std::nullopt;
 }
 

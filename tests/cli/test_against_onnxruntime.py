@@ -276,6 +276,15 @@ def test_group_query_attention(check, step, feature):
     check("GroupQueryAttention", inputs, outputs, num_heads=4, kv_num_heads=2, do_rotary=int(rotates), **attributes)
 
 
+@pytest.mark.parametrize(("tokens", "lengths", "past"), [(1, (6, 4), 8), (3, (6,), 6), (6, (6, 4), 6)])
+def test_group_query_attention_on_another_layers_cache(check, tokens, lengths, past):
+    batch = len(lengths)
+    inputs = [check.real(batch, tokens, 64), *(check.real(batch, 0, 32) for _ in "kv")]
+    inputs += [check.real(batch, 2, past, 16) for _ in "kv"]
+    inputs += [int32(*lengths) - 1, int32(max(lengths)), check.real(9, 8), check.real(9, 8)]
+    check("GroupQueryAttention", inputs, [1, 1, 1], num_heads=4, kv_num_heads=2, do_rotary=1)
+
+
 @pytest.mark.parametrize("align", [0, 1])
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])

@@ -1,6 +1,9 @@
 // The kernels of a decoder's step: products of few rows, packed weights, and attention over a KV cache.
+#include <set>
+
 #include "engine/graph/reference.h"
 #include "engine/plan/execution.h"
+#include "registry/ops/internal/scaled_attention.h"
 #include "registry/ops/microsoft/decoder.h"
 #include "tests/devices/backends.h"
 #include "tests/support/devices.h"
@@ -10,7 +13,7 @@ namespace ortx::test {
 namespace {
 
 Tolerance tolerance_of(DType type) {
-  const double error = type == DType::f16 ? 4e-3 : 3e-2;
+  const double error = type == DType::f32 ? 1e-4 : type == DType::f16 ? 4e-3 : 3e-2;
   return {error, error};
 }
 
@@ -23,12 +26,16 @@ bool launches(const Sketch& sketch, std::string_view kernel, int arch) {
                              [&](const LaunchInfo& launch) { return launch.kernel.starts_with(kernel); });
 }
 
-// On the GPU with each of the kernel's variants. An A100 and an H100 must both be given that kernel.
-void check_on_gpu(const Sketch& sketch, std::string_view kernel, DType type, size_t variants) {
-  for (const int arch : {80, 90})
-    CHECK_MESSAGE(launches(sketch, kernel, arch), kernel, " is not launched on sm_", arch);
+// On the GPU with each of the kernel's variants. An A100 and an H100 must both be given that kernel, unless the A100's
+// is named. The first case of each kernel and type is also compiled for every architecture.
+void check_on_gpu(const Sketch& sketch, const std::string& kernel, DType type, size_t variants,
+                  const std::string& on_sm_80 = "") {
+  CHECK_MESSAGE(launches(sketch, kernel, 90), kernel, " is not launched on sm_90");
+  CHECK_MESSAGE(launches(sketch, on_sm_80.empty() ? kernel : on_sm_80, 80), kernel, " is not launched on sm_80");
   const auto graph = std::make_shared<const Graph>(sketch.graph);
-  for (const auto& device : compiling_devices()) Execution(graph, device).enqueue(sketch.inputs);
+  static std::set<std::tuple<std::string, std::string, DType>> compiled;
+  if (compiled.emplace(doctest::getContextOptions()->currentTest->m_name, kernel, type).second)
+    for (const auto& device : compiling_devices()) Execution(graph, device).enqueue(sketch.inputs);
   if (!gpu_device()) return;
 
   const Values expected = run_reference(sketch.graph, sketch.inputs);
@@ -40,13 +47,18 @@ void check_on_gpu(const Sketch& sketch, std::string_view kernel, DType type, siz
 }
 
 TEST_CASE("products of up to 16 rows, with an epilogue") {
-  for (const auto& [type, m, n, k] :
-       {std::tuple{DType::f16, 1, 960, 576}, {DType::f16, 16, 130, 4104}, {DType::bf16, 9, 1001, 72}}) {
+  for (const auto& [type, m, n, k] : {std::tuple{DType::f16, 1, 960, 576},
+                                      {DType::f16, 16, 130, 4104},
+                                      {DType::bf16, 9, 1001, 72},
+                                      {DType::f32, 3, 1000, 1544},
+                                      {DType::f16, 1, 40001, 8},
+                                      {DType::f16, 1, 24, 20000},
+                                      {DType::f16, 7, 5000, 3000}}) {
     INFO(m, " x ", n, " x ", k);
     Sketch s;
     const ValueId product = s.add("MatMul", {s.input(random(type, {m, 1, k})), s.constant(random(type, {k, n}))});
     s.graph.outputs = {s.add("Add", {product, s.input(random(type, {m, 1, n}))})};
-    check_on_gpu(s, "skinny_gemm", type, 3);
+    check_on_gpu(s, "skinny_gemm", type, 4);
   }
 }
 
@@ -74,17 +86,95 @@ Sketch packed_product(const Packing& packing, int64_t n, int64_t k) {
   return s;
 }
 
-TEST_CASE("packed weights of 2, 4 and 8 bits, for few rows and for many") {
+TEST_CASE("packed weights of 2, 4 and 8 bits, for few rows") {
   for (const Packing& packing : {Packing{DType::f16, 4, 32, DType::undefined, 1},
                                  {DType::f16, 4, 16, DType::u8, 16},
                                  {DType::f16, 4, 128, DType::f16, 3},
                                  {DType::bf16, 4, 32, DType::u8, 40},
                                  {DType::f16, 8, 64, DType::u8, 2},
                                  {DType::f16, 2, 16, DType::u8, 5},
-                                 {DType::f16, 4, 32, DType::u8, 100}}) {
+                                 {DType::f16, 4, 512, DType::u8, 4},
+                                 {DType::f32, 4, 32, DType::u8, 1},
+                                 {DType::f32, 8, 32, DType::f32, 9}}) {
     INFO(packing.bits, " bits in blocks of ", packing.block, ", ", packing.rows, " rows");
-    check_on_gpu(packed_product(packing, 70, 4160), packing.rows > 64 ? "expand_weights" : "skinny_gemm", packing.type,
-                 3);
+    check_on_gpu(packed_product(packing, 70, 4168), "skinny_gemm", packing.type, 4);
+  }
+}
+
+TEST_CASE("packed weights for a prompt") {
+  for (const Packing& packing : {Packing{DType::f16, 4, 32, DType::undefined, 300},
+                                 {DType::f16, 4, 16, DType::u8, 65},
+                                 {DType::f16, 4, 256, DType::u8, 100}}) {
+    INFO("blocks of ", packing.block, ", ", packing.rows, " rows");
+    check_on_gpu(packed_product(packing, 200, 1096), "prompt_gemm", packing.type, 10, "expand_weights");
+  }
+  for (const Packing& packing : {Packing{DType::bf16, 8, 64, DType::u8, 100}, {DType::f32, 4, 32, DType::u8, 100}})
+    check_on_gpu(packed_product(packing, 300, 264), "expand_weights", packing.type, 1);
+}
+
+TEST_CASE("a prompt times large weights") {
+  Sketch s;
+  const ValueId product =
+      s.add("MatMul", {s.input(random(DType::f16, {300, 1032})), s.constant(random(DType::f16, {1032, 4104}))});
+  s.graph.outputs = {s.add("Add", {product, s.input(random(DType::f16, {300, 4104}))})};
+  check_on_gpu(s, "prompt_gemm", DType::f16, 10, "warp_gemm");
+}
+
+TEST_CASE("a step's norm and gated products are one launch") {
+  for (const auto& [type, batch, k, norm] : {std::tuple{DType::f16, 1, 576, "RMSNormalization"},
+                                             {DType::f16, 16, 4104, "RMSNormalization"},
+                                             {DType::f32, 1, 2568, "LayerNormalization"},
+                                             {DType::f32, 5, 384, "LayerNormalization"}}) {
+    INFO(norm, " of ", batch, " x ", k);
+    Sketch s;
+    ValueIds operands{s.input(random(type, {batch, 1, k}, 1, 3)), s.constant(random(type, {k}))};
+    if (type == DType::f32) operands.push_back(s.constant(random(type, {k})));
+    const ValueId x = s.add(norm, operands);
+    const auto product = [&] { return s.add("MatMul", {x, s.constant(random(type, {k, 1100}, -0.05, 0.05))}); };
+    const ValueId gate = product();
+    s.graph.outputs = {s.add("Mul", {s.add("Mul", {gate, s.add("Sigmoid", {gate})}), product()})};
+    CHECK(std::ranges::count_if(record_launches(s.graph, s.inputs, {}, 90), [](const LaunchInfo& launch) {
+            return launch.kernel.starts_with("skinny_gemm");
+          }) == 1);
+    CHECK(launches(s, "normalize", 90) == (batch > 1));
+    check_on_gpu(s, "skinny_gemm", type, 4);
+  }
+}
+
+TEST_CASE("one query over many keys, with a mask and a count of keys") {
+  for (const auto& [type, heads, kv_heads, width, keys] : {std::tuple{DType::f16, 9, 3, 64, 130},
+                                                           {DType::f32, 6, 6, 64, 1500},
+                                                           {DType::f16, 8, 1, 256, 300},
+                                                           {DType::bf16, 12, 1, 96, 2000}}) {
+    INFO(heads, " heads of ", width, " over ", keys, " keys");
+    const int64_t count = keys / 2;
+    Tensor mask = random(DType::f32, {2, 1, 1, keys}, -3, 0);
+    for (int64_t key = count; key < keys; ++key) mask.set(key, -HUGE_VAL);
+    for (int64_t key = 0; key < keys; ++key) mask.set(keys + key, -3.4e38);  // All as low, so all count alike.
+    Sketch s;
+    const auto cache = [&] {
+      return s.transpose(s.input(random(type, {2, keys, kv_heads, width}, -2, 2)), {0, 2, 1, 3});
+    };
+    s.graph.outputs = {s.add(make_op(ScaledAttention{.scale = 0.1}),
+                             {s.input(random(type, {2, heads, 1, width}, -2, 2)), cache(), cache(), s.input(mask),
+                              s.input(Tensor::of(DType::i64, {2}, Ints{count, keys}))})};
+    check_on_gpu(s, "one_query_attention", type, 1);
+  }
+}
+
+TEST_CASE("TensorScatter writes in place where the caller offers its cache") {
+  Sketch s;
+  s.graph.outputs = {
+      s.add("TensorScatter",
+            {s.input({2, 3, 10, 8}), s.input({2, 3, 2, 8}), s.input(Tensor::of(DType::i64, {2}, Ints{9, 4}))},
+            {{"mode", "circular"}})};
+  const Values expected = run_reference(s.graph, s.inputs);
+  for (const auto& device : running_devices()) {
+    Execution execution(std::make_shared<const Graph>(s.graph), device);
+    const Values inputs = execution.upload(s.inputs);
+    const Values results = execution.enqueue(inputs, [&](size_t, const Tensor&) { return inputs[0].tensor(); });
+    CHECK(results[0].tensor().bytes() == inputs[0].tensor().bytes());
+    CHECK(identical(execution.download(results)[0].tensor(), expected[0].tensor()));
   }
 }
 
@@ -99,6 +189,40 @@ TEST_CASE("packed weights stay packed on the device") {
   CHECK(device->bytes_in_use() < 1024 * (512 + 64) * 1.15);
 }
 
+TEST_CASE("blocked DequantizeLinear before MatMul keeps its weights packed") {
+  for (const auto& [type, axis, has_zeros] :
+       {std::tuple{DType::i4, 0, false}, {DType::u4, 0, false}, {DType::u4, 1, true}, {DType::i8, 0, true}}) {
+    INFO(fmt::format("{} along axis {}", type, axis));
+    const int64_t n = 520;
+    const int64_t k = 136;
+    const auto oriented = [&](int64_t length) { return axis == 0 ? Shape{length, n} : Shape{n, length}; };
+    const double lowest = is_signed_integer(type) ? -8 : 0;
+    const Tensor codes = random(type, oriented(k), lowest, lowest + 15);
+    const Tensor scales = random(DType::f16, oriented(5), 0.01, 0.05);
+    const Tensor zeros = has_zeros ? random(type, oriented(5), lowest, lowest + 15) : Tensor(type, oriented(5));
+    Tensor weights(DType::f16, {k, n});
+    for (int64_t i = 0; i < k * n; ++i) {
+      const auto at = [&](int64_t row, int64_t length) { return axis == 0 ? row * n + i % n : i % n * length + row; };
+      const int64_t block = at(i / n / 32, 5);
+      weights.set(i, (codes.at<double>(at(i / n, k)) - zeros.at<double>(block)) * scales.at<double>(block));
+    }
+
+    Sketch s;
+    ValueIds operands{s.constant(codes), s.constant(scales)};
+    if (has_zeros) operands.push_back(s.constant(zeros));
+    const ValueId expanded = s.add("DequantizeLinear", operands, {{"axis", axis}, {"block_size", 32}});
+    s.graph.outputs = {axis == 0 ? expanded : s.transpose(expanded, {1, 0})};
+    CHECK(identical(run_reference(s.graph, {})[0].tensor(), weights));
+
+    s.graph.outputs = {s.add("MatMul", {s.input(random(DType::f16, {2, k})), s.graph.outputs[0]})};
+    const auto device = cuda::make_device(dry_backend(90, Compile::nothing));
+    Execution execution(std::make_shared<const Graph>(s.graph), device);
+    execution.run(s.inputs);
+    CHECK(device->bytes_in_use() < n * k * (bits_of(type) + 4) / 8);
+    check_on_gpu(s, "skinny_gemm", DType::f16, 1);
+  }
+}
+
 struct DecodeStep {
   DType type = DType::f16;
   int64_t heads = 9;
@@ -110,6 +234,7 @@ struct DecodeStep {
   std::vector<Attribute> attributes;
   bool packed = true;
   bool sinks = false;
+  bool shares_cache = false;
 };
 
 Sketch decode_step(const DecodeStep& step) {
@@ -122,7 +247,9 @@ Sketch decode_step(const DecodeStep& step) {
   operands[GroupQueryAttention::kPastValue] = cache();
   operands[GroupQueryAttention::kQuery] = token(step.heads + (step.packed ? 2 * step.kv_heads : 0));
   for (const size_t i : {GroupQueryAttention::kKey, GroupQueryAttention::kValue})
-    if (!step.packed) operands[i] = token(step.kv_heads);
+    if (!step.packed)
+      operands[i] =
+          step.shares_cache ? s.input(Tensor(step.type, {batch, 0, step.kv_heads * step.width})) : token(step.kv_heads);
   operands[GroupQueryAttention::kLastPositions] = s.input(Tensor::of(DType::i32, {batch}, step.positions));
   operands[GroupQueryAttention::kTotalLength] = s.input(Tensor::of(DType::i32, {}, Ints{step.total}));
   for (const size_t i : {GroupQueryAttention::kCosines, GroupQueryAttention::kSines})
@@ -156,6 +283,9 @@ TEST_CASE("one token of attention over a KV cache") {
        .attributes = {{"local_window_size", 600}, {"softcap", 3.0}},
        .packed = false},
       {.heads = 8, .kv_heads = 2, .width = 32, .attributes = {{"rotary_interleaved", 1}}, .sinks = true},
+      {.type = DType::f32, .held = 700, .total = 700, .positions = {699, 3}, .sinks = true},
+      {.heads = 4, .kv_heads = 1, .width = 256, .held = 300, .total = 301, .positions = {300}},
+      {.total = 40, .positions = {39, 5}, .packed = false, .shares_cache = true},
       {.heads = 64,
        .kv_heads = 64,
        .held = 700,

@@ -37,9 +37,9 @@ std::map<const Origin*, Digest> digest_run(const Graph& graph, const Values& inp
 }  // namespace
 
 Tensors run_step_in_float32(const Operator& op, const Inputs& inputs, const Types& output_types) {
-  const auto* fused = op.as<Fused>();
+  const Graph* fused = fused_body(op);
   if (!fused && op.traits().has_reference) return run_reference(op, inputs, output_types);
-  const Graph wide = widen_halves(fused ? *fused->body : op.decompose(inputs, output_types));
+  const Graph wide = widen_halves(fused ? *fused : op.decompose(inputs, output_types));
   Tensors outputs;
   for (const Value& value : run_reference(wide, Values(inputs.all().begin(), inputs.all().end())))
     outputs.push_back(value.is_tensor() ? value.tensor() : Tensor{});

@@ -59,9 +59,11 @@ struct GeneralTensorScatter {
     const Array update = four_axes(1);
     const int width = std::min(cache.vector_width(3), update.vector_width(3));
     const Array y = as_words(row_major_output(gpu).reshaped({cache.size()}), width);
-    gpu.for_each(y.size(), {kHeader, "tensor_scatter"}, strided(as_words(cache, width)),
+    const Size threads = smaller(y.size(), 1024L * gpu.target().multiprocessors);
+    gpu.for_each(threads, {kHeader, "tensor_scatter"}, threads, strided(as_words(cache, width)),
                  strided(as_words(update, width)), gpu.input(2), op.circular, y,
                  gpu.fault("a write index is out of range"));
+    if (cache.layout.is_dense() && cache.layout.offset == 0) gpu.allow_in_place(cache, y);
   }
 };
 

@@ -62,16 +62,29 @@ void reduce_rows(i64 i, const i64* targets, const i64* order, Strided<T, 2> upda
 }
 
 // The cache and the update are [batch, heads, steps, width].
+// `threads` share the work. If y is the cache itself, only the update is written.
 template <class T, class Start>
-void tensor_scatter(i64 i, Strided<T, 4> cache, Strided<T, 4> update, const Start* starts, bool circular, T* y,
-                    Fault fault) {
-  const Dims<4> at = unravel(i, cache.shape);
+void tensor_scatter(i64 thread, i64 threads, Strided<T, 4> cache, Strided<T, 4> update, const Start* starts,
+                    bool circular, T* y, Fault fault) {
   const i64 length = cache.shape[2];
-  i64 start = 0;
-  if constexpr (present<Start>) start = starts[at[0]];
-  if (!circular && (start < 0 || start > length - update.shape[2])) fault.raise();
-  const i64 step = (at[2] - start % length + length) % length;
-  y[i] = step < update.shape[2] ? update(at[0], at[1], step, at[3]) : cache[at];
+  const auto start_of = [&](i64 sequence) {
+    i64 start = 0;
+    if constexpr (present<Start>) start = starts[sequence];
+    if (!circular && (start < 0 || start > length - update.shape[2])) fault.raise();
+    return (start % length + length) % length;
+  };
+  if (y == cache.data) {
+    for (i64 i = thread; i < update.shape.product(); i += threads) {
+      const Dims<4> at = unravel(i, update.shape);
+      cache(at[0], at[1], (start_of(at[0]) + at[2]) % length, at[3]) = update[at];
+    }
+    return;
+  }
+  for (i64 i = thread; i < cache.shape.product(); i += threads) {
+    const Dims<4> at = unravel(i, cache.shape);
+    const i64 step = (at[2] - start_of(at[0]) + length) % length;
+    y[i] = step < update.shape[2] ? update(at[0], at[1], step, at[3]) : cache[at];
+  }
 }
 
 // Each pixel adds up the taps that fall on it. `columns` is [planes, taps, blocks].

@@ -4,6 +4,8 @@
 
 namespace ortx::device {
 
+inline constexpr int kFewBlocks = 8;  // As in a decoder's step, where the next kernel has weights to fetch.
+
 // `rows` holds the first element of each row, and y is dense. With kEarly, scale and bias are constants, and are
 // fetched while the kernel before this one still runs.
 template <class Tile, bool kCentres, bool kEarly, class X, int kRank, class Scale, class Bias, class Y>
@@ -20,6 +22,7 @@ void normalize_in_registers(Strided<X, kRank> rows, const Scale* scale, const Bi
     if constexpr (present<Bias>) biases.load(bias, length, 0);
   };
   if constexpr (kEarly) {
+    if (gridDim.x <= kFewBlocks) start_next_kernel();
     load_parameters();
     wait_for_producers();
   }

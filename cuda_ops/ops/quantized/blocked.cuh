@@ -29,4 +29,23 @@ void expand_codes(i64 i, Strided<u8, 2> codes, Strided<T, 2> scales, Strided<Zer
   y[i] = convert<T>((packed_code(codes, row, column, bits) - zero) * widen(scales(row, block)));
 }
 
+template <int Bits, bool Signed, int DefaultZero, class Index, class T, class Zero>
+void gather_packed_rows(i64 i, const u8* codes, const Index* indices, Strided<T, 2> scales, const Zero* zero_points,
+                        i64 zeros_in_row, i64 length, i64 block_size, T* y) {
+  const auto code_at = [](const u8* bytes, i64 index) {
+    const int code = bytes[index * Bits / 8] >> (index * Bits % 8) & ((1 << Bits) - 1);
+    return static_cast<float>(Signed && code >= 1 << (Bits - 1) ? code - (1 << Bits) : code);
+  };
+  const i64 index = indices[i / length];
+  const i64 row = index < 0 ? index + scales.shape[0] : index;
+  const i64 column = i % length;
+  if (row < 0 || row >= scales.shape[0]) {
+    y[i] = T{};
+    return;
+  }
+  float zero = DefaultZero;
+  if constexpr (present<Zero>) zero = code_at(zero_points, row * zeros_in_row + column / block_size);
+  y[i] = convert<T>((code_at(codes, row * length + column) - zero) * widen(scales(row, column / block_size)));
+}
+
 }  // namespace ortx::device

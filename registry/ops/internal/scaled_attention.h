@@ -9,9 +9,11 @@ namespace ortx {
 // softmax(cap(scale * Q K^T) + mask) V: the core that every attention operator and exported spelling comes down to.
 // Q is [batch, heads, queries, width], K [batch, kv_heads, keys, width] and V [batch, kv_heads, keys, value_width];
 // each run of heads / kv_heads query heads shares one K and V. The optional fourth input broadcasts to
-// [batch, heads, queries, keys], and is added to the scores, or is boolean with true for the keys that count.
+// [batch, heads, queries, keys], and is added to the scores, or is boolean with true for the keys that count. The
+// optional fifth, int64 [batch], says that the mask hides every key from there on, so that a kernel need not read them.
 struct ScaledAttention {
   static constexpr std::string_view kName = "ScaledAttention";
+  static constexpr size_t kKeyCounts = 4;
   // Any finite score vanishes beside an entry this low. cuda_ops/attention/general.cuh has the same number.
   static constexpr double kHighestFill = -1e30;
 

@@ -44,6 +44,7 @@ ValueId kept_keys(Decomposer& graph, ValueId mask, const Shape& scores) {
 struct Cache {
   ValueId buffer = kNoValue;
   Size used = 0;
+  bool is_shared = false;
 
   static Cache of(Decomposer& graph, ValueId buffer, ValueId fresh, std::optional<Size> shared_length) {
     if (buffer == kNoValue) return {};
@@ -53,15 +54,17 @@ struct Cache {
       throw ModelError("a past state has shape {}, which does not continue with {}", describe(shape), describe(added));
     if (shared_length && (*shared_length < 0 || *shared_length > shape[2] - added[2]))
       throw ModelError("past_sequence_length is {}, but must be from 0 to {}", *shared_length, shape[2] - added[2]);
-    return {buffer, shared_length.value_or(shape[2])};
+    return {buffer, shared_length.value_or(shape[2]), shared_length.has_value()};
   }
   // Extends `heads` back to the first token, and returns the present state.
   ValueId extend(Decomposer& graph, ValueId& heads) const {
     if (buffer == kNoValue) return heads;
-    heads = graph.add("Concat", {graph.slice(buffer, 2, 0, used), heads}, {{"axis", 2}});
-    const Size end = graph.shape(heads)[2];
-    if (end >= graph.shape(buffer)[2]) return heads;
-    return graph.add("Concat", {heads, graph.slice(buffer, 2, end, INT64_MAX)}, {{"axis", 2}});
+    if (!is_shared) return heads = graph.add("Concat", {buffer, heads}, {{"axis", 2}});
+    const Shape added = graph.shape(heads);
+    const ValueId starts = graph.add("Expand", {graph.ints({used}), graph.ints({added[0]})});
+    const ValueId present = graph.add("TensorScatter", {buffer, heads, starts}, {{"axis", 2}});
+    heads = graph.slice(present, 2, 0, used + added[2]);
+    return present;
   }
 };
 

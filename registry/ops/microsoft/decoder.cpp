@@ -58,7 +58,8 @@ struct DecomposedAttention : GroupQueryAttention {
       return {graph.slice(all, 1, 0, heads), graph.slice(all, 1, heads, count - kv_heads),
               graph.slice(all, 1, count - kv_heads, count)};
     }
-    const Shape shape{x[0], x[1], kv_heads * divide_evenly(x[2], heads, "the hidden size")};
+    const Shape shape{x[0], shares_cache(inputs) ? Size(0) : x[1],
+                      kv_heads * divide_evenly(x[2], heads, "the hidden size")};
     require_shape(inputs, kKey, "key", shape);
     require_shape(inputs, kValue, "value", shape);
     return {split_heads(graph, graph.input(kQuery), heads), split_heads(graph, graph.input(kKey), kv_heads),
@@ -100,6 +101,7 @@ struct DecomposedAttention : GroupQueryAttention {
     const ValueId used =
         graph.add("Less", {counting(graph, {capacity, 1}), graph.reshape(cached, {shape[0], 1, 1, 1})});
     const ValueId earlier = graph.add("Where", {used, padded(graph.input(past)), graph.scalar(graph.type(fresh), 0)});
+    if (shares_cache(inputs)) return earlier;
     return graph.add("TensorScatter", {earlier, fresh, graph.reshape(cached, {shape[0]})}, {{"axis", 2}});
   }
 
@@ -109,7 +111,8 @@ struct DecomposedAttention : GroupQueryAttention {
     const ValueId keys = counting(graph, {total});
     if (!causal) return graph.add("Less", {keys, column(lengths)});
     const ValueId age = graph.add("Sub", {column(positions), keys});
-    const ValueId earlier = with_scalar(graph, "GreaterOrEqual", age, 0);
+    ValueId earlier = with_scalar(graph, "GreaterOrEqual", age, 0);
+    if (shares_cache(graph.inputs())) earlier = graph.add("And", {earlier, graph.add("Less", {keys, column(lengths)})});
     return window < 0 ? earlier : graph.add("And", {earlier, graph.add("Less", {age, graph.ints({window})})});
   }
 
@@ -129,11 +132,15 @@ struct DecomposedAttention : GroupQueryAttention {
   ValueIds attend(Decomposer& graph, ValueId query, ValueId key, ValueId value, ValueId seen) const {
     Shape shape = graph.shape(query);
     const Size total = shape[3] = graph.shape(key)[2];
-    const ScaledAttention attention{
+    ScaledAttention attention{
         .scale = attention_scale(graph, scale, query), .softcap = softcap, .zero_masked_rows = true};
     const bool sinks = smooth || graph.inputs().has(kSinks);
+    // The mask says so too, but this lets a kernel skip whole tiles.
+    if (causal && !sinks && !graph.inputs().has(kQueryLengths))
+      attention.make_causal(total - shape[2], shape[2], total);
     const ValueId extra = attention_bias(graph, kScoreBias, shape);
-    ValueId mask = seen;
+    const bool is_first_prompt = attention.causal && window < 0 && shape[2] == total && !shares_cache(graph.inputs());
+    ValueId mask = is_first_prompt ? kNoValue : seen;
     if (sinks || extra != kNoValue || graph.wants_output(3))
       mask = graph.add("Where", {seen, extra == kNoValue ? graph.scalar(DType::f32, 0) : extra,
                                  graph.scalar(DType::f32, -HUGE_VAL)});
@@ -163,8 +170,12 @@ struct DecomposedAttention : GroupQueryAttention {
         !inputs.has(kQueryLengths))  // A first prompt counts from the first.
       turns = positions_from(graph, graph.reshape(graph.slice(graph.reshape(turns, {-1}), 0, 0, 1), {1, 1}), count);
 
-    const ValueId keys = present(graph, kPastKey, prepared(graph, key, kKeyNorm, turns), cached, total);
-    const ValueId values = present(graph, kPastValue, value, cached, total);
+    const bool shares = shares_cache(inputs);
+    if (shares)
+      require_at_least(total, require_shape(inputs, kPastKey, "past_key", Shape(4, kAnySize))[2], "past_key's length");
+    const ValueId kept = shares ? lengths : cached;
+    const ValueId keys = present(graph, kPastKey, shares ? key : prepared(graph, key, kKeyNorm, turns), kept, total);
+    const ValueId values = present(graph, kPastValue, value, kept, total);
     const ValueIds y = attend(graph, prepared(graph, query, kQueryNorm, turns), graph.slice(keys, 2, 0, total),
                               graph.slice(values, 2, 0, total), visible(graph, positions, lengths, total));
     return {y[0], keys, values, y[1]};
@@ -221,6 +232,10 @@ Types GroupQueryAttention::types(const Types& inputs) const {
                        real,
                        count});
   return Types(scores == Scores::none ? 3 : 4, inputs[0]);
+}
+
+bool GroupQueryAttention::shares_cache(const Inputs& inputs) {
+  return inputs.has(kKey) && inputs[kKey].rank() == 3 && inputs.shape(kKey)[1] == 0 && inputs.shape(kQuery)[1] != 0;
 }
 
 ValueIds GroupQueryAttention::decompose(Decomposer& graph) const { return DecomposedAttention{*this}.decompose(graph); }

@@ -45,6 +45,8 @@ struct GroupQueryAttention {
   static GroupQueryAttention bind(Attributes& attributes, int version);
   static Traits traits() { return {.shape_inputs = {kTotalLength}}; }
   Types types(const Types& inputs) const;
+  // With an empty key and value, the past is another layer's present, and has the new tokens already.
+  static bool shares_cache(const Inputs& inputs);
   ValueIds decompose(Decomposer& graph) const;
 };
 

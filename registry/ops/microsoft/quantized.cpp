@@ -86,24 +86,8 @@ struct MatMulNBits {
   }
 };
 
-// Gathers before it dequantises, so that the table stays small.
-struct GatherBlockQuantized {
-  static constexpr std::string_view kName = "GatherBlockQuantized";
-  int64_t gather_axis;
-  int64_t quantize_axis;
-  int64_t block_size;  // 0 is the whole axis.
-  int64_t bits;        // Of a code in uint8 data.
-
-  static GatherBlockQuantized bind(Attributes& attributes, int) {
-    return {attributes.get<int64_t>("gather_axis", 0), attributes.get<int64_t>("quantize_axis", 1),
-            require_at_least(0, attributes.get<int64_t>("block_size", 128), "block_size"), bind_bits(attributes)};
-  }
-  Types types(const Types& inputs) const {
-    const DTypeSet codes = (kNarrowTypes - DTypeSet{DType::f8e8m0}) | DTypeSet{DType::u8};
-    check_types(inputs, {codes, {DType::i32, DType::i64}, kFloatTypes, {type_of(inputs, 0).element}});
-    return {type_of(inputs, 2)};
-  }
-
+// The steps of its decomposition, which gathers before it dequantises, so that the table stays small.
+struct DecomposedGather : GatherBlockQuantized {
   // The first `length` codes along the last axis.
   ValueId unpacked(Decomposer& graph, ValueId bytes, int64_t length) const {
     Shape shape = graph.shape(bytes);
@@ -242,6 +226,19 @@ struct DynamicQuantizeLstm {
 };
 
 }  // namespace
+
+GatherBlockQuantized GatherBlockQuantized::bind(Attributes& attributes, int) {
+  return {attributes.get<int64_t>("gather_axis", 0), attributes.get<int64_t>("quantize_axis", 1),
+          require_at_least(0, attributes.get<int64_t>("block_size", 128), "block_size"), bind_bits(attributes)};
+}
+
+Types GatherBlockQuantized::types(const Types& inputs) {
+  const DTypeSet codes = (kNarrowTypes - DTypeSet{DType::f8e8m0}) | DTypeSet{DType::u8};
+  check_types(inputs, {codes, {DType::i32, DType::i64}, kFloatTypes, {type_of(inputs, 0).element}});
+  return {type_of(inputs, 2)};
+}
+
+ValueIds GatherBlockQuantized::decompose(Decomposer& graph) const { return DecomposedGather{*this}.decompose(graph); }
 
 void ExpandCodes::reference(const Inputs& inputs, Outputs& outputs) const {
   const int64_t count = inputs.shape(kScales)[1];

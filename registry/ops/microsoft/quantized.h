@@ -22,4 +22,17 @@ struct ExpandCodes {
   bool operator==(const ExpandCodes&) const = default;
 };
 
+// The inputs are the codes, the indices, the scales and optional zero points. An index out of range gives zeros.
+struct GatherBlockQuantized {
+  static constexpr std::string_view kName = "GatherBlockQuantized";
+  int64_t gather_axis;
+  int64_t quantize_axis;
+  int64_t block_size;  // 0 is the whole axis.
+  int64_t bits;        // Of a code in uint8 data.
+
+  static GatherBlockQuantized bind(Attributes& attributes, int version);
+  static Types types(const Types& inputs);
+  ValueIds decompose(Decomposer& graph) const;
+};
+
 }  // namespace ortx

@@ -306,6 +306,7 @@ struct Attention {
     const DType type = graph.type(q);
     ValueIds operands{q, k, graph.cast(v, type)};
     if (mask != kNoValue) operands.push_back(mask);
+    if (graph.inputs().has(kKeyCounts)) operands.push_back(graph.input(kKeyCounts));
     // Keys past nonpad_kv_seqlen, or past the mask's end, may be slots of a KV cache that nothing has written.
     const bool cuts_keys_off =
         graph.inputs().has(kKeyCounts) ||

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "registry/ops/helpers/blocked_weights.h"
 #include "registry/ops/helpers/operands.h"
 #include "registry/ops/onnx/conv.h"
 #include "registry/ops/onnx/matmul.h"
@@ -135,6 +136,8 @@ struct DequantizeLinear {
   }
   Types types(const Types& inputs) const { return {result_type(type_of(inputs, 1).element)}; }
   ValueIds decompose(Decomposer& graph) const {
+    if (const DType type = graph.inputs()[1].type(); result_type(type) == type)
+      if (const auto weights = expand_blocked_weights(graph, granularity)) return {*weights};
     const auto spread = [&](size_t i) { return granularity.spread(graph, graph.input(i), graph.inputs().shape(0)); };
     const ValueId scale = spread(1);
     return {graph.cast(dequantize(graph, graph.input(0), scale, spread(2)), result_type(graph.type(scale)))};

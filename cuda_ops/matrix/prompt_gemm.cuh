@@ -1,0 +1,284 @@
+// GEMM of a prompt with large weights, on sm_90a. The weights are the A operand of wgmma, so that 4-bit ones can be
+// unpacked in registers, and x is its B operand. The sums come out transposed, and go through shared memory.
+//
+// A block takes 128 features and `Tokens` rows of x. Each of its two warpgroups has 64 of the features. Thread 0 also
+// issues the TMA loads, since a producer warp would cost every thread a quarter of its registers.
+//
+// Such a product is bound by the L2 cache unless its tiles are large, and then there are few of them. So in a cluster,
+// `Multicast` blocks with neighbouring features each fetch a share of x for all, and `SplitK` such sets share out K.
+//
+// Barriers:
+//   full, empty   As in pipeline.cuh.
+//   sync          The block's, or the cluster's: once the mbarriers are initialised, once the sums are staged, and
+//                 before a block's shared memory goes.
+#pragma once
+
+#include "cuda_ops/device/collective.cuh"
+#include "cuda_ops/device/wgmma.cuh"
+#include "cuda_ops/matrix/nibbles.cuh"
+#include "cuda_ops/matrix/packed_weights.cuh"
+
+namespace ortx::device {
+
+inline constexpr int kPromptThreads = 256;
+
+// The stages of one block. Each has x in swizzled boxes of 64 along K, and then the weights.
+template <int Tokens, int Stages, int Multicast, int Bits>
+struct PromptRing {
+  static constexpr int kTileK = prompt_tile_k(Bits);
+  static constexpr int kBoxBytes = Tokens * 128;
+  static constexpr int kStageBytes = prompt_stage_bytes(Tokens, Bits);
+  static_assert(Stages >= 3, "one stage is multiplied, one let go, and one on its way");
+
+  const TensorMap& x;
+  const TensorMap& weights;
+  int first_token;
+  int first_feature;
+  int first_k_tile;
+  int k_tiles;
+  int rank;  // In the cluster.
+  u32 base = shared_address(dynamic_shared());
+  Barrier full{base + Stages * kStageBytes};
+  Barrier empty = full[Stages];
+
+  u32 box(int k_tile, int index) const { return base + k_tile % Stages * kStageBytes + index * kBoxBytes; }
+  u32 weights_at(int k_tile) const { return box(k_tile, kTileK / 64); }
+
+  void fetch_weights(int k_tile) const {
+    full[k_tile % Stages].arrive_expecting(kStageBytes);
+    const int k = (first_k_tile + k_tile) * kTileK;
+    weights.load_box(weights_at(k_tile), full[k_tile % Stages], Bits == 4 ? k / 8 : k, first_feature, 0);
+  }
+  void fetch_x(int k_tile) const {
+    const int share = rank % Multicast * (Tokens / Multicast);
+    for (int i = 0; i < kTileK / 64; ++i) {
+      const int k = (first_k_tile + k_tile) * kTileK + 64 * i;
+      if constexpr (Multicast == 1)
+        x.load_box(box(k_tile, i), full[k_tile % Stages], k, first_token, 0);
+      else
+        x.multicast_box(box(k_tile, i) + 128 * share, full[k_tile % Stages], k, first_token + share, 0, rank / 2 * 2);
+    }
+  }
+
+  void wait(int k_tile) const { full[k_tile % Stages].wait(k_tile / Stages % 2); }
+  void release(int k_tile) const {
+    const int lane = threadIdx.x % kWarpSize;
+    if (k_tile < 0 || k_tile + Stages >= k_tiles || lane >= Multicast) return;
+    if constexpr (Multicast == 1)
+      empty[k_tile % Stages].arrive();
+    else
+      empty[k_tile % Stages].arrive_in_block(rank / 2 * 2 + lane);
+  }
+  void refill(int k_tile) const {
+    if (threadIdx.x == 0 && k_tile >= 0 && k_tile + Stages < k_tiles) {
+      empty[k_tile % Stages].wait(k_tile / Stages % 2);
+      fetch_weights(k_tile + Stages);
+      fetch_x(k_tile + Stages);
+    }
+    __syncwarp();
+  }
+};
+
+// The row of the block's weights whose sums a lane holds, with the row 8 further on.
+inline int my_feature() { return threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4; }
+
+// The mainloop for each kind of weights. Its constructor runs before the PDL wait.
+template <class Weights>
+struct PromptMainloop {
+  static constexpr int kBits = 16;
+
+  template <class Ring>
+  PromptMainloop(const Weights& /*weights*/, const Ring& /*ring*/, int /*n*/) {}
+
+  template <class Mma, class Ring, int Count>
+  __forceinline__ void run(const Ring& ring, float (&sums)[Count]) {
+#pragma unroll 1
+    for (int k_tile = 0; k_tile < ring.k_tiles; ++k_tile) {
+      const u64 left = matrix_descriptor<128>(ring.weights_at(k_tile) + threadIdx.x / 128 * 64 * 128);
+      const u64 right = matrix_descriptor<128>(ring.box(k_tile, 0));
+      ring.wait(k_tile);
+      wgmma_fence();
+#pragma unroll
+      for (int step = 0; step < 4; ++step) Mma::run(sums, left + 2 * step, right + 2 * step);
+      wgmma_commit();
+      wgmma_wait<1>();
+      ring.release(k_tile - 1);
+      ring.refill(k_tile - 1);
+    }
+  }
+};
+
+// It unpacks one half of a k-tile while the tensor cores multiply the other. Scales come a k-tile ahead.
+template <int Block, class Zero>
+struct PromptMainloop<PackedWeights<f16, 4, Block, Zero>> {
+  static constexpr int kBits = 4;
+  static constexpr int kTileK = prompt_tile_k(kBits);
+  static constexpr int kBlocks = ceil_div(kTileK, Block);
+  struct Scales {
+    Vector<f16, kBlocks> scales[2];
+    float zeros[2][kBlocks];
+  };
+
+  const PackedWeights<f16, 4, Block, Zero>& weights;
+  i64 features[2];
+  Scales next;
+
+  template <class Ring>
+  PromptMainloop(const PackedWeights<f16, 4, Block, Zero>& weights, const Ring& ring, int n)
+      : weights(weights),
+        features{smaller(ring.first_feature + my_feature(), n - 1),
+                 smaller(ring.first_feature + my_feature() + 8, n - 1)} {
+    const f16* row = weights.scales + (threadIdx.x % 2 == 0 ? features[0] : features[1]) * weights.scale_stride;
+    for (int block = threadIdx.x % 4 / 2 * 32; block < weights.scale_stride; block += 64) prefetch_line(row + block);
+    load(ring.first_k_tile);
+  }
+
+  void load(int k_tile) {
+    const int first = k_tile * kTileK / Block;
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      next.scales[row] = load_vector<kBlocks>(weights.scales + features[row] * weights.scale_stride + first);
+#pragma unroll
+      for (int i = 0; i < kBlocks; ++i) next.zeros[row][i] = zero_point(weights, features[row], first + i);
+    }
+  }
+
+  template <class Mma, class Ring, int Count>
+  __forceinline__ void run(const Ring& ring, float (&sums)[Count]) {
+    // A lane's two neighbours along K are one byte, which goes into both halves of a word.
+    const u32 my_byte = 0x4040 + 0x0101 * (threadIdx.x % 4);
+    Vector<u32, 4> operands[2][4];
+#pragma unroll 1
+    for (int k_tile = 0; k_tile < ring.k_tiles; ++k_tile) {
+      const Scales tile = next;
+      load(ring.first_k_tile + smaller(k_tile + 1, ring.k_tiles - 1));
+      const u8* codes = dynamic_shared() + (ring.weights_at(k_tile) - ring.base) + my_feature() * kTileK / 2;
+      ring.wait(k_tile);
+
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+#pragma unroll
+        for (int row = 0; row < 2; ++row) {
+          const auto words = load_vector<8>(reinterpret_cast<const u32*>(codes + 8 * row * kTileK / 2 + 32 * half));
+#pragma unroll
+          for (int word = 0; word < 8; ++word) {
+            const int block = (64 * half + 8 * word) / Block;
+            operands[half][word / 2][row + word % 2 * 2] = expand_nibbles<false, true>(
+                __byte_perm(words[word], 0, my_byte), tile.zeros[row][block], widen(tile.scales[row][block]));
+          }
+        }
+        wgmma_fence();
+#pragma unroll
+        for (int step = 0; step < 4; ++step)
+          Mma::run(sums, operands[half][step], matrix_descriptor<128>(ring.box(k_tile, half)) + 2 * step);
+        wgmma_commit();
+        wgmma_wait<1>();
+        if (half == 0)
+          ring.release(k_tile - 1);
+        else
+          ring.refill(k_tile - 1);
+      }
+    }
+  }
+};
+
+// Stores tokens `begin` to `end` of the tile. `sums_at(token, column)` gives a vector of sums.
+template <class Store, class SumsAt>
+void store_tokens(const Store& store, int first_token, int first_feature, int begin, int end, int n,
+                  const SumsAt& sums_at) {
+  constexpr int kVectors = kPromptFeatures / Store::kWidth;
+  constexpr int kStride = kPromptThreads / kVectors;
+  constexpr int kBatch = 8;  // All is loaded for this many rows before any is stored.
+  const int column = threadIdx.x % kVectors * Store::kWidth;
+  if (first_feature + column >= n) return;
+#pragma unroll 1
+  for (int token = begin + threadIdx.x / kVectors; token < end; token += kBatch * kStride) {
+    typename Store::Loaded loaded[kBatch];
+    Vector<float, Store::kWidth> sums[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      loaded[i] = store.load(first_token + smaller(token + i * kStride, end - 1), first_feature + column);
+      sums[i] = sums_at(smaller(token + i * kStride, end - 1), column);
+    }
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i)
+      if (token + i * kStride < end)
+        store.finish(loaded[i], first_token + token + i * kStride, first_feature + column, sums[i]);
+  }
+}
+
+template <int Tokens, int Stages, int Multicast, int SplitK, class Mma, class Weights, class Store>
+__forceinline__ void prompt_gemm(const TensorMap& x, const TensorMap& weight_map, const Weights& weights, int m, int n,
+                                 int k, Divisor token_tiles, const Store& store) {
+  using Mainloop = PromptMainloop<Weights>;
+  using Ring = PromptRing<Tokens, Stages, Multicast, Mainloop::kBits>;
+  constexpr int kCluster = Multicast * SplitK;
+  constexpr int kPitch = kPromptFeatures + 4;
+  static_assert(Tokens * kPitch * 4 <= Stages * Ring::kStageBytes, "the sums take the stages' place");
+  static_assert(Multicast <= 2, "multicast_box writes to two blocks");
+
+  const int thread = threadIdx.x;
+  const int cluster = blockIdx.x / kCluster;
+  const int rank = blockIdx.x % kCluster;
+  const int part = rank / Multicast;
+  const int k_tiles = ceil_div(k, Ring::kTileK);
+  const int first_k_tile = k_tiles * part / SplitK;
+  const Ring ring{x,
+                  weight_map,
+                  cluster % token_tiles * Tokens,
+                  (cluster / token_tiles * Multicast + rank % Multicast) * kPromptFeatures,
+                  first_k_tile,
+                  k_tiles * (part + 1) / SplitK - first_k_tile,
+                  rank};
+  const int early = smaller(Stages, ring.k_tiles);
+
+  // The weights are constants, so they start to come while the previous kernel runs.
+  if (thread == 0) {
+    x.prefetch_descriptor();
+    for (int stage = 0; stage < Stages; ++stage)
+      ring.full[stage].init(1), ring.empty[stage].init(Multicast * kPromptThreads / kWarpSize);
+    publish_barriers();
+    for (int k_tile = 0; k_tile < early; ++k_tile) ring.fetch_weights(k_tile);
+  }
+  Mainloop mainloop(weights, ring, n);
+  __syncthreads();
+  if constexpr (Multicast > 1) cluster_barrier<false>();
+  wait_for_producers();
+  if (thread == 0)
+    for (int k_tile = 0; k_tile < early; ++k_tile) ring.fetch_x(k_tile);
+  __syncwarp();
+
+  float sums[1][Tokens / 2] = {};
+  pin(sums);
+  mainloop.template run<Mma>(ring, sums[0]);
+  wgmma_wait<0>();
+  pin(sums);
+
+  // The epilogue. Each part of split-K finishes its share of the tokens.
+  auto* staged = reinterpret_cast<float (*)[kPitch]>(dynamic_shared());
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < Tokens / 2; ++i)
+    staged[i / 4 * 8 + thread % 4 * 2 + i % 2][my_feature() + i / 2 % 2 * 8] = sums[0][i];
+  if constexpr (SplitK > 1)
+    cluster_barrier();
+  else
+    __syncthreads();
+
+  store_tokens(store, ring.first_token, ring.first_feature, Tokens / SplitK * part,
+               smaller(Tokens / SplitK * (part + 1), m - ring.first_token), n, [&](int token, int column) {
+                 if constexpr (SplitK == 1) return load_vector<Store::kWidth>(&staged[token][column]);
+                 Vector<float, Store::kWidth> total{};
+#pragma unroll
+                 for (int other = 0; other < (SplitK > 1 ? SplitK : 0); ++other) {
+                   const auto addend = load_vector<Store::kWidth>(
+                       in_block(&staged[token][column], other * Multicast + rank % Multicast));
+#pragma unroll
+                   for (int i = 0; i < Store::kWidth; ++i) total[i] += addend[i];
+                 }
+                 return total;
+               });
+  if constexpr (kCluster > 1) cluster_barrier<false>();
+}
+
+}  // namespace ortx::device
