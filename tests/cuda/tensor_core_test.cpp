@@ -188,7 +188,7 @@ struct Witness {
 
 // Every tile that the tile model offers for any GEMM of a wide range. No size is a
 // multiple of a tile's. In the mma.sync kernel the count of stages is compiled in, so each count is added once.
-std::map<std::string, Witness> find_tiles(cuda::TensorCores kind, Precision precision, const cuda::Target& target) {
+std::map<std::string, Witness> find_tiles(cuda::TensorCores kind, Precision precision, int64_t taps, const cuda::Target& target) {
   const DType type = precision == Precision::fp16   ? DType::f16
                      : precision == Precision::bf16 ? DType::bf16
                                                     : DType::f32;
@@ -200,19 +200,21 @@ std::map<std::string, Witness> find_tiles(cuda::TensorCores kind, Precision prec
 
   for (const int64_t m : {60, 100, 250, 500, 1000, 2000, 4100, 8200, 17000})
     for (const int64_t n : {24, 56, 88, 120, 184, 248, 504, 1000, 2040})
-      for (const int64_t k : {72, 200, 408, 840, 1688, 4104, 8200}) {
-        if (m * n * k > int64_t{1} << 33) continue;
+      for (const int64_t depth : {72, 200, 408, 840, 1688, 4104, 8200}) {
+        const int64_t k = std::max<int64_t>(round_up(depth / taps, 8), 72);  // Of one tap.
+        if (m * n * depth > int64_t{1} << 33) continue;
         const cuda::Gemm operands{.a = {0, type, Layout::dense({1, m, k})}, .b = {0, type, Layout::dense({1, n, k})}};
         const cuda::TileProblem gemm{
             .m = m,
             .n = n,
             .k = k,
+            .taps = taps,
             .element_bytes = operands.a.element_bytes(),
             .k_bytes = kind == cuda::TensorCores::warp ? 128 : cuda::warpgroup_k_bytes(operands),
             .operands = 1,
             .kind = kind,
             .exact = precision == Precision::model};
-        const int64_t k_tiles = cuda::count_k_tiles(k * gemm.element_bytes, 1, gemm.k_bytes, kind);
+        const int64_t k_tiles = cuda::count_k_tiles(k * gemm.element_bytes, taps, gemm.k_bytes, kind);
         size_t variant = 0;
         for (const cuda::TileConfig& tile : cuda::rank_tiles(gemm, target)) {
           const bool thorough = tile.persistent
@@ -233,9 +235,18 @@ std::map<std::string, Witness> find_tiles(cuda::TensorCores kind, Precision prec
   return tiles;
 }
 
+// An implicit GEMM of three taps, with a bias.
+Sketch conv_sketch(const Tensor& image, const Tensor& weights) {
+  Sketch s;
+  const ValueId bias = s.constant(random(DType::f32, {weights.shape()[0]}));
+  s.graph.outputs = {s.add("Conv", {s.input(image), s.constant(weights), bias}, {{"pads", Ints{0, 1, 0, 1}}})};
+  return s;
+}
+
 // Without a GPU, this still proves that an H100 would be given each tile.
-void check_every_tile(cuda::TensorCores kind, Precision precision, size_t tiles_on_h100) {
-  const Wanted wanted = kind == cuda::TensorCores::warp ? warp_gemm("WarpMatMul") : warpgroup_gemm("WarpgroupMatMul");
+void check_every_tile(const std::string& op, cuda::TensorCores kind, Precision precision, size_t tiles_on_h100) {
+  const Wanted wanted = kind == cuda::TensorCores::warp ? warp_gemm("Warp" + op) : warpgroup_gemm("Warpgroup" + op);
+  const int64_t taps = op == "Conv" ? 3 : 1;
   const std::shared_ptr<Device> gpu = gpu_device();
   const bool is_simt = gpu && precision == Precision::model && !cuda::has_fast_tf32(target_of(*gpu));
   if (is_simt || (gpu && !wanted.applies(precision, target_of(*gpu).arch))) {
@@ -250,10 +261,10 @@ void check_every_tile(cuda::TensorCores kind, Precision precision, size_t tiles_
   };
   std::map<std::array<int64_t, 3>, Sketch> sketches;
   std::vector<Trial> trials;
-  for (const auto& [name, witness] : find_tiles(kind, precision, target)) {
+  for (const auto& [name, witness] : find_tiles(kind, precision, taps, target)) {
     const auto [m, n, k] = witness.sizes;
     if (!sketches.contains(witness.sizes))
-      sketches[witness.sizes] = gemm_sketch(operand({m, k}, 1), operand({k, n}, 0.2), true);
+      sketches[witness.sizes] = taps > 1 ? conv_sketch(operand({2, k, 5, m / 10}, 1), operand({n, k, 1, taps}, 0.2)) : gemm_sketch(operand({m, k}, 1), operand({k, n}, 0.2), true);
     trials.push_back({.sketch = &sketches[witness.sizes],
                       .precision = precision,
                       .wanted = wanted,
@@ -270,13 +281,21 @@ void check_every_tile(cuda::TensorCores kind, Precision precision, size_t tiles_
   }
 }
 
-TEST_CASE("every wgmma tile in fp16") { check_every_tile(cuda::TensorCores::warpgroup, Precision::fp16, 64); }
-TEST_CASE("every wgmma tile in bf16") { check_every_tile(cuda::TensorCores::warpgroup, Precision::bf16, 64); }
-TEST_CASE("every wgmma tile in tf32") { check_every_tile(cuda::TensorCores::warpgroup, Precision::tf32, 64); }
-TEST_CASE("every mma.sync tile in fp16") { check_every_tile(cuda::TensorCores::warp, Precision::fp16, 35); }
-TEST_CASE("every mma.sync tile in bf16") { check_every_tile(cuda::TensorCores::warp, Precision::bf16, 35); }
-TEST_CASE("every mma.sync tile in tf32") { check_every_tile(cuda::TensorCores::warp, Precision::tf32, 35); }
-TEST_CASE("every mma.sync tile in float32") { check_every_tile(cuda::TensorCores::warp, Precision::model, 19); }
+TEST_CASE("every wgmma tile in fp16") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::fp16, 64); }
+TEST_CASE("every wgmma tile in bf16") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::bf16, 64); }
+TEST_CASE("every wgmma tile in tf32") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::tf32, 64); }
+TEST_CASE("every mma.sync tile in fp16") { check_every_tile("MatMul", cuda::TensorCores::warp, Precision::fp16, 35); }
+TEST_CASE("every mma.sync tile in bf16") { check_every_tile("MatMul", cuda::TensorCores::warp, Precision::bf16, 35); }
+TEST_CASE("every mma.sync tile in tf32") { check_every_tile("MatMul", cuda::TensorCores::warp, Precision::tf32, 35); }
+TEST_CASE("every mma.sync tile in float32") { check_every_tile("MatMul", cuda::TensorCores::warp, Precision::model, 19); }
+
+TEST_CASE("every wgmma tile of a convolution in fp16") { check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::fp16, 64); }
+TEST_CASE("every wgmma tile of a convolution in bf16") { check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::bf16, 64); }
+TEST_CASE("every wgmma tile of a convolution in tf32") { check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::tf32, 64); }
+TEST_CASE("every mma.sync tile of a convolution in fp16") { check_every_tile("Conv", cuda::TensorCores::warp, Precision::fp16, 35); }
+TEST_CASE("every mma.sync tile of a convolution in bf16") { check_every_tile("Conv", cuda::TensorCores::warp, Precision::bf16, 35); }
+TEST_CASE("every mma.sync tile of a convolution in tf32") { check_every_tile("Conv", cuda::TensorCores::warp, Precision::tf32, 35); }
+TEST_CASE("every mma.sync tile of a convolution in float32") { check_every_tile("Conv", cuda::TensorCores::warp, Precision::model, 19); }
 
 TEST_CASE("GEMMs with split-K") { check_gemm({100, 1100}, {1100, 136}, true, 2); }
 TEST_CASE("GEMMs with large tiles") { check_gemm({4500, 330}, {330, 1000}, true, 2); }
