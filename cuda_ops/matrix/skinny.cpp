@@ -50,7 +50,7 @@ struct SharedMemory {
   Size bytes;
 
   SharedMemory(const StreamedWeights& weights, int64_t warps, int64_t rows, Size steps, const Target& target)
-      : blocks_per_multiprocessor(static_cast<int>(rows == 1 ? knob("RESIDENT", 3) : 2)) {
+      : blocks_per_multiprocessor(static_cast<int>(knob("RESIDENT", 2))) {
     const int64_t stage = warps * device::slot_bytes(weights.strip_bytes);
     const int64_t fixed = rows * (warps * device::kPartialPitch * 4 + device::kPanelPadding);
     const int64_t step_of_x = rows * kStepBytes * bits_of(weights.type) / weights.bits;
@@ -166,7 +166,7 @@ void launch_skinny_gemm(const SkinnyGemm& gemm, Launcher& gpu) {
   const Size tiles = ceil_div(store.columns * std::ssize(gemm.weights), kTileRows);
   const Size steps = ceil_div(k * weights.bits, 8L * kStepBytes);
   const SharedMemory shared(weights, warps, rows, steps, target);
-  const int64_t clusters = std::max(target.multiprocessors / shared.split_k, 1);
+  const int64_t clusters = std::max<int64_t>(knob("PER", 1) * target.multiprocessors / shared.split_k, 1);
   const WarpSplit split = gpu.choose(
       fmt::format("skinny {} bits={} rows={} tiles={{}} steps={{}}", weights.type, weights.bits, rows),
       {tiles, ceil_div(steps, shared.split_k)},
@@ -183,7 +183,7 @@ void launch_skinny_gemm(const SkinnyGemm& gemm, Launcher& gpu) {
   sizes.set(&SkinnySizes::groups, groups);
   sizes.set(&SkinnySizes::panel_steps, shared.panel_steps);
   sizes.set(&SkinnySizes::weights_are_constant, std::ranges::all_of(gemm.weights, &StreamedWeights::constant) ? 1 : 0);
-  sizes.set(&SkinnySizes::ahead, knob("AHEAD", 0));
+  sizes.set(&SkinnySizes::ahead, gemm.weights.size() > 1 ? knob("AHEAD", 0) : 0);
   sizes.set(&SkinnySizes::flags, knob("FLAGS", 0));
   const Grid grid{.blocks = {ceil_div(groups, ceil_div(groups, clusters)) * shared.split_k, ceil_div(m, rows), 1},
                   .threads = static_cast<int>(32 * warps),

@@ -25,16 +25,17 @@ namespace ortx::device {
 template <bool IsOrdered, class Run, int RowTiles, class Sum>
 void multiply_step(const Run (&runs)[2][2], const u8* const (&x)[RowTiles], Sum (&sums)[RowTiles][2]) {
   using T = typename Run::Element;
-  constexpr int kPieces = Run::kLength * sizeof(T) / 16;
+  using Layout = PanelLayout<Run>;
+  const u32 member = threadIdx.x % 4;
 #pragma unroll
-  for (int piece = 0; piece < kPieces; ++piece)
+  for (int piece = 0; piece < Layout::kPieces; ++piece)
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const Words upper = runs[half][0].piece(piece);
       const Words lower = runs[half][1].piece(piece);
 #pragma unroll
       for (int r = 0; r < RowTiles; ++r) {
-        const Words stored = reinterpret_cast<const Words*>(x[r])[4 * (half * kPieces + piece)];
+        const Words stored = reinterpret_cast<const Words*>(x[r])[4 * half * Layout::kPieces + ((member * Layout::kPieces + piece) ^ Layout::swizzle(member))];
         const Fragment<T> inputs(IsOrdered ? stored : Run::in_my_order(stored));
 #pragma unroll
         for (int i = 0; i < 2; ++i)
@@ -85,7 +86,7 @@ void skinny_gemm(const X* x, const Norm& norm, const Weights& first, const Weigh
   auto* const partial =
       reinterpret_cast<float (*)[Rows][kPartialPitch]>(dynamic_shared() + Warps * Stages * Run::kSlotBytes);
   u8* const panel = reinterpret_cast<u8*>(partial + Warps);
-  const int pitch = sizes.panel_steps * kStepK * sizeof(T) + kPanelPadding;
+  const int pitch = sizes.panel_steps * kStepK * sizeof(T) + PanelLayout<Run>::kPadding;
 
   // The weights are used once, so they should not push the KV cache and the kernels' code out of the L2 cache.
   u64 policy;
@@ -108,6 +109,13 @@ void skinny_gemm(const X* x, const Norm& norm, const Weights& first, const Weigh
   Stager stager(x, norm, sizes, first_row, rows);
 #pragma unroll 1
   for (int slot = 0; slot < Stages; ++slot) fetch(slot);
+  if (sizes.ahead > 0 && next.top < sizes.n) {
+    const int row = thread % kTileRows;
+    const auto [base, stride] = Run::rows_of(next.matrix(row));
+    for (int i = thread / kTileRows % 2; i < 2 * sizes.ahead; i += 2)
+      if (const int at = (next_step + i / 2 * sizes.k_warps) * kStepBytes + i % 2 * 64; at < stride)
+        prefetch_line(base + next.feature(row) * stride + at);
+  }
   if (sizes.weights_are_constant) wait_for_producers();
 
   const int vectors = group_columns / Store::kWidth;  // In a group's row of results. A power of two.
@@ -150,7 +158,7 @@ void skinny_gemm(const X* x, const Norm& norm, const Weights& first, const Weigh
 #pragma unroll
         for (int r = 0; r < kRowTiles; ++r)
           inputs[r] =
-              panel + smaller(8 * r + quad, rows - 1) * pitch + (step - begin) * kStepK * sizeof(T) + 16 * member;
+              panel + smaller(8 * r + quad, rows - 1) * pitch + (step - begin) * kStepK * sizeof(T);
         multiply_step<Stager::kOrders>(runs, inputs, sums);
       }
     }

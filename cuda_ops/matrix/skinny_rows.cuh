@@ -20,12 +20,16 @@ struct NormTraits<RowNorm<S, B, Centres>> {
   using Bias = B;
 };
 
-// Where the panel holds a row's piece of 16 bytes. The four lanes that share a row of weights read neighbouring places.
+// A panel has its rows' pieces of 16 bytes in order, but for a swizzle within each line. With the rows' padding, that
+// keeps the lanes that read together, 4 on each of two rows, off each other's banks.
 template <class Run>
-u32 place_of_piece(u32 piece) {
-  constexpr u32 kPieces = Run::kLength * sizeof(typename Run::Element) / 16;
-  return piece / (4 * kPieces) * (4 * kPieces) + piece % kPieces * 4 + piece / kPieces % 4;
-}
+struct PanelLayout {
+  static constexpr u32 kPieces = Run::kLength * sizeof(typename Run::Element) / 16;  // For one run of weights.
+  static constexpr int kPadding = kPieces == 1 ? kPanelPadding : 16;
+
+  static u32 swizzle(u32 run) { return kPieces < 4 ? 0 : kPieces == 4 ? run & 2 : run % 4 * 2; }
+  static u32 place(u32 piece) { return piece ^ swizzle(piece / kPieces); }
+};
 
 // Both stagers read no activation until `start`. `stage` writes columns `begin` to `end`, with zeros beyond K. The
 // whole block must call each.
@@ -52,7 +56,7 @@ class RowCopier {
 #pragma unroll 4
       for (u32 piece = lane; piece < (end - begin) / kPiece; piece += kWarpSize) {
         const int column = begin + piece * kPiece;
-        copy_async(to + 16 * place_of_piece<Run>(piece), from + smaller(column, sizes_.k - kPiece),
+        copy_async(to + 16 * PanelLayout<Run>::place(piece), from + smaller(column, sizes_.k - kPiece),
                    column < sizes_.k ? 16 : 0);
       }
     }
@@ -93,7 +97,7 @@ class RowNormalizer {
       constexpr u32 kPiece = 16 / sizeof(T);
 #pragma unroll
       for (int i = 0; i < 8 / kPiece; ++i)
-        reinterpret_cast<Words*>(panel)[place_of_piece<Run>((column - begin) / kPiece + i)] =
+        reinterpret_cast<Words*>(panel)[PanelLayout<Run>::place((column - begin) / kPiece + i)] =
             Run::in_my_order(reinterpret_cast<const Words*>(&converted)[i]);
     });
   }
