@@ -2,6 +2,7 @@
 
 #include "engine/sizes/trace.h"
 #include "registry/rewrites/fused.h"
+#include "registry/rewrites/quantized/with_quantizer.h"
 
 namespace ortx::cli {
 namespace {
@@ -32,6 +33,8 @@ std::string operands(const Graph& graph, std::span<const ValueId> ids) {
 }
 
 std::string name_of(const Node& node) {
+  if (const auto* both = node.op->as<WithQuantizer>())
+    return name_of({.op = both->inner}) + (both->dynamic ? "+DynamicQuantize" : "+Quantize");
   const Graph* fused = fused_body(*node.op);
   if (!fused) return std::string(node.op->name());
   Strings parts;

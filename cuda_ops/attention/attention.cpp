@@ -2,11 +2,12 @@
 
 #include "cuda_ops/attention/task.cuh"
 #include "cuda_ops/fields.h"
+#include "cuda_ops/fusion/taps.h"
 #include "cuda_ops/kernel.h"
 #include "cuda_ops/matrix/gemm.h"
 #include "cuda_ops/matrix/operands.h"
 #include "cuda_ops/matrix/wgmma.h"
-#include "registry/ops/internal/scaled_attention.h"
+#include "registry/ops/internal/quantized_attention.h"
 
 namespace ortx::cuda {
 namespace {
@@ -43,6 +44,34 @@ struct GeneralAttention {
   }
 };
 ORTX_CUDA_KERNEL(ScaledAttention, GeneralAttention);
+
+// The Roundings of roundings.cuh.
+Argument roundings_of(const QuantizedAttention& op) {
+  std::vector<Argument> members{static_cast<float>(op.late_scale), static_cast<float>(op.result_scale)};
+  for (const std::vector<Rounding>& some : {{op.weights.value_or(Rounding{})}, op.early, op.late, {Rounding{}}})
+    for (const Rounding& rounding : some)
+      for (const double field : {rounding.factor, rounding.low, rounding.high})
+        members.emplace_back(static_cast<float>(field));
+  const std::string_view weight = !op.weights ? "None" : op.weights->to_e4m3 ? "f8e4m3fn" : "int";
+  return struct_of(fmt::format("Roundings<{}, {}, {}>", op.early.size(), op.late.size(), weight), members);
+}
+Argument roundings_of(const ScaledAttention& /*op*/) { return roundings_of(QuantizedAttention{}); }
+
+struct GeneralQuantizedAttention {
+  static constexpr DTypeSet kTypes = kFloatTypes - DTypeSet{DType::f64};
+  static constexpr int kSlice = GeneralAttention::kSlice;
+
+  static void launch(const QuantizedAttention& op, Launcher& gpu) {
+    const Array y = attention_output(gpu);
+    gpu.for_each(element_count(y.shape(), 0, 3) * ceil_div(y.shape()[3], kSlice),
+                 {"attention/general_quantized.cuh", fmt::format("general_quantized_attention<{}>", kSlice)},
+                 strided(gpu.stored_input(0)), strided(gpu.stored_input(1)), strided(gpu.stored_input(2)),
+                 strided(full_mask(gpu)), strided(y), static_cast<float>(op.scale), static_cast<float>(op.masked_score),
+                 op.zero_nan_rows, roundings_of(op));
+    count_attention_flops(gpu);
+  }
+};
+ORTX_CUDA_KERNEL(QuantizedAttention, GeneralQuantizedAttention);
 
 struct FlashTile {
   int warps;
@@ -113,12 +142,13 @@ struct Flash {
                       {q[0], q[1], q[2], v[1], v[2]},
                       [candidates](const Ints& sizes) { return candidates(sizes.back()); });
 
-    const Array y = attention_output(gpu);
+    y = attention_output(gpu);
     task = mask ? task_of<4>(op, tile, mask, y, gpu) : task_of<0>(op, tile, mask, y, gpu);
     grid = {.blocks = {block_count(tile, gpu), 1, 1}, .threads = 32 * tile.warps};
   }
 
   std::array<Array, 3> operands;
+  Array y;
   std::string form;
   FlashTile tile{};
   Argument task;
@@ -152,18 +182,21 @@ struct WarpAttention {
     return candidates(problem).empty() ? no("the heads are too wide") : flash_suits(op, problem, 256);
   }
 
-  static void launch(const ScaledAttention& op, Launcher& gpu) {
+  template <class Op>
+  static void launch(const Op& op, Launcher& gpu) {
     Flash flash(op, "warp attention", [tiles = candidates(gpu)](int64_t) { return tiles; }, gpu);
     const FlashTile tile = flash.tile;
     const auto& [q, k, v] = flash.operands;
     flash.grid.shared_bytes = shared_bytes(tile, gpu);
     const std::string name = fmt::format("flash_attention<{}, {}, {}, {}, {}, {}>", flash.form, tile.warps, tile.tiles,
                                          tile.keys, padded_width(gpu, 0, 16), padded_width(gpu, 2, 16));
-    gpu.run(flash.grid, {"attention/flash.cuh", name}, strided(q), strided(k), strided(v), flash.task);
+    gpu.run(flash.grid, {"attention/flash.cuh", name}, strided(q), strided(k), strided(v), flash.task, roundings_of(op),
+            take_tap(flash.y, flash.grid.blocks[0], gpu));
     count_attention_flops(gpu);
   }
 };
 ORTX_CUDA_KERNEL(ScaledAttention, WarpAttention);
+ORTX_CUDA_KERNEL(QuantizedAttention, WarpAttention);
 
 struct WarpgroupAttention {
   static constexpr DTypeSet kTypes = WarpAttention::kTypes;
@@ -184,7 +217,8 @@ struct WarpgroupAttention {
     return tiles;
   }
 
-  static void launch(const ScaledAttention& op, Launcher& gpu) {
+  template <class Op>
+  static void launch(const Op& op, Launcher& gpu) {
     Flash flash(op, "warpgroup attention", std::bind_front(candidates, padded_width(gpu, 2, 64)), gpu);
     const FlashTile tile = flash.tile;
     const auto& [q, k, v] = flash.operands;
@@ -201,11 +235,13 @@ struct WarpgroupAttention {
         fmt::format("warpgroup_attention<{}, {}, {}, {}, {}, {}, Scores, Values>", flash.form, tile.queries(),
                     tile.keys, width / 64, value_width / 64, device_name(q.type)),
         define_wgmma("Scores", q.type, tile.keys) + define_wgmma("Values", q.type, 64, WgmmaLeft::registers)};
-    gpu.run(flash.grid, function, map(q, tile.queries()), map(k, tile.keys), map(v, tile.keys), flash.task);
+    gpu.run(flash.grid, function, map(q, tile.queries()), map(k, tile.keys), map(v, tile.keys), flash.task,
+            roundings_of(op), take_tap(flash.y, flash.grid.blocks[0], gpu));
     count_attention_flops(gpu);
   }
 };
 ORTX_CUDA_KERNEL(ScaledAttention, WarpgroupAttention);
+ORTX_CUDA_KERNEL(QuantizedAttention, WarpgroupAttention);
 
 }  // namespace
 }  // namespace ortx::cuda

@@ -85,9 +85,10 @@ __forceinline__ void weigh_values(const float (&p)[Tiles][Keys / 2], const HeadT
 }
 
 template <class Form, int Warps, int Tiles, int Keys, int Width, int ValueWidth, class T, class Mask, int MaskRank,
-          class Y>
+          class Y, class Rounds, class Tap>
 __forceinline__ void flash_attention(const Strided<T, 4>& q, const Strided<T, 4>& k, const Strided<T, 4>& v,
-                                     const AttentionTask<Mask, MaskRank, Y>& task) {
+                                     const AttentionTask<Mask, MaskRank, Y>& task, const Rounds& roundings,
+                                     const Tap& tap) {
   static_assert(Width % 16 == 0 && ValueWidth % 16 == 0 && Keys % 16 == 0,
                 "one ldmatrix loads a pair of 8-column tiles");
   static_assert(!Form::kExact || is_same<T, float>, "only float32 is split into TF32 parts");
@@ -104,11 +105,11 @@ __forceinline__ void flash_attention(const Strided<T, 4>& q, const Strided<T, 4>
 
   const int lane = threadIdx.x % 32;
   const int warp_top = threadIdx.x / 32 * 16 * Tiles;
-  OnlineSoftmax<Form, kQueries, Tiles, Keys, Mask, MaskRank, Y> softmax(task);
+  OnlineSoftmax<Form, kQueries, Tiles, Keys, Mask, MaskRank, Y, Rounds> softmax(task, roundings);
   const auto load_kv_tile = [&](int kv_tile) {
     if (kv_tile < softmax.kv_tiles) {
-      keys_of(kv_tile).template load<kThreads>(k, softmax.batch, softmax.key_head, kv_tile * Keys);
-      values_of(kv_tile).template load<kThreads>(v, softmax.batch, softmax.key_head, kv_tile * Keys);
+      keys_of(kv_tile).template load<kThreads>(k, softmax.batch, softmax.key_head, softmax.first_key(kv_tile));
+      values_of(kv_tile).template load<kThreads>(v, softmax.batch, softmax.key_head, softmax.first_key(kv_tile));
     }
     commit_copies();
   };
@@ -161,9 +162,11 @@ __forceinline__ void flash_attention(const Strided<T, 4>& q, const Strided<T, 4>
     load_kv_tile(kv_tile + 2);
   }
 
+  auto writer = tap.writer();
 #pragma unroll
   for (int row = 0; row < 2 * Tiles; ++row)
-    softmax.template store<ValueWidth>(row, [&](int n, int i) { return sums[row / 2][n][i]; });
+    softmax.template store<ValueWidth>(row, [&](int n, int i) { return sums[row / 2][n][i]; }, writer);
+  writer.template finish<kThreads>(blockIdx.x);
 }
 
 }  // namespace ortx::device

@@ -19,9 +19,10 @@ namespace ortx::device {
 
 // Heads lie in shared memory as panels of 64 columns, which is 128 bytes. `Scores` and `Values` are the wgmmas.
 template <class Form, int Queries, int Keys, int Panels, int ValuePanels, class T, class Scores, class Values,
-          class Mask, int MaskRank, class Y>
+          class Mask, int MaskRank, class Y, class Rounds, class Tap>
 __forceinline__ void warpgroup_attention(const TensorMap& q, const TensorMap& k, const TensorMap& v,
-                                         const AttentionTask<Mask, MaskRank, Y>& task) {
+                                         const AttentionTask<Mask, MaskRank, Y>& task, const Rounds& roundings,
+                                         const Tap& tap) {
   static_assert(sizeof(T) == 2, "wgmma can read V transposed only in 16 bits");
   static_assert(Queries % 64 == 0 && Queries <= 256, "a warpgroup has 64 queries, and a TMA box up to 256");
   static_assert(Keys % 16 == 0 && Keys <= 256, "P V takes 16 keys at a time, and Q K^T up to 256");
@@ -33,7 +34,7 @@ __forceinline__ void warpgroup_attention(const TensorMap& q, const TensorMap& k,
   const auto panel_of = [&](int kv_tile, int panel) {
     return queries + kQueryBytes + kv_tile % 2 * kStageBytes + panel * kPanelBytes;
   };
-  OnlineSoftmax<Form, Queries, 1, Keys, Mask, MaskRank, Y> softmax(task);
+  OnlineSoftmax<Form, Queries, 1, Keys, Mask, MaskRank, Y, Rounds> softmax(task, roundings);
   const auto load_kv_tile = [&](int kv_tile) {
     if (threadIdx.x != 0 || kv_tile >= softmax.kv_tiles) return;
     arrived[kv_tile % 2].arrive_expecting(kStageBytes + (kv_tile == 0 ? kQueryBytes : 0));
@@ -41,13 +42,13 @@ __forceinline__ void warpgroup_attention(const TensorMap& q, const TensorMap& k,
     for (int panel = 0; panel < Panels; ++panel) {
       if (kv_tile == 0)
         q.load_box(queries + panel * Queries * 128, arrived[0], 64 * panel, softmax.top, softmax.head, softmax.batch);
-      k.load_box(panel_of(kv_tile, panel), arrived[kv_tile % 2], 64 * panel, kv_tile * Keys, softmax.key_head,
-                 softmax.batch);
+      k.load_box(panel_of(kv_tile, panel), arrived[kv_tile % 2], 64 * panel, softmax.first_key(kv_tile),
+                 softmax.key_head, softmax.batch);
     }
 #pragma unroll
     for (int panel = 0; panel < ValuePanels; ++panel)
-      v.load_box(panel_of(kv_tile, Panels + panel), arrived[kv_tile % 2], 64 * panel, kv_tile * Keys, softmax.key_head,
-                 softmax.batch);
+      v.load_box(panel_of(kv_tile, Panels + panel), arrived[kv_tile % 2], 64 * panel, softmax.first_key(kv_tile),
+                 softmax.key_head, softmax.batch);
   };
 
   if (threadIdx.x == 0) {
@@ -108,9 +109,11 @@ __forceinline__ void warpgroup_attention(const TensorMap& q, const TensorMap& k,
     load_kv_tile(kv_tile + 2);
   }
 
+  auto writer = tap.writer();
 #pragma unroll
   for (int row = 0; row < 2; ++row)
-    softmax.template store<64 * ValuePanels>(row, [&](int n, int i) { return sums[n / 8][n % 8 * 4 + i]; });
+    softmax.template store<64 * ValuePanels>(row, [&](int n, int i) { return sums[n / 8][n % 8 * 4 + i]; }, writer);
+  writer.template finish<2 * Queries>(blockIdx.x);
 }
 
 }  // namespace ortx::device

@@ -86,6 +86,18 @@ inline f16 f16::from<float>(float x) {
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y.bits) : "f"(x));
   return y;
 }
+#if __CUDA_ARCH__ >= 890
+template <>
+inline float f8e4m3fn::value() const {
+  u32 pair;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(u16{bits}));
+  return f16{static_cast<u16>(pair)}.value();
+}
+#endif
+template <>
+inline float f8e5m2::value() const {
+  return f16{static_cast<u16>(bits << 8)}.value();
+}
 template <>
 inline float bf16::value() const {
   return __uint_as_float(static_cast<u32>(bits) << 16);

@@ -26,5 +26,10 @@ void pin(float (&sums)[Tiles][Count]) {
 #pragma unroll
   for (int i = 0; i < Tiles * Count; ++i) asm volatile("" : "+f"(sums[i / Count][i % Count])::"memory");
 }
+template <int Tiles, int Count>
+void pin(int (&sums)[Tiles][Count]) {
+#pragma unroll
+  for (int i = 0; i < Tiles * Count; ++i) asm volatile("" : "+r"(sums[i / Count][i % Count])::"memory");
+}
 
 }  // namespace ortx::device

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda_ops/fusion/approximate.cuh"
+#include "cuda_ops/fusion/codes.cuh"
 #include "cuda_ops/ops/math/pointwise.cuh"
 
 namespace ortx::device {
@@ -28,12 +29,24 @@ struct RowAxes {
   }
 };
 
+// One value for a whole vector.
+template <class T>
+struct Repeated {
+  T value;
+
+  T operator[](int /*i*/) const { return value; }
+};
+
 // Along a row, elements come in aligned runs of `Run`. With 0 they are all the same, and with -1 they lie apart.
 template <class T, int Rank, int Run, bool VariesByRow>
 struct Operand {
   T* data;
   Dims<Rank> row_strides;
   i64 column_stride;
+
+  static constexpr bool kPacked = (is_integer_code<T> || is_float_code<T>) && Run >= 4;
+  template <int Width>
+  using Loaded = Conditional<Run == 0, Repeated<T>, Conditional<kPacked, PackedCodes<T, Width>, Vector<T, Width>>>;
 
   template <class Index>
   T* address(const RowIndex<Index, Rank>& row, Index column) const {
@@ -45,21 +58,57 @@ struct Operand {
   }
 
   template <int Width, class Index>
-  Vector<T, Width> load(const RowIndex<Index, Rank>& row, Index column) const {
+  Loaded<Width> load(const RowIndex<Index, Rank>& row, Index column) const {
     constexpr int kStep = Run > 0 ? Run : 1;
-    Vector<T, Width> values;
+    Loaded<Width> values;
+    if constexpr (Run == 0) {
+      values.value = *address(row, column);
+    } else {
 #pragma unroll
-    for (int first = 0; first < Width; first += kStep) {
-      const auto run = load_vector<kStep>(address(row, column + first));
+      for (int first = 0; first < Width; first += kStep) {
+        if constexpr (kPacked) {
+          const auto run = load_vector<kStep / 4>(reinterpret_cast<const u32*>(address(row, column + first)));
 #pragma unroll
-      for (int i = 0; i < kStep; ++i) values[first + i] = run[i];
+          for (int i = 0; i < kStep / 4; ++i) values.words[first / 4 + i] = run[i];
+        } else {
+          const auto run = load_vector<kStep>(address(row, column + first));
+#pragma unroll
+          for (int i = 0; i < kStep; ++i) values[first + i] = run[i];
+        }
+      }
     }
     return values;
   }
 
-  template <int Width, class Index>
-  void store(const RowIndex<Index, Rank>& row, Index column, const Vector<T, Width>& values) const {
+  template <class Index, class Values>
+  void store(const RowIndex<Index, Rank>& row, Index column, const Values& values) const {
     store_vector(address(row, column), values);
+  }
+};
+
+// An operand of a convolution's epilogue that is the same for all pixels but those near the image's edges. Along each
+// axis, the pixels from `first_inner` to `last_inner` share an entry, and each other pixel has its own.
+template <int Rank>
+struct EdgeTable {
+  const int* entries;  // One for each column, at each place.
+  Dims<Rank> first_inner;
+  Dims<Rank> last_inner;
+  Dims<Rank> strides;
+  RowAxes<int, Rank + 1> pixels;
+
+  template <int Width>
+  using Loaded = Vector<int, Width>;
+
+  template <int Width>
+  Vector<int, Width> load(int row, int column) const {
+    const auto pixel = pixels.split(row);
+#pragma unroll
+    for (int axis = 0; axis < Rank; ++axis) {
+      const int at = pixel.at[axis + 1];
+      const int place = smaller<int>(at, first_inner[axis]) + larger<int>(at - static_cast<int>(last_inner[axis]), 0);
+      column += place * static_cast<int>(strides[axis]);
+    }
+    return load_vector<Width>(entries + column);
   }
 };
 

@@ -1,16 +1,19 @@
 #include "cuda_ops/fusion/expression.h"
 
 #include <algorithm>
+#include <map>
 
 #include "cuda_ops/kernel.h"
 #include "registry/ops/onnx/pointwise.h"
 #include "registry/rewrites/fused.h"
+#include "registry/rewrites/quantized/codes.h"
 
 namespace ortx::cuda {
 namespace {
 
+bool is_scalar(const Graph& graph, ValueId id) { return graph.is_constant(id) && graph.tensor(id).size() == 1; }
 bool is_float_scalar(const Graph& graph, ValueId id) {
-  return graph.is_constant(id) && graph.tensor(id).size() == 1 && is_float(graph.type(id).element);
+  return is_scalar(graph, id) && is_float(graph.type(id).element);
 }
 
 class Writer {
@@ -33,7 +36,9 @@ class Writer {
       expression_.statements += fmt::format("const auto {} = widen(convert<{}>({})); ", names_[output],
                                             device_name(body_.type(output).element), value);
     }
-    expression_.result = names_[body_.outputs[0]];
+    const Node& last = body_.nodes.back();
+    expression_.saturates = is_function(&last, "Quantize");
+    expression_.result = expression_.saturates ? quantizing("with_zero_point", last) : names_[body_.outputs[0]];
     return std::move(expression_);
   }
 
@@ -53,7 +58,42 @@ class Writer {
     return names_[id];
   }
 
+  // As a float, which is how it is used, so that no element pays for converting it.
+  std::string zero_point(ValueId id) {
+    if (!is_scalar(body_, id)) return name_of(id);
+    const auto [entry, is_new] = zero_points_.try_emplace(id);
+    return is_new ? entry->second = scalar(body_.tensor(id).item<double>(), false) : entry->second;
+  }
+
+  std::string quantizing(std::string_view function, const Node& quantize) {
+    const std::string x = name_of(quantize.inputs[0]);
+    return fmt::format("{}<{}>({}, {})", function, device_name(body_.type(quantize.outputs[0]).element), x,
+                       zero_point(input_or_none(quantize, 1)));
+  }
+
+  // Behind an integer product, codes that are dequantised at once need never be integers.
+  std::string dequantizing(const Node& node) {
+    const std::string scale = name_of(input_or_none(node, 1));
+    const ValueId zero = input_or_none(node, 2);
+    const auto source = std::ranges::find(body_.nodes, ValueIds{node.inputs[0]}, &Node::outputs);
+    if (is_quantized_product(*body_.nodes[0].op) && source != body_.nodes.end() && is_function(&*source, "Quantize") &&
+        is_integer(body_.type(node.inputs[0]).element) && are_equal(zero, input_or_none(*source, 1)))
+      return fmt::format("pointwise::Dequantize<float>({}, {})", quantizing("centred_code", *source), scale);
+    const std::string codes = name_of(node.inputs[0]);
+    return fmt::format("pointwise::Dequantize<float>({}, {}, {})", codes, scale, zero_point(zero));
+  }
+
+  bool are_equal(ValueId a, ValueId b) const {
+    return a == b || (body_.is_constant(a) && body_.is_constant(b) && identical(body_.tensor(a), body_.tensor(b)));
+  }
+
   std::string call(const Pointwise& op, const Node& node) {
+    if (op.function == "Quantize") return quantizing("pointwise::Quantize", node);
+    if (op.function == "Dequantize") return dequantizing(node);
+    // Its result is about to be a code, which has no NaN to keep.
+    if (op.function == "Relu" && is_quantized_product(*body_.nodes[0].op) && &node + 1 == &body_.nodes.back() &&
+        is_function(&node + 1, "Quantize") && is_integer(body_.type(body_.outputs[0]).element))
+      return fmt::format("fmax({}, 0.0F)", name_of(node.inputs[0]));
     const DType type = body_.type(node.inputs[0]).element;
     if (op.function == "Pow" && is_float(type) && is_float_scalar(body_, node.inputs[1])) {
       const auto exponent = body_.tensor(node.inputs[1]).item<double>();
@@ -80,6 +120,7 @@ class Writer {
   std::span<const Array> inputs_;
   bool approximate_;
   Strings names_;
+  std::map<ValueId, std::string> zero_points_;
   Expression expression_;
 };
 

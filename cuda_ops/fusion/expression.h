@@ -5,11 +5,17 @@
 
 namespace ortx::cuda {
 
+struct PendingQuantizer;
+
 struct Expression {
   std::vector<Array> operands;  // Each broadcasts to the output. In code, they are x0, x1 and so on.
   std::string statements;
   std::string result;             // The anchor's own result is `sum`.
   std::vector<Argument> scalars;  // c0, c1 and so on. As arguments, they let layers with other scales share a kernel.
+  std::optional<Argument> edge_table;     // An EdgeTable of elementwise.cuh. In code, its entry is `edge`.
+  std::optional<Argument> tap;            // Of taps.cuh, which the Store holds for its kernel.
+  bool saturates = false;                 // The result is a float, which the Store rounds to an 8-bit code.
+  PendingQuantizer* quantizer = nullptr;  // What comes after it, for a kernel that has a tap. See taps.h.
 
   static Expression identity(const Array& source) { return {{source}, "", "x0"}; }
   static Expression accumulator() { return {{}, "", "sum"}; }
@@ -26,6 +32,7 @@ struct Expression {
 // An expression tied to its output, which it sees as rows and columns. In device code it is a `Store`, with
 //   kWidth                        how many neighbours in a row one call takes; it divides the number of columns
 //   load(row, column)             fetches the operands
+//                                 or in two parts: load_by_row(row, column) and load_by_column(column)
 //   finish(loaded, row, column, sums)   computes and stores; `sums` has kWidth elements
 struct Store {
   std::string definitions;

@@ -39,6 +39,25 @@ void merge_leading_axes(std::vector<Array>& arrays, int64_t spared) {
   }
 }
 
+bool varies_by_row(const Array& array) {
+  const Shape& strides = array.layout.strides;
+  return std::any_of(strides.begin(), strides.end() - 1, [](Size stride) { return stride != 0; });
+}
+
+// The source of one of the two structs in which a Store holds its operands.
+struct OperandGroup {
+  std::string name;
+  std::string members;
+  std::string loads;
+
+  // Returns the statement that names element i of it.
+  std::string add(std::string_view source, std::string_view element, std::string_view place) {
+    members += fmt::format(" decltype({})::Loaded<kWidth> {};", source, element);
+    loads += fmt::format("{}.load<kWidth>({}, column), ", source, place);
+    return fmt::format("const auto {0} = loaded.{1}.{0}[i]; ", element, name);
+  }
+};
+
 // An Operand of elementwise.cuh.
 Argument operand_of(const Array& array, int width) {
   const Shape& strides = array.layout.strides;
@@ -46,14 +65,13 @@ Argument operand_of(const Array& array, int width) {
   const int run = strides.back() == 0   ? 0
                   : strides.back() == 1 ? std::gcd(array.vector_width(array.rank() - 1), width)
                                         : -1;
-  const bool varies_by_row = std::ranges::any_of(row_strides, [](Size stride) { return stride != 0; });
   Argument argument(array);
   Layout distinct = array.layout;
   for (int64_t axis = 0; axis < array.rank(); ++axis)
     if (strides[axis] == 0) distinct.shape[axis] = 1;
   argument.pointers[0].bytes = distinct.size() * array.element_bytes();
   argument.type =
-      fmt::format("Operand<{}, {}, {}, {}>", device_name(array.type), row_strides.size(), run, varies_by_row);
+      fmt::format("Operand<{}, {}, {}, {}>", device_name(array.type), row_strides.size(), run, varies_by_row(array));
   argument.append(dims(row_strides));
   argument.append(strides.back());
   return argument;
@@ -70,17 +88,21 @@ Store store_of(const Expression& expression, std::vector<Array> arrays, int wide
               .columns = output.shape().back()};
 
   std::string members;
-  std::string loaded;
-  std::string loads;
+  OperandGroup by_row{"by_row"};
+  OperandGroup by_column{"by_column"};
   std::string elements;
   for (size_t i = 0; i < arrays.size(); ++i) {
     const Argument operand = operand_of(arrays[i], store.width);
     store.argument.append(operand);
     members += fmt::format("  {} {};\n", operand.type, i == 0 ? "out" : fmt::format("in{}", i - 1));
     if (i == 0) continue;
-    loaded += fmt::format(" Vector<{}, kWidth> x{};", device_name(arrays[i].type), i - 1);
-    loads += fmt::format("in{}.load<kWidth>(at, column), ", i - 1);
-    elements += fmt::format("const auto x{0} = loaded.x{0}[i]; ", i - 1);
+    OperandGroup& group = varies_by_row(arrays[i]) ? by_row : by_column;
+    elements += group.add(fmt::format("in{}", i - 1), fmt::format("x{}", i - 1), "at");
+  }
+  if (expression.edge_table) {
+    store.argument.append(*expression.edge_table);
+    members += fmt::format("  {} edges;\n", expression.edge_table->type);
+    elements += by_row.add("edges", "edge", "row");
   }
   // The first axis needs no division, so its place is only a filler.
   for (size_t axis = 0; axis < std::max<size_t>(row_shape.size(), 1); ++axis) {
@@ -92,29 +114,38 @@ Store store_of(const Expression& expression, std::vector<Array> arrays, int wide
     store.argument.append(expression.scalars[i]);
     scalars += fmt::format(" {} c{};", expression.scalars[i].type, i);
   }
+  if (expression.tap) {
+    store.argument.append(*expression.tap);
+    scalars += fmt::format(" {} tap;", expression.tap->type);
+  }
   store.argument.type = "Store";
-  store.definitions =
-      fmt::format(R"(struct Store {{
+  store.definitions = fmt::format(
+      R"(struct Store {{
   using Index = {0};
   using Out = {1};
   static constexpr int kWidth = {2};
 {3}  RowAxes<Index, {4}> rows;{10}
-  struct Loaded {{{5} }};
-  Loaded load(Index row, Index column) const {{ const auto at = rows.split(row); return {{{6}}}; }}
+  struct ByRow {{{5} }};
+  struct ByColumn {{{11} }};
+  struct Loaded {{ ByRow by_row; ByColumn by_column; }};
+  ByRow load_by_row(Index row, Index column) const {{ [[maybe_unused]] const auto at = rows.split(row); return {{{6}}}; }}
+  ByColumn load_by_column(Index column) const {{ [[maybe_unused]] const decltype(rows.split(0)) at{{}}; return {{{12}}}; }}
+  Loaded load(Index row, Index column) const {{ return {{load_by_row(row, column), load_by_column(column)}}; }}
   template <class Sums>
-  Vector<Out, kWidth> compute(const Loaded& loaded, const Sums& sums) const {{
-    Vector<Out, kWidth> y;
+  auto compute(const Loaded& loaded, const Sums& sums) const {{
+    Vector<{13}, kWidth> y;
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) {{ auto sum = sums[i]; {7}{8}y[i] = convert<Out>({9}); }}
-    return y;
+    for (int i = 0; i < kWidth; ++i) {{ auto sum = sums[i]; {7}{8}y[i] = convert<{13}>({9}); }}
+    return {14};
   }}
   template <class Sums>
   void finish(const Loaded& loaded, Index row, Index column, const Sums& sums) const {{
     out.store(rows.split(row), column, compute(loaded, sums));
   }}
 }};)",
-                  wide ? "i64" : "int", device_name(output.type), store.width, members, row_shape.size(), loaded, loads,
-                  elements, expression.statements, expression.result, scalars);
+      wide ? "i64" : "int", device_name(output.type), store.width, members, row_shape.size(), by_row.members,
+      by_row.loads, elements, expression.statements, expression.result, scalars, by_column.members, by_column.loads,
+      expression.saturates ? "float" : "Out", expression.saturates ? "to_codes<Out>(y)" : "y");
   return store;
 }
 

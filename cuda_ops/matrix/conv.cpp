@@ -29,7 +29,7 @@ bool is_plain_gemm(const Window& window, int64_t channels) {
   return window.taps() == 1 || channels <= kFewChannels || std::ranges::max(window.strides) > 8;
 }
 
-void describe_plain_gemm(const ConvOperands& conv, DType type, Gemm& gemm, Launcher& gpu) {
+void describe_plain_gemm(const ConvOperands& conv, Gemm& gemm, Launcher& gpu) {
   const Window& window = conv.window;
   const Layout& image = conv.x.layout;
   Layout patches{{image.shape[0]}, {image.strides[0]}, image.offset};
@@ -46,13 +46,13 @@ void describe_plain_gemm(const ConvOperands& conv, DType type, Gemm& gemm, Launc
     patches.strides.push_back(image.strides[axis + 1]);
     weight_order.push_back(axis + 1);
   }
-  const auto as_matrix = [&](Array array, Size rows) {
+  const auto as_matrix = [&](Array array, Size rows, DType type) {
     const Shape shape{1, rows, array.size() / rows};
     if (!array.layout.reshaped(shape)) array = gpu.convert(array, type, iota(array.rank()));
     return with_aligned_rows(array.reshaped(shape), type, gpu);
   };
-  gemm.a = as_matrix(conv.x.with(patches), gemm.m);
-  gemm.b = as_matrix(conv.weights.permuted(weight_order), gemm.n);
+  gemm.a = as_matrix(conv.x.with(patches), gemm.m, operand_type(gpu, 0));
+  gemm.b = as_matrix(conv.weights.permuted(weight_order), gemm.n, operand_type(gpu, 1));
 }
 
 Array pad_pixels(const Array& from, DType type, Size pad, Size width, int64_t channels, Launcher& gpu) {
@@ -67,7 +67,8 @@ Array pad_pixels(const Array& from, DType type, Size pad, Size width, int64_t ch
 
 // With few channels, as in a network's first layer, a tap is too shallow for the tensor cores. So the taps along the
 // last axis, which are neighbours in memory, become channels of one wide pixel that overlaps the next.
-ConvOperands fold_last_axis(ConvOperands conv, DType type, Launcher& gpu) {
+ConvOperands fold_last_axis(ConvOperands conv, Launcher& gpu) {
+  const DType type = operand_type(gpu, 0);
   Window& window = conv.window;
   const int64_t last = window.rank() - 1;
   const int64_t unit = 128 / bits_of(type);
@@ -77,7 +78,7 @@ ConvOperands fold_last_axis(ConvOperands conv, DType type, Launcher& gpu) {
   window.kernel[last] = round_up(window.kernel[last] * channels, std::max(channels, 2 * unit)) / channels;
   const Size width = round_up((window.output[last] - 1) * window.strides[last] + window.kernel[last], unit);
   conv.x = pad_pixels(conv.x, type, window.pads_begin[last], width, channels, gpu);
-  conv.weights = pad_pixels(conv.weights, type, 0, window.kernel[last], channels, gpu);
+  conv.weights = pad_pixels(conv.weights, operand_type(gpu, 1), 0, window.kernel[last], channels, gpu);
 
   conv.x.layout.strides[last + 1] *= window.strides[last];
   conv.x.layout.shape[last + 1] = window.input[last] = window.output[last];
@@ -87,13 +88,59 @@ ConvOperands fold_last_axis(ConvOperands conv, DType type, Launcher& gpu) {
   return conv;
 }
 
+// A pixel of three 8-bit channels is too small even then, and would be mostly padding. So it takes in the pixels below
+// it too, up to 16 bytes, which leaves few taps, and wide ones.
+constexpr int64_t kStackedRows = 4;
+constexpr int64_t kStackedChannels = 4;
+
+bool can_stack_rows(const ConvOperands& conv) {
+  const Window& window = conv.window;
+  return conv.x.element_bytes() == 1 && window.rank() == 2 && conv.x.shape().back() <= kStackedChannels &&
+         window.dilations == Ints{1, 1} && window.kernel[0] > 1 && kStackedRows % window.strides[0] == 0;
+}
+
+ConvOperands stack_rows(const ConvOperands& conv, Launcher& gpu) {
+  constexpr int64_t kPixel = kStackedRows * kStackedChannels;
+  const auto stack = [&](const Array& from, Size lines, Size width, int64_t stride, const Shape& pads) {
+    const Array to = gpu.derived(from, from.type, Layout::dense({from.shape()[0], lines, width, kPixel}));
+    gpu.for_each(to.size() / kPixel,
+                 {"matrix/conv.cuh", fmt::format("stack_rows<{}, {}>", kStackedRows, kStackedChannels)},
+                 strided(from.as_bits()), divisor(lines), divisor(width), int32(stride), int32(pads[0]), int32(pads[1]),
+                 to.as_bits());
+    return to;
+  };
+  const Window& window = conv.window;
+  const int64_t taps = ceil_div(window.kernel[0], kStackedRows);
+  const int64_t dilation = kStackedRows / window.strides[0];
+  const Size lines = window.output[0] + (taps - 1) * dilation;
+  // As above, zero weights fill a tap up to whole k-tiles.
+  const int64_t pixels = round_up(window.kernel[1], window.kernel[1] > 4 ? 8 : window.kernel[1] > 2 ? 4 : 2);
+  const Size width = (window.output[1] - 1) * window.strides[1] + pixels;
+
+  Array x = stack(conv.x, lines, width, window.strides[0], window.pads_begin);
+  x.layout.strides[2] *= window.strides[1];
+  x.layout.shape[2] = window.output[1];
+  x.layout.shape[3] = pixels * kPixel;
+  const Array weights = stack(conv.weights, taps, pixels, kStackedRows, {0, 0});
+  return {x,
+          weights.reshaped({weights.shape()[0], taps, 1, pixels * kPixel}),
+          {.input = {lines, window.output[1]},
+           .kernel = {taps, 1},
+           .strides = {1, 1},
+           .dilations = {dilation, 1},
+           .pads_begin = {0, 0},
+           .pads_end = {0, 0},
+           .output = window.output}};
+}
+
 // How many neighbouring groups run as one, so that small ones fill a tile.
 int64_t groups_to_join(const Conv& op, const Problem& problem) {
   const int64_t depth = problem.inputs().shape(1)[1];
   const int64_t widest = needs_float32_accuracy(problem) ? 16 : depth == 1 ? 32 : 64;
   if (depth == 0 || depth >= 32) return 1;
   // TMA wants runs of 32 bytes, unless a run is the whole pixel.
-  const auto merit = [&](int64_t count) { return std::pair(count * depth % 16 == 0 || count == op.group, count); };
+  const int64_t run = bits_of(problem.inputs()[0].type()) == 8 ? 32 : 16;
+  const auto merit = [&](int64_t count) { return std::pair(count * depth % run == 0 || count == op.group, count); };
   int64_t best = 1;
   for (int64_t count = 2; count * depth <= widest; ++count)
     if (op.group % count == 0 && merit(count) > merit(best)) best = count;
@@ -117,7 +164,8 @@ Array join_groups(const Array& weights, int64_t groups, int64_t count, DType typ
   return joined;
 }
 
-void describe_implicit_gemm(const ConvOperands& conv, DType type, Gemm& gemm, Launcher& gpu) {
+void describe_implicit_gemm(const ConvOperands& conv, Gemm& gemm, Launcher& gpu) {
+  const DType type = operand_type(gpu, 0);
   const int64_t depth = conv.weights.shape().back();
   Shape grouped = conv.x.shape();
   grouped.back() = gemm.batch;
@@ -128,13 +176,13 @@ void describe_implicit_gemm(const ConvOperands& conv, DType type, Gemm& gemm, La
     gemm.a = gpu.dense(gemm.a);
   const Shape by_filter{conv.weights.shape()[0], conv.window.taps(), depth};
   const Array weights = conv.weights.layout.reshaped(by_filter) ? conv.weights : gpu.dense(conv.weights);
-  gemm.b = with_aligned_rows(weights.reshaped(by_filter).permuted({1, 0, 2}), type, gpu);
+  gemm.b = with_aligned_rows(weights.reshaped(by_filter).permuted({1, 0, 2}), operand_type(gpu, 1), gpu);
   gemm.window = conv.window;
 }
 
 template <TensorCores Kind>
 struct TensorCoreConv {
-  static constexpr DTypeSet kTypes{DType::f16, DType::bf16, DType::f32};
+  static constexpr DTypeSet kTypes = DTypeSet{DType::f16, DType::bf16, DType::f32} | kCodeTypes;
   static constexpr int kPriority = Kind == TensorCores::warpgroup ? 2 : 1;
 
   static Verdict suits(const Conv& op, const Problem& problem) {
@@ -160,21 +208,25 @@ struct TensorCoreConv {
     const DType type = operand_type(gpu);
     ConvOperands conv{gpu.stored_input(0).permuted(order), gpu.stored_input(1).permuted(order), op.resolve(x, weights)};
     const int64_t groups = op.group / groups_to_join(op, gpu);
-    if (groups != op.group) conv.weights = join_groups(conv.weights, op.group, op.group / groups, type, gpu);
+    if (groups != op.group)
+      conv.weights = join_groups(conv.weights, op.group, op.group / groups, operand_type(gpu, 1), gpu);
     Gemm gemm{.batch = groups,
               .m = x[0] * element_count(conv.window.output),
               .n = weights[0] / groups,
               .output = gpu.stored_output(0, order),
               .order = order,
-              .epilogue = conv_epilogue(gpu)};
+              .epilogue = epilogue_of(op, gpu)};
     if (groups == 1 && is_plain_gemm(conv.window, x[1])) {
-      describe_plain_gemm(conv, type, gemm, gpu);
+      describe_plain_gemm(conv, gemm, gpu);
     } else {
-      const bool in_place = x[1] == kFewChannels && conv.x.type == type && conv.x.layout.is_dense();
-      if (groups == 1 && x[1] <= kFewChannels && !in_place && conv.window.kernel.back() > 1 &&
-          conv.window.dilations.back() == 1)
-        conv = fold_last_axis(conv, type, gpu);
-      describe_implicit_gemm(conv, type, gemm, gpu);
+      const bool in_place =
+          x[1] == kFewChannels && bits_of(type) > 8 && conv.x.type == type && conv.x.layout.is_dense();
+      if (groups == 1 && can_stack_rows(conv))
+        conv = stack_rows(conv, gpu);
+      else if (groups == 1 && x[1] <= kFewChannels && !in_place && conv.window.kernel.back() > 1 &&
+               conv.window.dilations.back() == 1)
+        conv = fold_last_axis(conv, gpu);
+      describe_implicit_gemm(conv, gemm, gpu);
     }
     launch_gemm(gemm, Kind, gpu);
     gpu.count_multiply_adds(gemm.output.size(), element_count(weights, 1, rank_of(weights)));
@@ -185,6 +237,8 @@ using WarpgroupConv = TensorCoreConv<TensorCores::warpgroup>;
 using WarpConv = TensorCoreConv<TensorCores::warp>;
 ORTX_CUDA_KERNEL(Conv, WarpgroupConv);
 ORTX_CUDA_KERNEL(Conv, WarpConv);
+ORTX_CUDA_KERNEL(QuantizedConv, WarpgroupConv);
+ORTX_CUDA_KERNEL(QuantizedConv, WarpConv);
 
 }  // namespace
 }  // namespace ortx::cuda

@@ -20,4 +20,22 @@ void pad_pixels(i64 i, Strided<From, Rank> from, Divisor padded_width, int pad, 
   store_vector(to + i * Channels, pixel);
 }
 
+// The same for [images, height, width, channels], where a pixel takes those of `Rows` rows, one after another. Line j
+// of an image starts at its row j * stride - pad_top.
+template <int Rows, int Channels, class T>
+void stack_rows(i64 i, Strided<T, 4> from, Divisor lines, Divisor padded_width, int stride, int pad_top, int pad_left,
+                T* to) {
+  const int line = static_cast<int>(i) / padded_width;
+  const int x = static_cast<int>(i) % padded_width - pad_left;
+  const int top = line % lines * stride - pad_top;
+  Vector<T, Rows * Channels> pixel;
+#pragma unroll
+  for (int k = 0; k < Rows * Channels; ++k) {
+    const int y = top + k / Channels;
+    const bool inside = x >= 0 && x < from.shape[2] && y >= 0 && y < from.shape[1] && k % Channels < from.shape[3];
+    pixel[k] = inside ? from(line / lines, y, x, k % Channels) : T{};
+  }
+  store_vector(to + i * Rows * Channels, pixel);
+}
+
 }  // namespace ortx::device

@@ -61,7 +61,7 @@ Argument sizes_of(const Window& window, int64_t channels, int lanes, Size runs) 
 }
 
 struct DepthwiseConv {
-  static constexpr DTypeSet kTypes{DType::f16, DType::bf16, DType::f32};
+  static constexpr DTypeSet kTypes = DTypeSet{DType::f16, DType::bf16, DType::f32} | kCodeTypes;
   static constexpr int kPriority = 3;
   static constexpr bool kPortable = true;
 
@@ -86,7 +86,7 @@ struct DepthwiseConv {
     Ints channel_innermost = iota(stored.rank());
     std::ranges::rotate(channel_innermost, channel_innermost.begin() + 1);
     const Array x = gpu.convert(stored, stored.type, order);
-    const Array weights = gpu.convert(gpu.stored_input(1), operand_type(gpu), channel_innermost);
+    const Array weights = gpu.convert(gpu.stored_input(1), operand_type(gpu, 1), channel_innermost);
     const Array y = gpu.stored_output(0, order);
     const Window window = as_plane(op.resolve(x.shape(), weights.shape()));
 
@@ -100,7 +100,7 @@ struct DepthwiseConv {
                      return rank_shares(kernel, element_count(outputs), widest, target);
                    });
 
-    const Store store = make_store(conv_epilogue(gpu), y, order, share.lanes);
+    const Store store = make_store(epilogue_of(op, gpu), y, order, share.lanes);
     const Size runs = ceil_div(window.output[1], share.run);
     const std::string name = fmt::format("depthwise<{}, {}, {}, {}, {}>", window.kernel[0], window.kernel[1],
                                          window.strides[1], window.dilations[1], share.run);
@@ -110,6 +110,7 @@ struct DepthwiseConv {
   }
 };
 ORTX_CUDA_KERNEL(Conv, DepthwiseConv);
+ORTX_CUDA_KERNEL(QuantizedConv, DepthwiseConv);
 
 }  // namespace
 }  // namespace ortx::cuda

@@ -23,7 +23,7 @@ void depthwise(i64 thread, const X* __restrict__ x, const W* __restrict__ weight
     return line * sizes.output_width + smaller(first + pixel, sizes.output_width - 1);
   };
 
-  Vector<float, kLanes> sums[Run] = {};
+  Vector<Conditional<is_float<X>, float, int>, kLanes> sums[Run] = {};
 #pragma unroll(Height * kSpan * kLanes <= 400 ? Height : 1)
   for (int tap_row = 0; tap_row < Height; ++tap_row) {
     const int y = top + tap_row * sizes.row_dilation;

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "cuda_ops/fields.h"
+#include "cuda_ops/fusion/taps.h"
 #include "cuda_ops/matrix/gemm_arguments.cuh"
 #include "cuda_ops/matrix/operands.h"
 #include "cuda_ops/matrix/simt.h"
@@ -210,9 +211,23 @@ void launch_on_warpgroups(const Gemm& gemm, const TileConfig& tile, const Store&
   const Function function{fmt::format("matrix/{}.cuh", kernel),
                           fmt::format("{}<{}, {}, {}, {}, {}, Mma>", kernel, tile.m, tile.n, grid.cluster[0],
                                       tile.k_bytes, device_name(gemm.a.type)),
-                          define_wgmma("Mma", gemm.a.type, tile.n) + store.definitions};
+                          define_wgmma("Mma", gemm.a.type, gemm.b.type, tile.n) + store.definitions};
   gpu.run(grid, function, a, b, feed_of(gemm, tile, gpu), tiling_of(gemm, tile, TensorCores::warpgroup),
           windows_of(gemm), store.argument);
+}
+
+// In elements. A persistent block stores from its registers, where only prepacking gives a lane more than pairs.
+int widest_store(const Gemm& gemm, const TileConfig& tile, const Problem& problem) {
+  constexpr size_t kMostWideOperands = 3;  // Beyond a scale, a bias and a residual, the registers run out.
+  if (!tile.persistent) return 8;
+  const auto prepacks = [&](int64_t width) {
+    return problem.is_constant(gemm.b) && tile.n % (4 * width) == 0 &&
+           (!gemm.window || gemm.batch == 1 || gemm.n % (4 * width) == 0);
+  };
+  if (gemm.output.element_bytes() == 1 && gemm.epilogue.operands.size() <= kMostWideOperands &&
+      !gemm.epilogue.edge_table && prepacks(16))
+    return 16;
+  return prepacks(8) ? 8 : 2;
 }
 
 }  // namespace
@@ -254,10 +269,6 @@ void launch_gemm(const Gemm& gemm, TensorCores kind, Launcher& gpu) {
   const TileConfig tile = choose_tile(gemm, kind, gpu);
   const Size blocks = tile.blocks(gemm.batch, gemm.m, gemm.n);
 
-  const bool prepacks = gpu.is_constant(gemm.b) && (!gemm.window || gemm.batch == 1 || gemm.n % 32 == 0);
-  const Store store = make_store(gemm.epilogue, gemm.output, gemm.order,
-                                 static_cast<int>(common_divisor(gemm.n, tile.persistent && !prepacks ? 2 : 8)));
-
   // Two blocks overlap each other's epilogues, but the widest tiles need all the registers for themselves.
   const bool roomy = !tile.persistent && tile.m * tile.n <= 128 * (kind == TensorCores::warp ? 64 : 128) &&
                      !needs_float32_accuracy(gpu);
@@ -266,6 +277,12 @@ void launch_gemm(const Gemm& gemm, TensorCores kind, Launcher& gpu) {
                   .cluster = {tile.split_k * tile.multicast, 1, 1},
                   .blocks_per_multiprocessor = roomy ? 2 : 1,
                   .waits_itself = true};
+
+  Expression epilogue = gemm.epilogue;
+  const int storing_warps = tile.persistent ? 8 : tile.m / 16;
+  epilogue.tap = take_range_tap(grid.blocks[0] * storing_warps, gpu);
+  const Store store = make_store(epilogue, gemm.output, gemm.order,
+                                 static_cast<int>(common_divisor(gemm.n, widest_store(gemm, tile, gpu))));
   (kind == TensorCores::warp ? launch_on_warps : launch_on_warpgroups)(gemm, tile, store, grid, gpu);
   gpu.count_multiply_adds(gemm.output.size(), gemm.k() * gemm.taps());
 }

@@ -7,9 +7,9 @@ namespace ortx::cuda {
 namespace {
 
 struct GeneralMatMul {
-  static constexpr DTypeSet kTypes = kFloatTypes | kIntegerTypes;
+  static constexpr DTypeSet kTypes = kFloatTypes | kIntegerTypes | kFloatCodes;
 
-  static void launch(const MatMul& /*op*/, Launcher& gpu) {
+  static void launch(const MatMul& op, Launcher& gpu) {
     const MatMul::Sizes sizes = MatMul::sizes(gpu.inputs().shape(0), gpu.inputs().shape(1));
     const Array a = left_matrix(gpu);
     const Array b = right_matrix(gpu);
@@ -25,7 +25,7 @@ struct GeneralMatMul {
 
     const Ints order = iota(gpu.outputs()[0].rank());
     const Array y = gpu.stored_output(0, order);
-    const Store store = make_store(gpu.epilogue(), y, order, 1);
+    const Store store = make_store(epilogue_of(op, gpu), y, order, 1);
     gpu.for_each(y.size(), {"matrix/general.cuh", "general_matmul", store.definitions}, strided(a.with(layouts[0])),
                  strided(b.with(layouts[1])), sizes.depth, a.layout.strides.back(), b.layout.strides.back(),
                  store.columns, store.argument);
@@ -33,18 +33,21 @@ struct GeneralMatMul {
   }
 };
 ORTX_CUDA_KERNEL(MatMul, GeneralMatMul);
+ORTX_CUDA_KERNEL(QuantizedMatMul, GeneralMatMul);
 
 struct GeneralConv {
-  static constexpr DTypeSet kTypes = kFloatTypes | kIntegerTypes;
+  static constexpr DTypeSet kTypes = kFloatTypes | kIntegerTypes | kFloatCodes;
 
   static void launch(const Conv& op, Launcher& gpu) {
     const Array x = gpu.stored_input(0);
     const Array weights = gpu.stored_input(1);
     const Window window = op.resolve(x.shape(), weights.shape());
-    const bool channels_last = x.layout.strides[1] == 1 && x.shape()[1] > 1 && !gpu.wants_row_major(0);
+    const Expression epilogue = epilogue_of(op, gpu);
+    const bool channels_last =
+        epilogue.edge_table || (x.layout.strides[1] == 1 && x.shape()[1] > 1 && !gpu.wants_row_major(0));
     const Ints order = channels_last ? channels_last_order(x.rank()) : iota(x.rank());
     const Array y = gpu.stored_output(0, order);
-    const Store store = make_store(conv_epilogue(gpu), y, order, 1);
+    const Store store = make_store(epilogue, y, order, 1);
     gpu.for_each(y.size(), {"matrix/general.cuh", fmt::format("general_conv<{}>", channels_last), store.definitions},
                  strided(x), strided(weights), dims(permute(y.shape(), order)), dims(window.strides),
                  dims(window.dilations), dims(window.pads_begin), y.shape()[1] / op.group, store.argument);
@@ -52,6 +55,7 @@ struct GeneralConv {
   }
 };
 ORTX_CUDA_KERNEL(Conv, GeneralConv);
+ORTX_CUDA_KERNEL(QuantizedConv, GeneralConv);
 
 }  // namespace
 }  // namespace ortx::cuda

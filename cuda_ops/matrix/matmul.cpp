@@ -9,8 +9,7 @@ namespace ortx::cuda {
 namespace {
 
 // [batch or 1, M or N, K], copied only if its strides allow nothing else.
-Array as_batch(const Array& matrices, const Shape& batch, Size count, Size length, Launcher& gpu) {
-  const DType type = operand_type(gpu);
+Array as_batch(const Array& matrices, const Shape& batch, Size count, Size length, DType type, Launcher& gpu) {
   const Size k = matrices.shape().back();
   Shape full = batch;
   full.insert(full.end(), matrices.shape().end() - 2, matrices.shape().end());
@@ -24,7 +23,7 @@ Array as_batch(const Array& matrices, const Shape& batch, Size count, Size lengt
 
 template <TensorCores Kind>
 struct TensorCoreMatMul {
-  static constexpr DTypeSet kTypes{DType::f16, DType::bf16, DType::f32};
+  static constexpr DTypeSet kTypes = DTypeSet{DType::f16, DType::bf16, DType::f32} | kCodeTypes;
   static constexpr int kPriority = Kind == TensorCores::warpgroup ? 2 : 1;
 
   static Verdict suits(const MatMul& /*op*/, const Problem& problem) {
@@ -34,10 +33,10 @@ struct TensorCoreMatMul {
     return tensor_cores_suit(Kind, problem);
   }
 
-  static void launch(const MatMul& /*op*/, Launcher& gpu) {
+  static void launch(const MatMul& op, Launcher& gpu) {
     Gemm gemm = matmul_operands(gpu);
     gemm.output = gpu.stored_output(0, iota(gpu.outputs()[0].rank()));
-    gemm.epilogue = gpu.epilogue();
+    gemm.epilogue = epilogue_of(op, gpu);
     if (gpu.inputs()[1].rank() == 1) restore_column_axis(gemm);
     gemm.order = iota(gemm.output.rank());
     launch_gemm(gemm, Kind, gpu);
@@ -58,6 +57,8 @@ using WarpgroupMatMul = TensorCoreMatMul<TensorCores::warpgroup>;
 using WarpMatMul = TensorCoreMatMul<TensorCores::warp>;
 ORTX_CUDA_KERNEL(MatMul, WarpgroupMatMul);
 ORTX_CUDA_KERNEL(MatMul, WarpMatMul);
+ORTX_CUDA_KERNEL(QuantizedMatMul, WarpgroupMatMul);
+ORTX_CUDA_KERNEL(QuantizedMatMul, WarpMatMul);
 
 }  // namespace
 
@@ -67,8 +68,8 @@ Gemm matmul_operands(Launcher& gpu) {
   Gemm gemm{.batch = element_count(sizes.batch), .m = sizes.rows, .n = sizes.columns};
   // With one right-hand matrix, the whole batch is one tall GEMM.
   if (b.size() == sizes.columns * sizes.depth) gemm.m *= std::exchange(gemm.batch, 1);
-  gemm.a = as_batch(left_matrix(gpu), sizes.batch, gemm.batch, gemm.m, gpu);
-  gemm.b = as_batch(b, sizes.batch, gemm.batch, gemm.n, gpu);
+  gemm.a = as_batch(left_matrix(gpu), sizes.batch, gemm.batch, gemm.m, operand_type(gpu, 0), gpu);
+  gemm.b = as_batch(b, sizes.batch, gemm.batch, gemm.n, operand_type(gpu, 1), gpu);
   return gemm;
 }
 

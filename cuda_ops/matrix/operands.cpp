@@ -1,5 +1,7 @@
 #include "cuda_ops/matrix/operands.h"
 
+#include "cuda_ops/matrix/zero_points.h"
+
 namespace ortx::cuda {
 namespace {
 
@@ -32,15 +34,22 @@ Expression conv_epilogue(const Problem& problem) {
   return problem.epilogue().after_bias(bias.reshaped(along_channels));
 }
 
-DType operand_type(const Problem& problem) {
-  const DType declared = problem.inputs()[0].type();
+Expression epilogue_of(const Conv& op, Launcher& gpu) {
+  return kCodeTypes.contains(gpu.inputs()[0].type()) ? conv_less_zero_points(op, gpu) : conv_epilogue(gpu);
+}
+
+Expression epilogue_of(const MatMul& /*op*/, Launcher& gpu) { return matmul_less_zero_points(gpu); }
+
+DType operand_type(const Problem& problem, size_t input) {
+  const DType declared = problem.inputs()[input].type();
   if (declared != DType::f32) return declared;
   const Precision precision = precision_of(problem);
   return precision == Precision::fp16 ? DType::f16 : precision == Precision::bf16 ? DType::bf16 : declared;
 }
 
 bool needs_float32_accuracy(const Problem& problem) {
-  return problem.inputs()[0].type() == DType::f32 && precision_of(problem) == Precision::model;
+  return (kFloatCodes | DTypeSet{DType::f32}).contains(problem.inputs()[0].type()) &&
+         precision_of(problem) == Precision::model;
 }
 
 }  // namespace ortx::cuda

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda_ops/fusion/expression.h"
+#include "registry/ops/internal/quantized.h"
 
 namespace ortx::cuda {
 
@@ -12,10 +13,15 @@ Array right_matrix(const Problem& problem);
 // A Conv's epilogue, with its bias.
 Expression conv_epilogue(const Problem& problem);
 
-// The type in which the tensor cores get the operands of a node that is declared in a floating-point type.
-DType operand_type(const Problem& problem);
+// The same for kernels that take quantised products too. Those multiply the codes as they are, and pad with 0: this
+// epilogue first takes the zero points' share out of the sums.
+Expression epilogue_of(const Conv& op, Launcher& gpu);
+Expression epilogue_of(const MatMul& op, Launcher& gpu);
 
-// Whether float32 operands must not be rounded to TF32.
+// The type in which the tensor cores get an operand.
+DType operand_type(const Problem& problem, size_t input = 0);
+
+// Whether float32 operands must not be rounded to TF32, nor the sums of 8-bit floats cut short.
 bool needs_float32_accuracy(const Problem& problem);
 
 }  // namespace ortx::cuda

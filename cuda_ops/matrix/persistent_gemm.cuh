@@ -19,64 +19,86 @@
 
 namespace ortx::device {
 
-// Stores a warpgroup's sums straight from the registers. The host has prepacked B's rows so that the columns of a lane
-// come in runs of the Store's width. Operands are fetched a strip of 32 columns ahead.
+// Stores a warpgroup's sums straight from the registers, a strip of columns at a time. The host has prepacked B's rows
+// so that the columns of a lane come in runs of the Store's width.
+//
+// Operands that vary by row, such as a residual, come from far away, so as many strips of them as there are registers
+// for are fetched before the mainloop. Those that go by column are in the L1 cache, and are fetched half a strip ahead.
 template <int Bands, int TileN, class Store>
 class RegisterStore {
-  static_assert(TileN % 32 == 0, "columns are stored in strips of 32");
-  static_assert(8 % Store::kWidth == 0, "a lane has 8 columns of a strip");
   static constexpr int kWidth = Store::kWidth;
   static constexpr int kRun = kWidth > 2 ? kWidth : 2;
-  static constexpr int kStrips = TileN / 32;
-  static constexpr int kItems = 2 * Bands * 8 / kWidth;  // In a strip.
-  static constexpr int kAhead = sizeof(typename Store::Loaded) * kItems > 256 || kStrips == 1 ? 1 : 2;
+  static constexpr int kColumns = kWidth > 8 ? kWidth : 8;  // Of one lane, in a strip.
+  static_assert(TileN % (4 * kColumns) == 0 && kColumns % kWidth == 0, "a tile has whole strips of whole vectors");
+  static constexpr int kStrips = TileN / (4 * kColumns);
+  static constexpr int kVectors = kColumns / kWidth;
+  static constexpr int kLines = 2 * Bands;  // A lane has two in each band, 8 rows apart.
+  static constexpr int kItems = kLines * kVectors;
+
+  static constexpr int kSpareRegisters =
+      208 - Bands * TileN / 2 - 3 * kVectors * int{sizeof(typename Store::ByColumn)} / 8;
+  static constexpr int kFitting = kSpareRegisters / (kItems * ceil_div<int>(sizeof(typename Store::ByRow), 4));
+  static constexpr int kAhead = kFitting < 1 ? 1 : kFitting < kStrips ? kFitting : kStrips;
 
  public:
   __forceinline__ RegisterStore(const Tiling& tiling, const Tile& tile, const Store& store)
       : tiling_(tiling), tile_(tile), store_(store) {
-    fetch(0);
+#pragma unroll
+    for (int item = 0; item < kAhead * kItems; ++item) fetch_by_row(item / kItems, item % kItems);
+    fetch_by_column(0);
   }
 
-  __forceinline__ void finish(const float (&sums)[Bands][TileN / 2]) {
+  // `watcher` is a tap's writer.
+  template <class Sum, class Watcher>
+  __forceinline__ void finish(const Sum (&sums)[Bands][TileN / 2], Watcher& watcher) {
 #pragma unroll
     for (int strip = 0; strip < kStrips; ++strip) {
-      if (const int next = strip + kAhead - 1; next > 0 && next < kStrips) fetch(next);
 #pragma unroll
       for (int item = 0; item < kItems; ++item) {
-        const int line = item % (2 * Bands);
-        const int first = 8 * strip + item / (2 * Bands) * kWidth;  // Among the lane's columns.
-        Vector<float, kWidth> values;
+        if (item == kItems / 2 && strip + 1 < kStrips) fetch_by_column(strip + 1);
+        const int line = item % kLines;
+        const int first = first_column(strip, item);
+        Vector<Sum, kWidth> values;
 #pragma unroll
         for (int i = 0; i < kWidth; ++i)
           values[i] = sums[line / 2][(first + i) / 2 * 4 + line % 2 * 2 + (first + i) % 2];
         const OutputPlace<Store> place = locate(strip, item);
-        const auto results = store_.compute(loaded_[strip % kAhead][item], values);
+        const auto results =
+            store_.compute({by_row_[strip % kAhead][item], by_column_[strip % 2][item / kLines]}, values);
+        if (strip + kAhead < kStrips) fetch_by_row(strip + kAhead, item);
+        if (place.inside) watcher.see(results);
         if (place.inside) store_.out.store(store_.rows.split(place.row), place.column, results);
       }
     }
   }
 
  private:
-  // An item is one vector to store. A lane has two lines in each band, 8 rows apart.
+  // An item is one vector to store. This is where it starts among the lane's columns.
+  static int first_column(int strip, int item) { return kColumns * strip + item / kLines * kWidth; }
+
   OutputPlace<Store> locate(int strip, int item) const {
-    const int line = item % (2 * Bands);
-    const int first = 8 * strip + item / (2 * Bands) * kWidth;
+    const int line = item % kLines;
+    const int first = first_column(strip, item);
     const int row = line / 2 * 64 + line % 2 * 8 + threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4;
     return {tiling_, tile_, row, static_cast<int>(first / kRun * 4 * kRun + threadIdx.x % 4 * kRun + first % kRun)};
   }
 
-  __forceinline__ void fetch(int strip) {
+  __forceinline__ void fetch_by_row(int strip, int item) {
+    const OutputPlace<Store> place = locate(strip, item);
+    by_row_[strip % kAhead][item] = store_.load_by_row(place.row, place.column);
+  }
+
+  __forceinline__ void fetch_by_column(int strip) {
 #pragma unroll
-    for (int item = 0; item < kItems; ++item) {
-      const OutputPlace<Store> place = locate(strip, item);
-      loaded_[strip % kAhead][item] = store_.load(place.row, place.column);
-    }
+    for (int i = 0; i < kVectors; ++i)
+      by_column_[strip % 2][i] = store_.load_by_column(locate(strip, i * kLines).column);
   }
 
   const Tiling& tiling_;
   const Tile& tile_;
   const Store& store_;
-  typename Store::Loaded loaded_[kAhead][kItems];
+  typename Store::ByRow by_row_[kAhead][kItems];
+  typename Store::ByColumn by_column_[2][kVectors];
 };
 
 template <int TileM, int TileN, int Multicast, int KBytes, class T, class Mma, int Rank, class Store>
@@ -119,11 +141,12 @@ __forceinline__ void persistent_gemm(const TensorMap& a, const TensorMap& b, con
     asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
     wait_for_producers();
     pipeline.skip(group * tiling.k_tiles);
+    auto watcher = store.tap.writer();
 #pragma unroll 1
     for (int index = first + group * stride; index < tiling.tiles; index += 2 * stride) {
       const Tile tile = tile_at(index);
       RegisterStore<TileM / 64, TileN, Store> output(tiling, tile, store);
-      float sums[TileM / 64][TileN / 2] = {};
+      typename Mma::Sum sums[TileM / 64][TileN / 2] = {};
 
       // A barrier's parity tells only one round from the next, so a group waits until the other has had its stages.
       if (index != first) asm volatile("bar.sync %0, 256;" ::"r"(1 + group) : "memory");
@@ -132,8 +155,9 @@ __forceinline__ void persistent_gemm(const TensorMap& a, const TensorMap& b, con
 
       pipeline.finish(sums);
       pipeline.skip(tiling.k_tiles);  // The next tile is the other consumer's.
-      output.finish(sums);
+      output.finish(sums, watcher);
     }
+    watcher.template finish<32>(blockIdx.x * 8 + threadIdx.x / 32);
     sync_all();
   }
 }

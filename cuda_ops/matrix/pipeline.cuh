@@ -109,7 +109,7 @@ class Pipeline {
   // The consumers' loop. It starts a warpgroup's wgmmas, for `Bands` of 64 rows from `top`, and leaves the last ones
   // running. `Mma::run` is one of 64 x TileN x 32 bytes.
   template <class Mma, int Bands>
-  __forceinline__ void multiply(float (&sums)[Bands][TileN / 2], int top, int k_tiles) {
+  __forceinline__ void multiply(typename Mma::Sum (&sums)[Bands][TileN / 2], int top, int k_tiles) {
     pin(sums);
 #pragma unroll 1
     for (int k_tile = 0; k_tile < k_tiles; ++k_tile, state_.advance(stages_)) {
@@ -132,8 +132,8 @@ class Pipeline {
   }
 
   // After this the sums may be read.
-  template <int Bands>
-  __forceinline__ void finish(float (&sums)[Bands][TileN / 2]) const {
+  template <class Sum, int Bands>
+  __forceinline__ void finish(Sum (&sums)[Bands][TileN / 2]) const {
     wgmma_wait<0>();
     pin(sums);
     release_latest();

@@ -9,7 +9,7 @@ namespace ortx::cuda {
 bool has_fast_tf32(const Target& target) { return target.arch == 80 || (target.arch >= 90 && target.arch < 120); }
 
 bool runs_on_cuda_cores(const Problem& problem) {
-  return !has_fast_tf32(problem.target()) && needs_float32_accuracy(problem);
+  return !has_fast_tf32(problem.target()) && operand_type(problem) == DType::f32 && needs_float32_accuracy(problem);
 }
 
 // A multiprocessor has 128 lanes of 4 bytes. The narrower the tile, the longer they wait for shared memory.

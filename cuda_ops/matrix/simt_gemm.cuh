@@ -26,7 +26,7 @@ __forceinline__ void simt_gemm(const float* a, const float* b, const GemmStrides
 
   const Tile tile = Tile::of_block<TileM, TileN, SplitK>(tiling);
   const StageLoader<float, TileM, TileN, kThreads, Rank> loader(a, b, strides, tiling, windows, tile);
-  TileStore<TileM, TileN, SplitK, kThreads, Store> output(tiling, tile, store);
+  TileStore<TileM, TileN, SplitK, kThreads, float, Store> output(tiling, tile, store);
   output.start();
 
   // The prologue fills all stages but one.
@@ -79,7 +79,7 @@ __forceinline__ void simt_gemm(const float* a, const float* b, const GemmStrides
   for (int i = 0; i < kRows; ++i)
 #pragma unroll
     for (int j = 0; j < kColumns; j += 2) output.stage(top + 8 * i, left + 4 * j, sums[i][j], sums[i][j + 1]);
-  output.finish();
+  output.finish(store.tap);
 }
 
 }  // namespace ortx::device

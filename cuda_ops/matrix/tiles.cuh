@@ -3,6 +3,7 @@
 
 #include "cuda_ops/device/async.cuh"
 #include "cuda_ops/fusion/elementwise.cuh"
+#include "cuda_ops/fusion/taps.cuh"
 #include "cuda_ops/matrix/gemm_arguments.cuh"
 
 namespace ortx::device {
@@ -85,7 +86,7 @@ struct OutputPlace {
 // take, and when all sums are staged. With split-K, each block owns TileM / SplitK rows, and every block sends its
 // partial sums of those rows to the owner's shared memory. The cluster's barrier says that all blocks have started and
 // set up their mbarrier `received`, and that mbarrier counts the bytes that have arrived.
-template <int TileM, int TileN, int SplitK, int Threads, class Store>
+template <int TileM, int TileN, int SplitK, int Threads, class Sum, class Store>
 class TileStore {
   static_assert(TileN % 32 == 0, "the staging swizzle works on 128 bytes");
   static_assert(SplitK <= 8 && TileM % SplitK == 0, "up to 8 blocks of a cluster own equal numbers of rows");
@@ -125,22 +126,25 @@ class TileStore {
 #if __CUDA_ARCH__ >= 900
     else {
       // Bytes may arrive before they are announced, but the phase cannot end without this arrival.
-      if (threadIdx.x == 0) received().arrive_expecting(TileM * TileN * sizeof(float));
+      if (threadIdx.x == 0) received().arrive_expecting(TileM * TileN * sizeof(Sum));
       wait_for_cluster();
     }
 #endif
   }
 
-  void stage(int row, int column, float first, float second) const {
-    float* place = address(tile_.part * kOwnRows + row % kOwnRows, column);
-    if constexpr (SplitK == 1) store_vector(place, Vector<float, 2>{first, second});
+  void stage(int row, int column, Sum first, Sum second) const {
+    Sum* place = address(tile_.part * kOwnRows + row % kOwnRows, column);
+    if constexpr (SplitK == 1) store_vector(place, Vector<Sum, 2>{first, second});
 #if __CUDA_ARCH__ >= 900
     else
-      send_pair(row / kOwnRows, shared_address(place), received(), first, second);
+      send_pair(row / kOwnRows, shared_address(place), received(), __builtin_bit_cast(float, first),
+                __builtin_bit_cast(float, second));
 #endif
   }
 
-  void finish() {
+  template <class Tap>
+  void finish(const Tap& tap) {
+    auto watcher = tap.writer();
     if constexpr (!kFetchesEarly) fetch(0);
     if constexpr (SplitK == 1) sync_first_threads<Threads>();
 #if __CUDA_ARCH__ >= 900
@@ -151,10 +155,15 @@ class TileStore {
     for (int first = 0; first < kItems; first += kBatch) {
       if (first > 0) fetch(first);
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i)
-        if (const Item item = locate(first + i); item.inside)
-          store_.finish(loaded_[i], item.row, item.column, gather(item));
+      for (int i = 0; i < kBatch; ++i) {
+        const Item item = locate(first + i);
+        if (!item.inside) continue;
+        const auto results = store_.compute(loaded_[i], gather(item));
+        watcher.see(results);
+        store_.out.store(store_.rows.split(item.row), item.column, results);
+      }
     }
+    watcher.template finish<32>(blockIdx.x * (Threads / 32) + threadIdx.x / 32);
   }
 
  private:
@@ -184,9 +193,9 @@ class TileStore {
   }
 
   // An item's sums, added over the parts of split-K.
-  Vector<float, kWidth> gather(const Item& item) const {
+  Vector<Sum, kWidth> gather(const Item& item) const {
     constexpr int kRun = kWidth < 4 ? kWidth : 4;
-    Vector<float, kWidth> sums;
+    Vector<Sum, kWidth> sums;
 #pragma unroll
     for (int part = 0; part < SplitK; ++part)
 #pragma unroll
@@ -199,9 +208,9 @@ class TileStore {
   }
 
   // The 16-byte pieces are shuffled so that neither a warp's pairs in 8 rows nor its runs along one row share banks.
-  float* address(u32 row, u32 column) const {
+  Sum* address(u32 row, u32 column) const {
     const u32 piece = column / 4 ^ (column / 32 & 1) ^ (row & 3) << 1;
-    return reinterpret_cast<float*>(staging_) + row * TileN + piece * 4 + column % 4;
+    return reinterpret_cast<Sum*>(staging_) + row * TileN + piece * 4 + column % 4;
   }
 
 #if __CUDA_ARCH__ >= 900

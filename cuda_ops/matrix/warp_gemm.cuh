@@ -12,7 +12,7 @@
 //   The epilogue's   The sums on their way through shared memory. See TileStore in tiles.cuh.
 #pragma once
 
-#include "cuda_ops/device/mma.cuh"
+#include "cuda_ops/device/mma_codes.cuh"
 #include "cuda_ops/matrix/tiles.cuh"
 
 namespace ortx::device {
@@ -83,13 +83,15 @@ class StageLoader {
 };
 
 // `Exact` gives float32's accuracy, from three TF32 products. See TileSum.
-template <int TileM, int TileN, int SplitK, int Stages, bool Exact, class T, int Rank, class Store>
-__forceinline__ void warp_gemm(const T* a, const T* b, const GemmStrides& strides, const Tiling& tiling,
+template <int TileM, int TileN, int SplitK, int Stages, bool Exact, class T, class B, int Rank, class Store>
+__forceinline__ void warp_gemm(const T* a, const B* b, const GemmStrides& strides, const Tiling& tiling,
                                const Windows<Rank>& windows, const Store& store) {
   static_assert(TileM % 32 == 0, "a warp has 32 rows");
   static_assert(TileN % 32 == 0, "a warp has half the columns, and one ldmatrix loads 16");
   static_assert(Stages >= 2, "one stage is filled while another is read");
-  static_assert(!Exact || is_same<T, float>, "only float32 is split into TF32 parts");
+  static_assert(!Exact || is_same<T, float> || is_float_code<T>, "other types lose nothing to the tensor cores");
+  static_assert(is_same<T, B> || sizeof(T) + sizeof(B) == 2, "only operands of 8 bits may differ in type");
+  using Sums = Conditional<sizeof(T) == 1, CodeSum<T, B, Exact>, TileSum<T, Exact>>;
   constexpr int kThreads = 2 * TileM;
   constexpr int kPairs = TileN / 32;  // Of 8-column tiles, in one warp.
   constexpr int kStageBytes = (TileM + TileN) * 128;
@@ -99,8 +101,9 @@ __forceinline__ void warp_gemm(const T* a, const T* b, const GemmStrides& stride
   const int warp_left = threadIdx.x / 32 % 2 * (TileN / 2);
 
   const Tile tile = Tile::of_block<TileM, TileN, SplitK>(tiling);
-  const StageLoader<T, TileM, TileN, kThreads, Rank> loader(a, b, strides, tiling, windows, tile);
-  TileStore<TileM, TileN, SplitK, kThreads, Store> output(tiling, tile, store);
+  const StageLoader<T, TileM, TileN, kThreads, Rank> loader(a, reinterpret_cast<const T*>(b), strides, tiling, windows,
+                                                            tile);
+  TileStore<TileM, TileN, SplitK, kThreads, Conditional<is_float<T>, float, int>, Store> output(tiling, tile, store);
   output.start();
 
   // The prologue fills all stages but one.
@@ -113,7 +116,7 @@ __forceinline__ void warp_gemm(const T* a, const T* b, const GemmStrides& stride
   output.fetch_early();
 
   // The mainloop.
-  TileSum<T, Exact> sums[2][2 * kPairs];
+  Sums sums[2][2 * kPairs];
 #pragma unroll 1
   for (int k_tile = 0; k_tile < tile.k_tiles; ++k_tile) {
     wait_for_copies<Stages - 2>();
@@ -152,7 +155,7 @@ __forceinline__ void warp_gemm(const T* a, const T* b, const GemmStrides& stride
       output.stage(warp_top + 8 * eighth + lane / 4, warp_left + 8 * n + lane % 4 * 2, sum[eighth % 2 * 2],
                    sum[eighth % 2 * 2 + 1]);
     }
-  output.finish();
+  output.finish(store.tap);
 }
 
 }  // namespace ortx::device

@@ -27,7 +27,7 @@ __forceinline__ void warpgroup_gemm(const TensorMap& a, const TensorMap& b, cons
   const int lane = threadIdx.x % 32;
   const Tile tile = Tile::of_block<TileM, TileN, SplitK>(tiling);
   Pipeline<TileM, TileN, KBytes, 1> pipeline(tiling);
-  TileStore<TileM, TileN, SplitK, kConsumers, Store> output(tiling, tile, store);
+  TileStore<TileM, TileN, SplitK, kConsumers, typename Mma::Sum, Store> output(tiling, tile, store);
 
   if (threadIdx.x == kConsumers) {
     b.prefetch_descriptor();
@@ -47,7 +47,7 @@ __forceinline__ void warpgroup_gemm(const TensorMap& a, const TensorMap& b, cons
   // The mainloop.
   wait_for_producers();
   output.fetch_early();
-  float sums[1][TileN / 2] = {};
+  typename Mma::Sum sums[1][TileN / 2] = {};
   pipeline.template multiply<Mma>(sums, warp / 4 * 64, tile.k_tiles);
   pipeline.finish(sums);
 
@@ -56,7 +56,7 @@ __forceinline__ void warpgroup_gemm(const TensorMap& a, const TensorMap& b, cons
 #pragma unroll
   for (int i = 0; i < TileN / 2; i += 2)
     output.stage(warp * 16 + i % 4 * 4 + lane / 4, i / 4 * 8 + lane % 4 * 2, sums[0][i], sums[0][i + 1]);
-  output.finish();
+  output.finish(store.tap);
 }
 
 }  // namespace ortx::device

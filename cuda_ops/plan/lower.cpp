@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "cuda_ops/fusion/taps.h"
 #include "cuda_ops/kernel.h"
 #include "cuda_ops/plan/library_choice.h"
 #include "engine/support/log.h"
+#include "registry/ops/internal/quantized.h"
 #include "registry/ops/onnx/conv.h"
 #include "registry/ops/onnx/matmul.h"
 #include "registry/rewrites/fused.h"
@@ -17,7 +19,9 @@ const Operator* open_anchor(const Fused& fused, Recorder::Work& work) {
   const Graph& body = *fused.body;
   const Node& anchor = *fused.anchor();
   const std::vector<Array> arrays = std::exchange(work.arrays, {});
-  work.epilogue = Expression::of(body, arrays, is_half(work.results[0].stored_type));
+  const DType result = work.results[0].stored_type;
+  const bool coarse = is_half(result) || (kCodeTypes.contains(result) && is_lowered(work.precision));
+  work.epilogue = Expression::of(body, arrays, coarse);
   work.inputs = body.operands(anchor.inputs);
   for (const ValueId id : anchor.inputs)
     work.arrays.push_back(id == kNoValue ? Array{}
@@ -141,6 +145,26 @@ std::vector<Array> lower_body(const Lowering& lowering, const Node& node, const 
   return outputs;
 }
 
+// The operator inside is launched as a node of one output, and may take on some of the quantiser's work.
+std::vector<Recorder::Result> lower_with_quantizer(const Lowering& lowering, const WithQuantizer& both,
+                                                   Recorder::Work work) {
+  Recorder& gpu = lowering.gpu;
+  PendingQuantizer pending{.op = both, .keeps_values = work.outputs.has(WithQuantizer::kValues)};
+  Types input_types;
+  for (const Tensor& input : work.inputs.all()) input_types.emplace_back(input.type());
+  const DType type = both.types(input_types)[WithQuantizer::kValues].element;
+
+  Recorder::Work inner = work;
+  inner.outputs = Tensors{Tensor::placeholder(type, work.outputs.shape(WithQuantizer::kCodes))};
+  inner.results = {pending.keeps_values ? work.results[0] : Recorder::Result{.stored_type = type}};
+  const auto* fused = both.inner->as<Fused>();
+  const Operator* op = fused ? open_anchor(*fused, inner) : both.inner.get();
+  inner.epilogue.quantizer = &pending;
+  const Array values =
+      gpu.record_work(std::move(inner), [&] { ensure(launch(lowering, *op), "no kernel feeds a quantiser"); })[0].array;
+  return gpu.record_work(std::move(work), [&] { finish_quantizing(pending, values, gpu); });
+}
+
 }  // namespace
 
 std::vector<Array> Lowering::lower(const Graph& graph, const Node& node, Recorder::Work work) const {
@@ -152,8 +176,10 @@ std::vector<Array> Lowering::lower(const Graph& graph, const Node& node, Recorde
   const Operator* op = node.op.get();
   if (const auto* fused = op->as<Fused>(); fused && fused->anchor()) op = open_anchor(*fused, work);
 
-  bool launched = false;
-  const auto results = gpu.record_work(std::move(work), [&] { launched = launch(*this, *op); });
+  bool launched = true;
+  const auto* both = op->as<WithQuantizer>();
+  const auto results = both ? lower_with_quantizer(*this, *both, std::move(work))
+                            : gpu.record_work(std::move(work), [&] { launched = launch(*this, *op); });
   if (!launched && with_captures) return lower_body(*this, node, *with_captures);
   if (!launched) internal_error(fmt::format("no kernel takes a {} that was reported as covered", op->name()));
 

@@ -6,7 +6,8 @@
 
 #include "engine/graph/variability.h"
 #include "engine/values/small_float.h"
-#include "registry/ops/internal/scaled_attention.h"
+#include "registry/ops/internal/quantized.h"
+#include "registry/ops/internal/quantized_attention.h"
 #include "registry/ops/onnx/conv.h"
 #include "registry/ops/onnx/matmul.h"
 #include "registry/ops/onnx/movement.h"
@@ -15,6 +16,7 @@
 #include "registry/ops/onnx/resize.h"
 #include "registry/ops/onnx/softmax.h"
 #include "registry/rewrites/fused.h"
+#include "registry/rewrites/quantized/with_quantizer.h"
 
 namespace ortx::cuda {
 namespace {
@@ -63,10 +65,10 @@ Sources sources_of_fused(const Graph& body, const ValueIds& inputs) {
 }
 
 Sources sources_of(const Node& node) {
-  const Operator& op = *node.op;
+  const Operator& op = *without_quantizer(node.op);
   if (const auto* fused = op.as<Fused>()) return sources_of_fused(*fused->body, node.inputs);
   // These use a mask up, or round their operands anyway.
-  if (op.as<ScaledAttention>() || op.as<Normalize>() || op.as<MatMul>()) return {.computes = true};
+  if (is_attention(op) || op.as<Normalize>() || op.as<MatMul>() || is_quantized_product(op)) return {.computes = true};
   if (const auto* softmax = op.as<Softmax>(); softmax && !softmax->logarithm) return {.computes = true};
 
   Sources sources{.inputs = node.inputs, .computes = op.as<Conv>() || op.as<ConvTranspose>()};

@@ -6,13 +6,16 @@
 #include "cuda_ops/plan/mask_values.h"
 #include "engine/graph/variability.h"
 #include "engine/values/small_float.h"
-#include "registry/ops/internal/scaled_attention.h"
+#include "registry/ops/internal/quantized.h"
+#include "registry/ops/internal/quantized_attention.h"
 #include "registry/ops/onnx/conv.h"
 #include "registry/ops/onnx/matmul.h"
 #include "registry/ops/onnx/pointwise.h"
+#include "registry/ops/onnx/quantize.h"
 #include "registry/ops/onnx/reduce.h"
 #include "registry/ops/onnx/softmax.h"
 #include "registry/rewrites/fused.h"
+#include "registry/rewrites/quantized/with_quantizer.h"
 #include "registry/rewrites/step_products.h"
 
 namespace ortx::cuda {
@@ -37,8 +40,9 @@ bool is_kept(const Node& node, const Strings& names) {
 
 // The inputs that go to the tensor cores.
 ValueIds matrix_operands(const Node& node) {
-  if (node.op->as<ScaledAttention>()) return {node.inputs[0], node.inputs[1], node.inputs[2]};
-  if (node.op->as<Conv>() || node.op->as<ConvTranspose>() || node.op->as<MatMul>())
+  if (node.op->as<WithQuantizer>()) return matrix_operands({.op = without_quantizer(node.op), .inputs = node.inputs});
+  if (is_attention(*node.op)) return {node.inputs[0], node.inputs[1], node.inputs[2]};
+  if (node.op->as<Conv>() || node.op->as<ConvTranspose>() || node.op->as<MatMul>() || is_quantized_product(*node.op))
     return {node.inputs[0], node.inputs[1]};
   if (const auto* step = node.op->as<StepProducts>(); step && step->products()[0].op->as<MatMul>())
     return {node.inputs[0]};
@@ -77,8 +81,9 @@ std::vector<Uses> find_uses(const Graph& graph, const Strings& kept) {
       continue;
     }
     for (const ValueId id : matrix_operands(*node)) uses[id].matrix_operand = true;
+    if (node->op->as<WithQuantizer>() && node->outputs[0] != kNoValue) uses[node->outputs[0]].beyond_reductions = true;
     if (node->op->as<Softmax>()) uses[node->inputs[0]].logits = true;
-    if (node->op->as<ScaledAttention>() && node->inputs.size() > 3 && node->inputs[3] != kNoValue)
+    if (is_attention(*without_quantizer(node->op)) && node->inputs.size() > 3 && node->inputs[3] != kNoValue)
       uses[node->inputs[3]].logits = true;
     for (const ValueId id : node->inputs)
       if (id != kNoValue) uses[id].beyond_reductions |= !node->op->as<Reduce>();
@@ -140,7 +145,9 @@ StoragePlan plan_storage(const Graph& graph, const PlanOptions& options) {
           is_view ? is_narrow(node.inputs[0])
                   : !use.output && !use.logits && !use.kept_node && !kept &&
                         (use.matrix_operand || ((rounds || follows_inputs) && use.beyond_reductions && !masks[id]));
-      if (narrows) storage[id].type = narrow;
+      const bool is_scale =
+          node.op->as<WithQuantizer>() ? id != node.outputs[0] : node.op->as<DynamicQuantizeLinear>() != nullptr;
+      if (narrows && !is_scale) storage[id].type = narrow;
     }
   }
   return plan;

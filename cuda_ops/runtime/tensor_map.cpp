@@ -13,6 +13,7 @@ std::vector<T> innermost_first(const Ints& values) {
 
 CUtensorMapDataType element_type(const TensorMap& map) {
   if (map.rounds_to_tf32) return CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
+  if (map.array.element_bytes() == 1) return CU_TENSOR_MAP_DATA_TYPE_UINT8;
   return map.array.element_bytes() == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT32;
 }
 

@@ -186,8 +186,9 @@ class Specializer : Placement {
     };
     if (all_inputs([&](ValueId id) { return work.is_constant(id); })) {
       const auto is_small = [](const Shape& shape) { return element_count(shape) <= kLargestFoldedTensor; };
-      const bool cheap = node.inputs.empty() ||
-                         (traits.has_shapes ? std::ranges::all_of(shapes, is_small) : !traits.has_decomposition);
+      const bool cheap =
+          node.inputs.empty() || (traits.has_shapes ? std::ranges::all_of(shapes, is_small) && !widens_weights(node)
+                                                    : !traits.has_decomposition);
       if (cheap || !covered) fold(node);
       return cheap || !covered;
     }
@@ -199,6 +200,14 @@ class Specializer : Placement {
     for (const ValueId id : node.inputs) evaluate_derived(id);
     fold(node);
     return true;
+  }
+
+  // Folding would hide 8-bit weights from the passes, which can keep them in 8 bits.
+  bool widens_weights(const Node& node) const {
+    if (node.inputs[0] == kNoValue || node.outputs[0] == kNoValue) return false;
+    const Tensor& source = work.tensor(node.inputs[0]);
+    return source.rank() >= 2 && bits_of(source.type()) == 8 && source.type() != DType::boolean &&
+           kFloatTypes.contains(work.type(node.outputs[0]).element);
   }
 
   // False unless the results are small, and of shapes that do not change.

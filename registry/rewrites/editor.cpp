@@ -126,6 +126,14 @@ ValueId Editor::add(std::string_view op, ValueIds inputs, std::vector<Attribute>
   return add(bound, std::move(inputs));
 }
 
+ValueId Editor::add_to_producer(const OpPtr& op, ValueIds inputs) {
+  const Origins matched = origins_;
+  if (const Node* source = producer(inputs[0])) origins_ = source->origins;
+  const ValueId result = add(op, std::move(inputs));
+  origins_ = matched;
+  return result;
+}
+
 ValueId Editor::reshape(ValueId x, const Shape& shape) {
   if (graph_.has_values(x) && shape.is_fixed())
     return shape == graph_.shape(x) ? x : constant(graph_.tensor(x).reshaped(shape));

@@ -55,6 +55,8 @@ class Editor {
   ValueId constant(const Tensor& tensor);
   ValueId add(const OpPtr& op, ValueIds inputs);
   ValueId add(std::string_view op, ValueIds inputs, std::vector<Attribute> attributes = {});
+  // For a node that will join the producer of its first input, and so should name that one's origins instead.
+  ValueId add_to_producer(const OpPtr& op, ValueIds inputs);
   ValueId reshape(ValueId x, const Shape& shape);
   ValueId transpose(ValueId x, const Ints& order);
   ValueId slice(ValueId x, int64_t axis, Size start, Size end, int64_t step = 1);

@@ -2,11 +2,10 @@
 #include <unordered_map>
 
 #include "registry/ops/internal/packed_matmul.h"
-#include "registry/ops/onnx/conv.h"
-#include "registry/ops/onnx/matmul.h"
 #include "registry/ops/onnx/pointwise.h"
 #include "registry/rewrites/fused.h"
 #include "registry/rewrites/passes.h"
+#include "registry/rewrites/quantized/codes.h"
 
 namespace ortx {
 namespace {
@@ -24,16 +23,57 @@ struct Group {
   std::optional<size_t> anchor;
 };
 
+bool is_anchor(const Operator& op) {
+  return op.as<Conv>() || op.as<MatMul>() || op.as<PackedMatMul>() || is_quantized_product(op);
+}
+
+// Codes are a quarter of the bytes of their values, so each element-wise reader dequantises them for itself. That is,
+// unless some other reader needs the values in memory anyway.
+void dequantize_at_each_use(Graph& graph) {
+  std::vector<int> other_uses = count_uses(graph);
+  for (const Node& node : graph.nodes)
+    for (const ValueId id : node.inputs)
+      if (id != kNoValue && node.op->as<Pointwise>()) --other_uses[id];
+
+  std::unordered_map<ValueId, Node> dequantizers;
+  std::vector<Node> nodes;
+  for (Node& node : graph.nodes) {
+    for (ValueId& id : node.inputs) {
+      if (!node.op->as<Pointwise>() || !dequantizers.contains(id)) continue;
+      nodes.push_back(dequantizers.at(id));
+      id = nodes.back().outputs[0] = graph.add_tensor(Tensor(graph.tensor(id)));
+    }
+    if (is_function(&node, "Dequantize") && other_uses[node.outputs[0]] == 0) dequantizers[node.outputs[0]] = node;
+    nodes.push_back(std::move(node));
+  }
+  graph.nodes = std::move(nodes);
+  if (!dequantizers.empty()) remove_dead_nodes(graph);
+}
+
+// For each value, the latest product that reaches it through element-wise nodes alone, counted from 1.
+std::vector<size_t> latest_products(const Graph& graph) {
+  std::vector<size_t> latest(graph.values.size());
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    if (is_anchor(*node.op)) latest[node.outputs[0]] = i + 1;
+    for (const ValueId id : node.inputs)
+      if (id != kNoValue && node.op->as<Pointwise>())
+        latest[node.outputs[0]] = std::max(latest[node.outputs[0]], latest[id]);
+  }
+  return latest;
+}
+
 // Going backwards, a node joins a group if that group is its only user. So only a group's last node is seen outside.
 std::vector<Group> find_groups(const Graph& graph, const Pass& pass) {
   const std::vector<Variability> variability = find_variability(graph).nodes;
+  const std::vector<size_t> products = latest_products(graph);
   std::vector<Group> groups;
   std::vector<int> user(graph.values.size(), kUnused);
   for (const ValueId id : graph.outputs) user[id] = kShared;
   for (size_t i = graph.nodes.size(); i-- > 0;) {
     const Node& node = graph.nodes[i];
     const bool pointwise = node.op->as<Pointwise>() != nullptr;
-    const bool anchors = node.op->as<Conv>() || node.op->as<MatMul>() || node.op->as<PackedMatMul>();
+    const bool anchors = is_anchor(*node.op);
     const auto operands = static_cast<size_t>(
         std::ranges::count_if(node.inputs, [&](ValueId id) { return id != kNoValue && graph.tensor(id).size() > 1; }));
     int joined = pointwise || anchors ? user[node.outputs[0]] : kShared;
@@ -48,7 +88,10 @@ std::vector<Group> find_groups(const Graph& graph, const Pass& pass) {
       else if (!anchors && (group.nodes.size() >= kMostNodes || group.operands + operands > kMostOperands + 1))
         obstacle = "the kernel after it has as many nodes or operands as it can take";
       if (!obstacle.empty() && variability[i] == Variability::per_run) pass.report(node.origins, obstacle);
-      if (!obstacle.empty() || variability[i] != variability[last]) joined = kShared;
+      // Of two products that meet, the earlier one stores its codes, not its sums.
+      const bool ends_epilogue =
+          is_function(&node, "Quantize") && products[node.outputs[0]] != products[graph.nodes[last].outputs[0]];
+      if (!obstacle.empty() || ends_epilogue || variability[i] != variability[last]) joined = kShared;
     }
     if (joined < 0) {
       joined = static_cast<int>(groups.size());
@@ -94,6 +137,7 @@ Node fuse(const Graph& graph, Group group) {
 }  // namespace
 
 void fuse_elementwise(Graph& graph, const Pass& pass) {
+  dequantize_at_each_use(graph);
   const std::vector<Group> groups = find_groups(graph, pass);
   std::vector<Node> nodes;
   for (auto group = groups.rbegin(); group != groups.rend(); ++group)

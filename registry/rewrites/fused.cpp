@@ -1,6 +1,7 @@
 #include "registry/rewrites/fused.h"
 
 #include "engine/graph/reference.h"
+#include "registry/ops/internal/quantized.h"
 #include "registry/ops/onnx/pointwise.h"
 #include "registry/rewrites/step_products.h"
 
@@ -9,7 +10,12 @@ namespace ortx {
 const Node* Fused::anchor() const { return body->nodes.front().op->as<Pointwise>() ? nullptr : &body->nodes.front(); }
 
 Tensors Fused::evaluate(const Inputs& inputs) const {
-  return {run_reference(*body, Values(inputs.all().begin(), inputs.all().end()))[0].tensor()};
+  const Values values(inputs.all().begin(), inputs.all().end());
+  if (!is_quantized_product(*body->nodes.front().op)) return {run_reference(*body, values)[0].tensor()};
+  // Its only floats may be constants. The checker moves those, to learn which codes a rounding error can change.
+  Graph open = *body;
+  for (const ValueId id : open.inputs) open.values[id].known = std::nullopt;
+  return {run_reference(open, values)[0].tensor()};
 }
 
 const Graph* fused_body(const Operator& op) {

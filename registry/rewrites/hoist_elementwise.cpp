@@ -2,8 +2,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "registry/ops/onnx/conv.h"
-#include "registry/ops/onnx/matmul.h"
+#include "registry/ops/internal/quantized.h"
 #include "registry/ops/onnx/pointwise.h"
 #include "registry/ops/onnx/views.h"
 #include "registry/rewrites/passes.h"
@@ -28,7 +27,8 @@ class Hoister {
  public:
   std::optional<ValueId> operator()(Editor& editor, const Node& node) {
     const Shape shape = editor.shape(node.outputs[0]);
-    if (node.op->as<Conv>() || node.op->as<MatMul>()) product_of_[node.outputs[0]] = ++products_;
+    if (node.op->as<Conv>() || node.op->as<MatMul>() || is_quantized_product(*node.op))
+      product_of_[node.outputs[0]] = ++products_;
     if (!node.op->as<Pointwise>() || element_count(shape) == 0) return std::nullopt;
     // The latest product is the one that can take the others' results as operands.
     size_t lead = 0;

@@ -14,6 +14,15 @@ std::optional<ValueId> rotate_halves_in_place(Editor& editor, const Node& node);
 // Products of one input with several weights, such as Q, K and V, become one product and slices of it.
 void merge_sibling_products(Graph& graph, const Pass& pass);
 
+// The passes for quantised models, in quantized/. Each file says what its pass does.
+std::optional<ValueId> keep_codes(Editor& editor, const Node& node);
+std::optional<ValueId> multiply_codes(Editor& editor, const Node& node);
+std::optional<ValueId> drop_zero_points(Editor& editor, const Node& node);
+std::optional<ValueId> recognize_quantized_attention(Editor& editor, const Node& node);
+void attach_quantizers(Graph& graph, const Pass& pass);
+void fold_scales(Graph& graph, const Pass& pass);
+void merge_quantized_siblings(Graph& graph, const Pass& pass);
+
 // Moves element-wise nodes up past the reshapes and transposes that part them from a Conv or MatMul.
 void hoist_elementwise(Graph& graph, const Pass& pass);
 

@@ -1,6 +1,9 @@
 #include "registry/rewrites/rewrites.h"
 
+#include <algorithm>
+
 #include "engine/sizes/trace.h"
+#include "registry/ops/internal/quantized.h"
 #include "registry/rewrites/passes.h"
 
 namespace ortx {
@@ -16,20 +19,34 @@ void apply_rule(Graph& graph, const Pass& pass) {
   Editor::apply(graph, pass, Rule);
 }
 
+// Most models have nothing for these passes to do, and are spared a rebuilding of their graph by each.
+template <auto Run>
+void if_quantized(Graph& graph, const Pass& pass) {
+  const auto is_code = [](const ValueInfo& value) { return kCodeTypes.contains(value.type.element); };
+  if (std::ranges::any_of(graph.values, is_code)) Run(graph, pass);
+}
+
 // A pass that wants an operator whole goes before "decompose".
-constexpr std::array<NamedPass, 11> kPasses{{
+constexpr auto kPasses = std::to_array<NamedPass>({
     {"specialize", [](Graph&, const Pass&) {}},  // Done by now. It is listed so that its result can be dumped.
     {"decompose", [](Graph& graph, const Pass& pass) { decompose(graph, pass.ask_kernels); }},
     {"norms", apply_rule<recognize_norm>},
+    {"keep-codes", if_quantized<apply_rule<keep_codes>>},
     {"attention", apply_rule<recognize_attention>},
     {"grouped-heads", apply_rule<share_grouped_heads>},
     {"rotary", apply_rule<rotate_halves_in_place>},
+    {"quantized-products", if_quantized<apply_rule<multiply_codes>>},
+    {"zero-points", if_quantized<apply_rule<drop_zero_points>>},
+    {"quantized-attention", if_quantized<apply_rule<recognize_quantized_attention>>},
     {"packed-weights", apply_rule<keep_weights_packed>},
     {"sibling-products", merge_sibling_products},
     {"hoist-elementwise", hoist_elementwise},
+    {"fold-scales", if_quantized<fold_scales>},
+    {"quantized-siblings", if_quantized<merge_quantized_siblings>},
     {"fuse-elementwise", fuse_elementwise},
     {"step-products", join_step_products},
-}};
+    {"attach-quantizers", if_quantized<attach_quantizers>},
+});
 
 }  // namespace
 

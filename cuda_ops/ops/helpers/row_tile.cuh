@@ -10,6 +10,8 @@ template <class T, int kWidth, int kRowLanes, int kVectors>
 struct RowTile {
   using Real = T;
   static constexpr int kLanes = kRowLanes;
+  static constexpr int kThreads = kLanes > 128 ? kLanes : 128;  // In a block, as RowTile::grid has it.
+  static constexpr int kVectorWidth = kWidth;
   static constexpr int kSize = kWidth * kVectors;
   Vector<T, kWidth> vectors[kVectors];
 

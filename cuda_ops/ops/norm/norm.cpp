@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "cuda_ops/fusion/taps.h"
 #include "cuda_ops/ops/helpers/rows.h"
 #include "cuda_ops/ops/reduce/reduce.h"
 
@@ -113,8 +114,9 @@ struct RegisterNormalize {
     if (!grid.waits_itself && x.type != DType::f64) grid.blocks_per_multiprocessor = std::max(768 / grid.threads, 1);
     const std::string name =
         fmt::format("normalize_in_registers<{}, {}, {}>", row.device_type(x.type), op.centres, grid.waits_itself);
-    gpu.run(grid, {"ops/norm/norm_fast.cuh", name}, strided(merged), scale, bias, gpu.stored_output(0, order),
-            int32(rows.shape().back()), op.epsilon);
+    const Array y = gpu.stored_output(0, order);
+    gpu.run(grid, {"ops/norm/norm_fast.cuh", name}, strided(merged), scale, bias, y, int32(rows.shape().back()),
+            op.epsilon, take_tap(y, grid.blocks[0], gpu));
   }
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cuda_ops/fusion/taps.cuh"
 #include "cuda_ops/ops/helpers/row_tile.cuh"
 
 namespace ortx::device {
@@ -8,9 +9,9 @@ inline constexpr int kFewBlocks = 8;  // As in a decoder's step, where the next 
 
 // `rows` holds the first element of each row, and y is dense. With kEarly, scale and bias are constants, and are
 // fetched while the kernel before this one still runs.
-template <class Tile, bool kCentres, bool kEarly, class X, int kRank, class Scale, class Bias, class Y>
+template <class Tile, bool kCentres, bool kEarly, class X, int kRank, class Scale, class Bias, class Y, class Tap>
 void normalize_in_registers(Strided<X, kRank> rows, const Scale* scale, const Bias* bias, Y* y, int length,
-                            typename Tile::Real epsilon) {
+                            typename Tile::Real epsilon, const Tap& tap) {
   using Real = typename Tile::Real;
   const bool in_range = Tile::row() < rows.shape.product();
   const X* x = &rows.flat(in_range ? Tile::row() : 0);
@@ -57,7 +58,12 @@ void normalize_in_registers(Strided<X, kRank> rows, const Scale* scale, const Bi
     if constexpr (present<Scale>) values[i] *= scales[i];
     if constexpr (present<Bias>) values[i] += biases[i];
   }
-  if (in_range) values.store(y + Tile::row() * length, length);
+  auto writer = tap.writer();
+#pragma unroll
+  for (int v = 0; v < Tile::kSize / Tile::kVectorWidth; ++v)
+    if (in_range && Tile::column(v) < length)
+      writer.store(y, Tile::row() * length + Tile::column(v), values.vectors[v]);
+  writer.template finish<Tile::kThreads>(blockIdx.x);
 }
 
 }  // namespace ortx::device

@@ -180,6 +180,12 @@ const std::vector<Function>& functions() {
       {"Cast", {1, 6, 9, 13, 19, 21, 23, 24, 25, 28}, ORDERED(x)},
       {"SaturatingCast", {}, REAL(std::isinf(x) && z == 0 ? x : clip(x, -y, y))},
       {"CastToPowerOfTwo", {}, REAL(round_to_power_of_two(x, static_cast<RoundMode>(y), z != 0))},
+
+      // See registry/ops/internal/quantized.h.
+      {"Quantize", {}, {}},  // Its form depends on the type of the codes.
+      {"Dequantize", {}, REAL((x - z) * y)},
+      {"FlipSign", {}, BITS(x ^ 0x80)},  // Between int8 and uint8, which moves each code by 128.
+      {"MulAdd", {}, REAL(x * y + z)},
   };
   return table;
 }
@@ -189,6 +195,27 @@ const Function& function_named(std::string_view name) {
   const auto found = std::ranges::find(functions(), name, &Function::name);
   ensure(found != functions().end(), "no element-wise function has this name");
   return *found;
+}
+
+Form<double> quantize_form(DType codes) {
+  if (codes == DType::i8) return FORM(double, clip(std::nearbyint(x) + y, -128.0, 127.0));
+  if (codes == DType::u8) return FORM(double, clip(std::nearbyint(x) + y, 0.0, 255.0));
+  if (codes == DType::f8e4m3fn) return FORM(double, clip(x + y, -448.0, 448.0));
+  return FORM(double, clip(x + y, -57344.0, 57344.0));
+}
+
+bool may_omit_inputs(std::string_view function) {
+  return function == "Clip" || function == "Quantize" || function == "Dequantize";
+}
+
+// What stands for an omitted second or third input: no bound, no scale, or no zero point.
+template <class T>
+T omitted_input(std::string_view function, size_t i) {
+  using Limits = std::numeric_limits<T>;
+  if (function == "Quantize") return static_cast<T>(-0.0);  // Adding it keeps the sign of a zero.
+  if (function == "Dequantize") return i == 1 ? 1 : 0;
+  if (i == 1) return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+  return Limits::has_infinity ? Limits::infinity() : Limits::max();
 }
 
 std::string_view chosen_function(std::string_view name, Attributes& attributes, int version) {
@@ -232,19 +259,16 @@ class Operand {
 
 template <class T>
 void map_elements(const Pointwise& op, Form<T> form, const Inputs& inputs, Tensor& output) {
-  using Limits = std::numeric_limits<T>;
   constexpr int64_t kBlock = 1024;
   const bool folds = function_named(op.function).kind == Kind::variadic;
   const T divisor = op.function == "Mean" ? static_cast<T>(inputs.size()) : 1;
-  // What stands for an omitted second or third input: the bounds that Clip then has.
-  const T low = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-  const T high = Limits::has_infinity ? Limits::infinity() : Limits::max();
 
   std::vector<Operand<T>> operands;
   for (size_t i = 0; i < inputs.size(); ++i)
-    operands.push_back(inputs.has(i) ? Operand<T>(inputs[i], output.shape()) : Operand<T>(i == 1 ? low : high));
+    operands.push_back(inputs.has(i) ? Operand<T>(inputs[i], output.shape())
+                                     : Operand<T>(omitted_input<T>(op.function, i)));
   for (const double parameter : op.parameters) operands.emplace_back(static_cast<T>(parameter));
-  while (!folds && operands.size() < 3) operands.emplace_back(operands.size() == 1 ? low : high);
+  while (!folds && operands.size() < 3) operands.emplace_back(omitted_input<T>(op.function, operands.size()));
 
   parallel_for(output.size(), 64 * kBlock, [&](int64_t begin, int64_t end) {
     std::array<std::array<T, kBlock>, 3> blocks;  // NOLINT(*-member-init): each element is read in before its use.
@@ -339,7 +363,7 @@ Pointwise Pointwise::bind(std::string_view name, Attributes& attributes, int ver
 
 Types Pointwise::types(const Types& inputs) const {
   const Type first = type_of(inputs, 0);
-  for (size_t i = 1; i < inputs.size() && function != "Clip"; ++i) type_of(inputs, i);
+  for (size_t i = 1; i < inputs.size() && !may_omit_inputs(function); ++i) type_of(inputs, i);
   if (to != DType::undefined) return {to};
   if (function_named(function).kind == Kind::predicate) return {DType::boolean};
   return {function == "Where" ? type_of(inputs, 1) : first};
@@ -374,6 +398,7 @@ void Pointwise::reference(const Inputs& inputs, Outputs& outputs) const {
       throw ModelError("expected real numbers, but found {}", type);
     return map_opaque_elements(*this, inputs, output);
   }
+  if (function == "Quantize") return map_elements(*this, quantize_form(to), inputs, output);
   const Forms& forms = function_named(function).forms;
   if (is_signed_integer(type) && forms.integer) return map_elements(*this, forms.integer, inputs, output);
   if (!is_float(type) && forms.natural) return map_elements(*this, forms.natural, inputs, output);

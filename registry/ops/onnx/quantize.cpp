@@ -5,8 +5,7 @@
 
 #include "registry/ops/helpers/blocked_weights.h"
 #include "registry/ops/helpers/operands.h"
-#include "registry/ops/onnx/conv.h"
-#include "registry/ops/onnx/matmul.h"
+#include "registry/ops/internal/quantized.h"
 
 namespace ortx {
 namespace {
@@ -33,6 +32,8 @@ ValueId single(Decomposer& graph, ValueId x, std::string_view name) {
 
 // Rounds a float32 or float64, adds the zero point, and saturates.
 ValueId requantize(Decomposer& graph, ValueId x, ValueId zero_point, DType type, bool saturate = true) {
+  if (graph.type(x) == DType::f32 && (kIntegerCodes.contains(type) || (kFloatCodes.contains(type) && saturate)))
+    return graph.add(quantize_op(type), {x, zero_point});
   if (is_float(type))
     return graph.add("Cast", {with_optional(graph, "Add", x, zero_point)},
                      {{"to", static_cast<int64_t>(type)}, {"saturate", saturate ? 1 : 0}});
@@ -42,11 +43,6 @@ ValueId requantize(Decomposer& graph, ValueId x, ValueId zero_point, DType type,
   const DType real = graph.type(x);
   return graph.cast(graph.add("Clip", {shifted, graph.scalar(real, lowest), graph.scalar(real, lowest + codes - 1)}),
                     type);
-}
-
-// x less its zero point, in a type that holds sums of products: int32, or float32 for the 8-bit floats.
-ValueId centred(Decomposer& graph, ValueId x, ValueId zero_point) {
-  return with_optional(graph, "Sub", graph.cast(x, is_float(graph.type(x)) ? DType::f32 : DType::i32), zero_point);
 }
 
 enum class Side : uint8_t { left, right };
@@ -65,22 +61,23 @@ ValueId spread_over_matrix(Decomposer& graph, ValueId parameter, ValueId matrix,
   return graph.reshape(parameter, shape);
 }
 
-ValueId centred_matrix(Decomposer& graph, const QuantizedMatrix& matrix, Side side) {
-  return centred(graph, matrix.values, spread_over_matrix(graph, matrix.zero_point, matrix.values, side));
+// The product of the two less their zero points: exact in int32, or in float32 if either has 8-bit floats.
+ValueId centred_product(Decomposer& graph, const QuantizedMatrix& a, const QuantizedMatrix& b) {
+  const ValueId a_zero = spread_over_matrix(graph, a.zero_point, a.values, Side::left);
+  const ValueId b_zero = spread_over_matrix(graph, b.zero_point, b.values, Side::right);
+  if (is_float(graph.type(a.values)) || is_float(graph.type(b.values)))
+    return graph.add("MatMul", {graph.add(dequantize_op(), {a.values, kNoValue, a_zero}),
+                                graph.add(dequantize_op(), {b.values, kNoValue, b_zero})});
+
+  const Shape a_shape = graph.shape(a.values);
+  const Shape b_shape = graph.shape(b.values);
+  const Shape shape =
+      MatMul{}.shapes(Tensors{Tensor::placeholder(DType::u8, a_shape), Tensor::placeholder(DType::u8, b_shape)})[0];
+  const ValueId left = a_shape.size() == 1 ? graph.reshape(a.values, {1, a_shape[0]}) : a.values;
+  const ValueId right = b_shape.size() == 1 ? graph.reshape(b.values, {b_shape[0], 1}) : b.values;
+  const ValueId sums = graph.add(make_op(QuantizedMatMul{}), {left, right, a_zero, b_zero});
+  return left == a.values && right == b.values ? sums : graph.reshape(sums, shape);
 }
-
-// MatMul of centred operands. Their sums are exact in double, where the reference multiplies many times faster.
-struct CentredProduct {
-  static constexpr std::string_view kName = "CentredProduct";
-
-  Types types(const Types& inputs) const { return {inputs[0]}; }
-  Shapes shapes(const Inputs& inputs) const { return MatMul{}.shapes(inputs); }
-  void reference(const Inputs& inputs, Outputs& outputs) const {
-    const auto real = [&](size_t i) { return Tensor::of(DType::f64, inputs.shape(i), inputs[i].to<double>()); };
-    outputs[0].assign(make_op(MatMul{})->evaluate(Tensors{real(0), real(1)}, {DType::f64})[0].to<double>());
-  }
-  ValueIds decompose(Decomposer& graph) const { return {graph.add("MatMul", {graph.input(0), graph.input(1)})}; }
-};
 
 struct QuantizeLinear {
   static constexpr std::string_view kName = "QuantizeLinear";
@@ -140,25 +137,11 @@ struct DequantizeLinear {
       if (const auto weights = expand_blocked_weights(graph, granularity)) return {*weights};
     const auto spread = [&](size_t i) { return granularity.spread(graph, graph.input(i), graph.inputs().shape(0)); };
     const ValueId scale = spread(1);
-    return {graph.cast(dequantize(graph, graph.input(0), scale, spread(2)), result_type(graph.type(scale)))};
-  }
-};
-
-struct DynamicQuantizeLinear {
-  static constexpr std::string_view kName = "DynamicQuantizeLinear";
-
-  static DynamicQuantizeLinear bind(Attributes&, int) { return {}; }
-  Types types(const Types&) const { return {DType::u8, DType::f32, DType::u8}; }
-  ValueIds decompose(Decomposer& graph) const {
-    const ValueId x = graph.input(0);
-    const ValueId low = with_scalar(graph, "Min", graph.add("ReduceMin", {x}, {{"keepdims", 0}}), 0);
-    const ValueId high = with_scalar(graph, "Max", graph.add("ReduceMax", {x}, {{"keepdims", 0}}), 0);
-    // The specification would divide 0 by 0 for a tensor of zeros; any scale represents that exactly.
-    const ValueId step = with_scalar(graph, "Div", graph.add("Sub", {high, low}), 255);
-    const ValueId scale = graph.add("Where", {graph.add("Equal", {low, high}), graph.scalar(DType::f32, 1), step});
-    const ValueId zero_point =
-        requantize(graph, graph.add("Div", {graph.add("Neg", {low}), scale}), kNoValue, DType::u8);
-    return {requantize(graph, graph.add("Div", {x, scale}), zero_point, DType::u8), scale, zero_point};
+    const ValueId codes = graph.input(0);
+    const ValueId real = kCodeTypes.contains(graph.type(codes)) && granularity.block_size == 0
+                             ? graph.add(dequantize_op(), {codes, graph.cast(scale, DType::f32), spread(2)})
+                             : dequantize(graph, codes, scale, spread(2));
+    return {graph.cast(real, result_type(graph.type(scale)))};
   }
 };
 
@@ -168,9 +151,7 @@ struct MatMulInteger {
   static MatMulInteger bind(Attributes&, int) { return {}; }
   Types types(const Types&) const { return {DType::i32}; }
   ValueIds decompose(Decomposer& graph) const {
-    return {
-        graph.add(make_op(CentredProduct{}), {centred_matrix(graph, {graph.input(0), graph.input(2)}, Side::left),
-                                              centred_matrix(graph, {graph.input(1), graph.input(3)}, Side::right)})};
+    return {centred_product(graph, {graph.input(0), graph.input(2)}, {graph.input(1), graph.input(3)})};
   }
 };
 
@@ -189,22 +170,26 @@ struct QLinearMatMul {
 };
 
 // ConvInteger, and QLinearConv, which rescales its sums.
-struct QuantizedConv {
+struct IntegerConv {
   std::string_view name;
   Conv conv;
 
-  static QuantizedConv bind(std::string_view name, Attributes& attributes, int) {
+  static IntegerConv bind(std::string_view name, Attributes& attributes, int) {
     return {name, Conv::bind(attributes, 11)};
   }
   bool rescales() const { return name == "QLinearConv"; }
   Types types(const Types& inputs) const { return {rescales() ? type_of(inputs, 7) : DType::i32}; }
 
-  // The input is centred before it is padded, so that padding stands for a real zero.
   ValueId sums(Decomposer& graph, ValueId x, ValueId x_zero, ValueId w, ValueId w_zero, ValueId bias) const {
-    const ValueId filters = centred(graph, w, Granularity{.axis = 0}.spread(graph, w_zero, graph.shape(w)));
-    ValueIds operands{centred(graph, x, single(graph, x_zero, "x_zero_point")), filters};
-    if (bias != kNoValue) operands.push_back(bias);
-    return graph.add(make_op(conv), operands);
+    const ValueId y = graph.add(
+        make_op(QuantizedConv{conv}),
+        {x, w, single(graph, x_zero, "x_zero_point"), Granularity{.axis = 0}.spread(graph, w_zero, graph.shape(w))});
+    if (bias == kNoValue) return y;
+    Shape along_channels(graph.shape(y).size() - 1, 1);
+    along_channels[0] = graph.shape(y)[1];
+    if (graph.shape(bias) != Shape{along_channels[0]})
+      throw ModelError("the bias is {}, but there are {} filters", describe(graph.shape(bias)), along_channels[0]);
+    return graph.add("Add", {y, graph.reshape(bias, along_channels)});
   }
   ValueIds decompose(Decomposer& graph) const {
     const auto input = [&](size_t i) { return graph.input(i); };
@@ -237,6 +222,17 @@ ValueId Granularity::spread(Decomposer& graph, ValueId parameter, const Shape& s
   return graph.add("Gather", {parameter, blocks}, {{"axis", along}});
 }
 
+ValueIds DynamicQuantizeLinear::decompose(Decomposer& graph) {
+  const ValueId x = graph.input(0);
+  const ValueId low = with_scalar(graph, "Min", graph.add("ReduceMin", {x}, {{"keepdims", 0}}), 0);
+  const ValueId high = with_scalar(graph, "Max", graph.add("ReduceMax", {x}, {{"keepdims", 0}}), 0);
+  // The specification would divide 0 by 0 for a tensor of zeros; any scale represents that exactly.
+  const ValueId step = with_scalar(graph, "Div", graph.add("Sub", {high, low}), 255);
+  const ValueId scale = graph.add("Where", {graph.add("Equal", {low, high}), graph.scalar(DType::f32, 1), step});
+  const ValueId zero_point = requantize(graph, graph.add("Div", {graph.add("Neg", {low}), scale}), kNoValue, DType::u8);
+  return {requantize(graph, graph.add("Div", {x, scale}), zero_point, DType::u8), scale, zero_point};
+}
+
 ValueId dequantize(Decomposer& graph, ValueId x, ValueId scale, ValueId zero_point) {
   return with_optional(graph, "Mul", with_optional(graph, "Sub", graph.cast(x, DType::f32), zero_point), scale);
 }
@@ -244,13 +240,7 @@ ValueId dequantize(Decomposer& graph, ValueId x, ValueId scale, ValueId zero_poi
 ValueId quantized_product(Decomposer& graph, const QuantizedMatrix& a, const QuantizedMatrix& b, ValueId divisor) {
   const Shape a_shape = graph.shape(a.values);
   const Shape b_shape = graph.shape(b.values);
-  ValueId left = centred_matrix(graph, a, Side::left);
-  ValueId right = centred_matrix(graph, b, Side::right);
-  if (graph.type(left) != graph.type(right)) {
-    left = graph.cast(left, DType::f32);
-    right = graph.cast(right, DType::f32);
-  }
-  const ValueId sums = graph.cast(graph.add(make_op(CentredProduct{}), {left, right}), DType::f32);
+  const ValueId sums = graph.cast(centred_product(graph, a, b), DType::f32);
   const ValueId a_scale = graph.cast(spread_over_matrix(graph, a.scale, a.values, Side::left), DType::f32);
   ValueId scale = with_optional(graph, "Mul", a_scale, spread_over_matrix(graph, b.scale, b.values, Side::right));
   // A product with a vector lacks that vector's axis, so the scales must lose it too.
@@ -265,7 +255,7 @@ ORTX_OP(DequantizeLinear, "DequantizeLinear", {10, 13, 19, 21, 23, 24, 25, 28});
 ORTX_OP(DynamicQuantizeLinear, "DynamicQuantizeLinear", {11});
 ORTX_OP(MatMulInteger, "MatMulInteger", {10});
 ORTX_OP(QLinearMatMul, "QLinearMatMul", {10, 21});
-ORTX_OP(QuantizedConv, "ConvInteger", {10});
-ORTX_OP(QuantizedConv, "QLinearConv", {10});
+ORTX_OP(IntegerConv, "ConvInteger", {10});
+ORTX_OP(IntegerConv, "QLinearConv", {10});
 
 }  // namespace ortx

@@ -14,6 +14,17 @@ struct Granularity {
   ValueId spread(Decomposer& graph, ValueId parameter, const Shape& shape) const;
 };
 
+// Gives uint8 codes that span the input's range and 0, and then their scale and zero point.
+struct DynamicQuantizeLinear {
+  static constexpr std::string_view kName = "DynamicQuantizeLinear";
+
+  static DynamicQuantizeLinear bind(Attributes&, int) { return {}; }
+  static Types types(const Types&) { return {DType::u8, DType::f32, DType::u8}; }
+  static Shapes shapes(const Inputs& inputs) { return {inputs.shape(0), Shape{}, Shape{}}; }
+  static ValueIds decompose(Decomposer& graph);
+  bool operator==(const DynamicQuantizeLinear&) const = default;
+};
+
 // (x - zero_point) * scale in float32. The last two broadcast to x, and the zero point may be omitted.
 ValueId dequantize(Decomposer& graph, ValueId x, ValueId scale, ValueId zero_point);
 
