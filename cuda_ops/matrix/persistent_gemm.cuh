@@ -132,9 +132,11 @@ __forceinline__ void persistent_gemm(const TensorMap& a, const TensorMap& b, con
   // 128 x 40 + 256 x 232 registers are what the block was launched with: 384 x 168.
   if (group == 2) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (threadIdx.x == 256)
+    if (threadIdx.x == 256) {
       for (int index = first; index < tiling.tiles; index += stride)
         pipeline.template fill<T>(a, b, feed, tiling, windows, tile_at(index), index == first);
+      pipeline.drain();
+    }
     __syncwarp();
     sync_all();
   } else {

@@ -106,6 +106,13 @@ class Pipeline {
     }
   }
 
+  // The producer calls this last. The other block's consumers arrive at this one's barriers, which must still be there:
+  // a relaxed barrier of the cluster may overtake those arrivals.
+  void drain() {
+    if constexpr (Multicast > 1)
+      for (int i = 0; i < stages_; ++i, state_.advance(stages_)) empty_[state_.stage].wait(state_.parity ^ 1);
+  }
+
   // The consumers' loop. It starts a warpgroup's wgmmas, for `Bands` of 64 rows from `top`, and leaves the last ones
   // running. `Mma::run` is one of 64 x TileN x 32 bytes.
   template <class Mma, int Bands>
