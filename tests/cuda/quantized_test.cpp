@@ -101,6 +101,15 @@ TEST_CASE("zero points are taken out of the sums on every device") {
   check_graph(conv.graph, conv.inputs);
 }
 
+TEST_CASE("quantised images are pooled four codes to a word") {
+  for (const DType type : {DType::i8, DType::u8}) {
+    Sketch s;
+    const ValueId x = s.transpose(s.input(random_codes(type, {2, 7, 6, 16})), {0, 3, 1, 2});
+    s.graph.outputs = {s.add("MaxPool", {x}, {{"kernel_shape", Ints{3, 2}}, {"pads", Ints{1, 1, 1, 0}}})};
+    check_graph(s.graph, s.inputs);
+  }
+}
+
 // A residual block's last layer, as ONNX Runtime's quantiser writes it.
 Sketch residual_layer(const Shape& x, const Encoding& in, const Encoding& middle, const Encoding& out) {
   QuantizedSketch s;

@@ -112,6 +112,43 @@ void pool(i64 i, const X* x, Y* y, Index* indices, PoolWindow<kRank> window) {
   if constexpr (present<Index>) indices[i] = winner;
 }
 
+// The larger of each pair of 16-bit integers.
+template <bool kSigned>
+u32 larger_halves(u32 a, u32 b) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (kSigned)
+    asm("max.s16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  else
+    asm("max.u16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+#else
+  using Half = Conditional<kSigned, i16, u16>;
+  const auto half = [&](int shift) -> u32 { return static_cast<u16>(larger<Half>(a >> shift, b >> shift)); };
+  return half(16) << 16 | half(0);
+#endif
+}
+
+// The maxima of 8-bit integers, two to an instruction. A byte in the upper half of 16 bits orders them as it would alone.
+template <class X, int kWidth, int kTaps>
+Vector<u32, kWidth / 4> largest_bytes(const Vector<u32, kWidth / 4> (&taps)[kTaps], const bool (&inside)[kTaps]) {
+  constexpr u32 kLowest = is_same<X, i8> ? 0x80808080 : 0;
+  const auto largest = [](u32 a, u32 b) { return larger_halves<is_same<X, i8>>(a, b); };
+  Vector<u32, kWidth / 4> words;
+#pragma unroll
+  for (int i = 0; i < kWidth / 4; ++i) {
+    u32 odd = kLowest;
+    u32 even = kLowest;
+#pragma unroll
+    for (int tap = 0; tap < kTaps; ++tap) {
+      const u32 word = inside[tap] ? taps[tap][i] : kLowest;
+      odd = largest(odd, word);
+      even = largest(even, word << 8);
+    }
+    words[i] = (odd & 0xFF00FF00) | (even >> 8 & 0x00FF00FF);
+  }
+  return words;
+}
+
 // A small window in two dimensions, unrolled so that all its loads are in flight at once. Indices fit in 31 bits.
 template <Pooling kPooling, int kWidth, int kRows, int kColumns, class X, class Y>
 void pool_unrolled(i64 i, const X* x, Y* y, PoolWindow<2> window, Divisor channels, Divisor output_columns,
@@ -124,7 +161,9 @@ void pool_unrolled(i64 i, const X* x, Y* y, PoolWindow<2> window, Divisor channe
   const int height = narrow(window.input[0]);
   const int width = narrow(window.input[1]);
 
-  Vector<X, kWidth> taps[kRows * kColumns];
+  constexpr bool kInWords = kPooling == Pooling::max && sizeof(X) == 1 && kWidth % 4 == 0;
+  using Tap = Conditional<kInWords, Vector<u32, kInWords ? kWidth / 4 : 1>, Vector<X, kWidth>>;
+  Tap taps[kRows * kColumns];
   bool inside[kRows * kColumns];
   int counted = 0;
 #pragma unroll
@@ -134,14 +173,19 @@ void pool_unrolled(i64 i, const X* x, Y* y, PoolWindow<2> window, Divisor channe
     // Taps in the padding read the first pixel, which keeps every load free of conditions.
     inside[tap] = row >= 0 && row < height && column >= 0 && column < width;
     const int pixel = inside[tap] ? (plane * height + row) * width + column : 0;
-    taps[tap] = load_vector<kWidth>(x + (pixel * static_cast<int>(channels) + channel));
+    taps[tap] = *reinterpret_cast<const Tap*>(x + (pixel * static_cast<int>(channels) + channel));
     counted += row >= narrow(window.counted_begin[0]) && row < narrow(window.counted_end[0]) &&
                column >= narrow(window.counted_begin[1]) && column < narrow(window.counted_end[1]);
   }
-  Pooler<kPooling, X, kWidth> pooler(window.p);
+
+  if constexpr (kInWords) {
+    store_vector(reinterpret_cast<u32*>(y + i * kWidth), largest_bytes<X, kWidth>(taps, inside));
+  } else {
+    Pooler<kPooling, X, kWidth> pooler(window.p);
 #pragma unroll
-  for (int tap = 0; tap < kRows * kColumns; ++tap) pooler.add(taps[tap], inside[tap]);
-  pooler.store(y + i * kWidth, counted);
+    for (int tap = 0; tap < kRows * kColumns; ++tap) pooler.add(taps[tap], inside[tap]);
+    pooler.store(y + i * kWidth, counted);
+  }
 }
 
 }  // namespace ortx::device
