@@ -5,6 +5,7 @@
 
 #include "cli/coverage/against.h"
 #include "cli/coverage/baseline.h"
+#include "cli/coverage/refusals.h"
 #include "cli/coverage/trial_plan.h"
 #include "cli/report/terminal.h"
 #include "engine/support/parse.h"
@@ -108,7 +109,6 @@ class CoverageRun {
 
   void add_model(const fs::path& path) {
     Progress::show(path.string());
-    bool shapes_are_known = false;
     const auto importer = [&](ImportOptions options) {
       options.max_nesting = options_.import.max_nesting;
       options.max_nodes = options_.import.max_nodes;
@@ -116,15 +116,16 @@ class CoverageRun {
       for (const Port& input : model.inputs)
         for (const Dimension& axis : input.shape.value_or(std::vector<Dimension>{}))
           if (!axis.name.empty()) axis_names_.insert(axis.name);
-      shapes_are_known = has_known_shapes(model.inputs, sizes_);
       return model;
     };
     coverage::Analysis analysis(importer, options_.opset, sizes_);
     ModelCoverage model{.path = path.string()};
-    for (const auto& runtime : runtimes_) model.results.push_back({analysis.on(*runtime)});
-    for (Coverage& result : model.results)
-      if (names_ortx(result.runtime) && shapes_are_known && !options_.opset && !result.has_findings())
-        add_findings_of_plan(importer({}), sizes_, result);
+    for (const auto& runtime : runtimes_) {
+      Coverage& result = model.results.emplace_back(analysis.on(*runtime));
+      if (!names_ortx(result.runtime)) continue;
+      add_refusals(analysis.model_on(*runtime), sizes_, result);
+      if (!options_.opset) add_findings_of_plan(analysis.model_on(*runtime), sizes_, result);
+    }
     report_.models.push_back(std::move(model));
   }
 

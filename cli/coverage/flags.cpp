@@ -18,8 +18,8 @@ void add_coverage_command(CommandLine& commands) {
   line.add_value("--opset", "N", "As if the model were exported at this opset",
                  [options](const std::string& text) { options->opset = parse_count(text); });
   line.add_switch("--no-cudnn", "Judge the runtime without cuDNN", options->no_cudnn);
-  line.add_list("--dim", "NAME=SIZE",
-                "The size of a named dimension, for the bytes of copies and the choice of kernels", options->dims);
+  line.add_list("--dim", "NAME=SIZE", "The size of a named dimension, for checking shapes and sizing copies",
+                options->dims);
   line.add_text("--baseline", "FILE", "Fail only on gaps that this earlier JSON report lacks", options->baseline);
   line.add_switch("--all", "Name every node, not only the first few of each operator", options->all);
   add_shard_flag(line, options->shard);

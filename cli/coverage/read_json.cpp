@@ -33,7 +33,7 @@ coverage::Placement read_node(const Json& json) {
   if (json.has("caller")) origin.caller = std::make_shared<Origin>(json.get<std::string>("caller"));
   coverage::Placement node{.node = std::make_shared<Origin>(origin),
                            .status = read_word(json, "status", Status::unsupported, coverage::format_as),
-                           .cause = read_word(json, "cause", Cause::cudnn, coverage::format_as),
+                           .cause = read_word(json, "cause", Cause::shape, coverage::format_as),
                            .doubt = json.get<std::string>("doubt", "")};
   if (json.has("cost")) node.copies = read_copies(json.at("cost"));
   // The reason is "<operator>: <why> (uncertain: <doubt>)".

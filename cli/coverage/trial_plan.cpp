@@ -1,7 +1,7 @@
 #include "cli/coverage/trial_plan.h"
 
+#include "cli/coverage/refusals.h"
 #include "cli/coverage/report.h"
-#include "cuda_ops/cuda_device.h"
 #include "cuda_ops/runtime/planning_backend.h"
 #include "engine/plan/compiled_model.h"
 
@@ -28,9 +28,8 @@ std::vector<LaunchInfo> planned_launches(const Model& model, const coverage::Nam
   for (const Port& input : model.inputs)
     inputs.emplace_back(Tensor(input.type.element, *known_shape(input, sizes), nullptr, Place::device));
 
-  const cuda::Target& target = *std::ranges::find(cuda::kKnownTargets, kTrialArch, &cuda::Target::arch);
-  const auto device = cuda::make_device(std::make_shared<cuda::PlanningBackend>(target),
-                                        {.allows_cudnn = false, .allows_cublas = false});
+  const auto device =
+      cuda::make_planning_device(*std::ranges::find(cuda::kKnownTargets, kTrialArch, &cuda::Target::arch));
   CompiledModel compiled(model.graph, device, {});
   const auto stream = device->open_stream();
   const auto sized = compiled.size(model.graph, inputs, [](size_t) -> const Tensor& { throw NeedsValues(); }, *stream);
@@ -54,13 +53,27 @@ std::optional<std::string> describe_general_launches(const std::vector<LaunchInf
                      fmt::join(names, ", "));
 }
 
-}  // namespace
-
-bool has_known_shapes(const std::vector<Port>& inputs, const coverage::NamedSizes& sizes) {
-  return std::ranges::all_of(inputs, [&](const Port& input) { return known_shape(input, sizes).has_value(); });
+// An error from planning names the nodes that it arose in, the outermost first.
+void blame(std::string_view error, coverage::Assessment& assessment) {
+  const Origin* culprit = nullptr;
+  std::string_view why = error;
+  for (const coverage::Placement& node : assessment.nodes) {
+    const std::string prefix = describe(*node.node) + ": ";
+    if (!why.starts_with(prefix)) continue;
+    culprit = node.node.get();
+    why.remove_prefix(prefix.size());
+  }
+  if (culprit)
+    mark_refused({{culprit, std::string(why)}}, assessment);
+  else
+    assessment.refusal = error;
 }
 
+}  // namespace
+
 void add_findings_of_plan(const Model& model, const coverage::NamedSizes& sizes, coverage::Assessment& assessment) {
+  const auto is_known = [&](const Port& input) { return known_shape(input, sizes).has_value(); };
+  if (assessment.count(coverage::Status::unsupported) > 0 || !std::ranges::all_of(model.inputs, is_known)) return;
   try {
     if (const auto note = describe_general_launches(planned_launches(model, sizes))) assessment.notes.push_back(*note);
   } catch (const NeedsValues&) {
@@ -68,11 +81,7 @@ void add_findings_of_plan(const Model& model, const coverage::NamedSizes& sizes,
   } catch (const MachineError& error) {
     assessment.notes.push_back(fmt::format("it could not be planned here: {}", error.what()));
   } catch (const Error& error) {
-    // Sizes from the command line may be what is wrong.
-    if (has_known_shapes(model.inputs, {}))
-      assessment.refusal = error.what();
-    else
-      assessment.notes.push_back(fmt::format("at these shapes ortx run refuses it: {}", error.what()));
+    blame(error.what(), assessment);
   }
 }
 

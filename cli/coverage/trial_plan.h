@@ -1,4 +1,4 @@
-// What only a plan can tell: which nodes take a slow kernel at the given shapes, and whether those shapes are refused.
+// What only a plan can tell: which nodes take a slow kernel at the given shapes, and whether planning fails.
 #pragma once
 
 #include "engine/graph/model.h"
@@ -6,10 +6,8 @@
 
 namespace ortx::cli {
 
-// Whether the file and `sizes` give the whole shape of every input.
-bool has_known_shapes(const std::vector<Port>& inputs, const coverage::NamedSizes& sizes);
-
-// Plans the model for an H100, as far as its shapes are known without running it, and adds what that shows.
+// Plans the model for an H100, up to the first size that depends on data, and adds what that shows. It takes a model
+// that can run, and the whole shape of every input from the file or `sizes`.
 void add_findings_of_plan(const Model& model, const coverage::NamedSizes& sizes, coverage::Assessment& assessment);
 
 }  // namespace ortx::cli

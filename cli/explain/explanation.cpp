@@ -90,8 +90,7 @@ Strings target_names() {
 
 Explanation explain(RunHeader header, const ExplainOptions& options) {
   const cuda::Target& target = cuda::kKnownTargets.at(parse_choice(options.target, target_names()));
-  header.device = cuda::make_device(std::make_shared<cuda::PlanningBackend>(target),
-                                    {.allows_cudnn = false, .allows_cublas = false});
+  header.device = cuda::make_planning_device(target);
   header.precision = options.plan.precision;
 
   Explanation result;

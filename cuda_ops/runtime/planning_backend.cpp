@@ -32,4 +32,8 @@ std::byte* PlanningBackend::allocate(int64_t bytes) {
 
 std::unique_ptr<Queue> PlanningBackend::open_queue() { return std::make_unique<IdleQueue>(); }
 
+std::shared_ptr<Device> make_planning_device(const Target& target) {
+  return make_device(std::make_shared<PlanningBackend>(target), {.allows_cudnn = false, .allows_cublas = false});
+}
+
 }  // namespace ortx::cuda

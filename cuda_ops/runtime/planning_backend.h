@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "cuda_ops/cuda_device.h"
 #include "cuda_ops/runtime/backend.h"
 
 namespace ortx::cuda {
@@ -34,5 +35,8 @@ class PlanningBackend : public Backend {
   Target target_;
   std::atomic<int64_t> next_address_ = int64_t{1} << 50;  // Never mapped.
 };
+
+// ortx's own kernels over a PlanningBackend.
+std::shared_ptr<Device> make_planning_device(const Target& target);
 
 }  // namespace ortx::cuda

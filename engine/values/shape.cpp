@@ -7,7 +7,8 @@
 
 namespace ortx {
 
-std::string describe(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ",")); }
+// It is for messages, so it pins no size.
+std::string describe(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape.peek(), ",")); }
 
 Shape Shape::resolved() const {
   Shape result = *this;

@@ -119,9 +119,7 @@ Assessment Analysis::on(const Runtime& runtime) {
   return result;
 }
 
-Assessment Analysis::as_written(const Runtime& runtime) {
-  return assess(model_for({&runtime, opset_}), runtime, &sizes_);
-}
+Assessment Analysis::as_written(const Runtime& runtime) { return assess(model_on(runtime), runtime, &sizes_); }
 
 const Model& Analysis::unexpanded() {
   if (!unexpanded_) unexpanded_ = importer_({.inlines = [](const Schema&, const Types&) { return false; }});

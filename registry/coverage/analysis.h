@@ -19,6 +19,7 @@ class Analysis {
 
   Assessment on(const Runtime& runtime);
   Assessment as_written(const Runtime& runtime);  // With no fixes.
+  const Model& model_on(const Runtime& runtime) { return model_for({&runtime, opset_}); }
 
  private:
   struct Variant {

@@ -8,9 +8,18 @@ std::string_view format_as(Status status) {
 }
 
 std::string_view format_as(Cause cause) {
-  constexpr std::array kNames{
-      "",        "constant", "shape_arithmetic", "follows_cpu", "function_inlined", "no_operator", "no_kernel",
-      "version", "type",     "attribute",        "cudnn"};
+  constexpr std::array kNames{"",
+                              "constant",
+                              "shape_arithmetic",
+                              "follows_cpu",
+                              "function_inlined",
+                              "no_operator",
+                              "no_kernel",
+                              "version",
+                              "type",
+                              "attribute",
+                              "cudnn",
+                              "shape"};
   return kNames.at(static_cast<size_t>(cause));
 }
 

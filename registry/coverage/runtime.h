@@ -23,6 +23,7 @@ enum class Cause : uint8_t {
   type,
   attribute,
   cudnn,
+  shape,  // Its operator refuses operands of these shapes.
 };
 std::string_view format_as(Cause cause);
 

@@ -12,17 +12,20 @@ namespace {
 constexpr int64_t kLargestComputed = 256;  // Elements: enough for any shape, list of axes or of split sizes.
 
 Tensors results_of(const Node& node, const Graph& shaped) {
-  const Operator& op = *node.op;
-  const Traits& traits = op.traits();
   const Inputs inputs = shaped.operands(node.inputs);
   const Types types = shaped.types(node.outputs);
-  Tensors results(types.size());
-  if (!traits.has_shapes) {
-    if (!traits.has_decomposition) return results;
-    const Graph decomposition = op.decompose(inputs, types);
-    return decomposition.operands(decomposition.outputs).all();
-  }
+  if (node.op->traits().has_shapes) return results_by_shape_rule(*node.op, inputs, types);
+  if (!node.op->traits().has_decomposition) return Tensors(types.size());
+  const Graph decomposition = node.op->decompose(inputs, types);
+  return decomposition.operands(decomposition.outputs).all();
+}
+
+}  // namespace
+
+Tensors results_by_shape_rule(const Operator& op, const Inputs& inputs, const Types& types) {
+  const Traits& traits = op.traits();
   const Shapes shapes = op.shapes(inputs);
+  Tensors results(types.size());
   for (size_t i = 0; i < types.size(); ++i)
     if (types[i] != Type{}) results[i] = Tensor::placeholder(types[i].element, shapes.at(i));
   const auto is_small = [](const Tensor& tensor) { return tensor.size() <= kLargestComputed; };
@@ -30,8 +33,6 @@ Tensors results_of(const Node& node, const Graph& shaped) {
   const bool computable = traits.reads_only_shapes || (!traits.random && std::ranges::all_of(inputs.all(), is_at_hand));
   return computable && std::ranges::all_of(results, is_small) ? run_reference(op, inputs, types) : results;
 }
-
-}  // namespace
 
 Graph with_input_shapes(const Model& model, const NamedSizes& sizes) {
   Graph shaped{.values = model.graph->values};
@@ -62,7 +63,7 @@ void propagate_shapes(const std::vector<Node>& nodes, Graph& shaped) {
         if (node.outputs[i] != kNoValue && results.at(i).type() != DType::undefined)
           shaped.values[node.outputs[i]].known = results[i];
     } catch (const Error& error) {
-      // Coverage does not depend on shapes, and the declared ones may be wrong.
+      // Only the bytes of copies depend on these shapes.
       spdlog::info("no shapes after {}: {}", describe(node), error.what());
     }
   }

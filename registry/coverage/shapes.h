@@ -5,6 +5,9 @@
 
 namespace ortx::coverage {
 
+// Placeholders from the operator's shape rule, or values if they and the inputs are few and at hand.
+Tensors results_by_shape_rule(const Operator& op, const Inputs& inputs, const Types& types);
+
 // The values of the model's graph, where each input whose every axis has a size is a placeholder.
 Graph with_input_shapes(const Model& model, const NamedSizes& sizes);
 

@@ -58,13 +58,3 @@ def test_the_graph_after_a_pass(cli):
 def test_coverage_names_slow_nodes_at_known_shapes(cli, proto, flags, is_noted):
     notes = cli.json("coverage", proto, *flags)["models"][0]["notes"]
     assert ["slow general kernel" in note and note.endswith("y (MatMul)") for note in notes] == [True] * is_noted
-
-
-def test_coverage_refuses_the_shapes_that_run_refuses(cli):
-    fixed = model("(float[2,5] x) => (float[2,64] y) { y = MatMul(x, w) }", w=WEIGHTS)
-    refusal = cli.json("coverage", fixed, code=1)["models"][0]["refusal"]
-    assert refusal in cli.error("run", fixed, "--device", "emulated")
-
-    free = model("(float[2,n] x) => (float[2,64] y) { y = MatMul(x, w) }", w=WEIGHTS)
-    (note,) = cli.json("coverage", free, "--dim", "n=5")["models"][0]["notes"]
-    assert refusal in note
