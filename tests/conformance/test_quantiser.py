@@ -75,6 +75,11 @@ def test_conv(check, channels_last):
     check("QLinearConv", inputs, channels_last=channels_last, group=2, pads=[1] * 4)
 
 
+@BYTES
+def test_max_pool_with_channels_last(check, dtype):
+    check("NhwcMaxPool", [check.codes(2, 7, 6, 3, dtype=dtype)], kernel_shape=[3, 2], pads=[1, 0, 1, 1], strides=[2, 1])
+
+
 @pytest.mark.parametrize("requantises", [False, True])
 @pytest.mark.parametrize("transposed", [0, 1])
 def test_gemm(check, transposed, requantises):

@@ -87,6 +87,21 @@ struct NhwcConv {
   }
 };
 
+// What the optimiser makes of a MaxPool between quantised convolutions.
+struct NhwcMaxPool {
+  static constexpr std::string_view kName = "NhwcMaxPool";
+  OpPtr pool;
+
+  static NhwcMaxPool bind(Attributes& attributes, int) { return {bind_delegate("MaxPool", attributes)}; }
+  static Types types(const Types& inputs) {
+    check_types(inputs, {{DType::i8, DType::u8}});
+    return {type_of(inputs, 0)};
+  }
+  ValueIds decompose(Decomposer& graph) const {
+    return {to_channels_last(graph, graph.add(pool, {to_channels_first(graph, graph.input(0))}))};
+  }
+};
+
 // GroupNorm, and SkipGroupNorm, which first adds a skip and a bias and can give that sum too.
 struct ContribGroupNorm {
   enum Input : uint8_t { kInput, kGamma, kBeta, kSkip, kBias };
@@ -195,6 +210,7 @@ struct BiasSoftmax {
 ORTX_OP(ActivatedProduct, "FusedConv", {1}, kMicrosoftDomain);
 ORTX_OP(ActivatedProduct, "FusedGemm", {1}, kMicrosoftDomain);
 ORTX_OP(NhwcConv, "NhwcConv", {1}, kMicrosoftDomain);
+ORTX_OP(NhwcMaxPool, "NhwcMaxPool", {1}, kMicrosoftDomain);
 ORTX_OP(ContribGroupNorm, "GroupNorm", {1}, kMicrosoftDomain);
 ORTX_OP(ContribGroupNorm, "SkipGroupNorm", {1}, kMicrosoftDomain);
 ORTX_OP(BiasedRows, "BiasAdd", {1}, kMicrosoftDomain);
