@@ -18,8 +18,14 @@ struct LibraryCase {
 TEST_CASE("each family runs on its library, in both layouts and in every precision") {
   const auto device = gpu_device({.prefers_libraries = true});
   if (!device) return;
-  case_state().skipped_gpu = !std::ranges::all_of(cuda::diagnose_libraries(device.get(), {}), &cuda::Diagnosis::ok);
-  if (case_state().skipped_gpu) return;
+  // Only a library that is not installed excuses its cases. One that opens must also build plans.
+  std::set<std::string> installed;
+  for (const cuda::Diagnosis& library : cuda::diagnose_libraries(nullptr, {}))
+    if (library.ok) installed.insert(library.component);
+  for (const cuda::Diagnosis& library : cuda::diagnose_libraries(device.get(), {})) {
+    case_state().skipped_gpu |= !installed.contains(library.component);
+    if (installed.contains(library.component)) REQUIRE_MESSAGE(library.ok, library.detail);
+  }
   const Attribute window{"kernel_shape", Ints{3, 3}};
   const Attribute pads{"pads", Ints{1, 1, 1, 1}};
   const std::vector<LibraryCase> cases{
@@ -44,6 +50,8 @@ TEST_CASE("each family runs on its library, in both layouts and in every precisi
     for (const bool channels_last : {false, true})
       for (const Precision precision : {Precision::model, Precision::tf32, Precision::fp16, Precision::bf16}) {
         INFO(library_case.op, ", channels-last: ", channels_last, ", precision ", static_cast<int>(precision));
+        const std::string library = library_case.op == "MatMul" ? "cuBLASLt" : "cuDNN";
+        if (!installed.contains(library)) continue;
         Sketch s;
         ValueIds operands{channels_last ? s.transpose(s.input({2, 12, 32, 16}), {0, 3, 1, 2})
                                         : s.input({2, 16, 12, 32})};
@@ -56,7 +64,6 @@ TEST_CASE("each family runs on its library, in both layouts and in every precisi
         // The last of these replays a CUDA graph.
         for (int run = 0; run < 3; ++run)
           check_close(execution.run(s.inputs)[0].tensor(), expected, Tolerance{error, error});
-        const std::string library = library_case.op == "MatMul" ? "cuBLASLt" : "cuDNN";
         CHECK(std::ranges::count(execution.profile(s.inputs), library, &LaunchInfo::library) == 1);
       }
 }
