@@ -11,6 +11,9 @@ std::optional<ValueId> keep_weights_packed(Editor& editor, const Node& node);
 std::optional<ValueId> recognize_norm(Editor& editor, const Node& node);
 std::optional<ValueId> rotate_halves_in_place(Editor& editor, const Node& node);
 
+// EmbedLayerNormalization reads int64 ids itself, in place of a Cast to int32.
+void read_wide_ids(Graph& graph, const Pass& pass);
+
 // Products of one input with several weights, such as Q, K and V, become one product and slices of it.
 void merge_sibling_products(Graph& graph, const Pass& pass);
 

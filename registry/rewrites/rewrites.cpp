@@ -30,6 +30,7 @@ void if_quantized(Graph& graph, const Pass& pass) {
 constexpr auto kPasses = std::to_array<NamedPass>({
     {"specialize", [](Graph&, const Pass&) {}},  // Done by now. It is listed so that its result can be dumped.
     {"decompose", [](Graph& graph, const Pass& pass) { decompose(graph, pass.ask_kernels); }},
+    {"embedding-ids", read_wide_ids},
     {"norms", apply_rule<recognize_norm>},
     {"keep-codes", if_quantized<apply_rule<keep_codes>>},
     {"attention", apply_rule<recognize_attention>},

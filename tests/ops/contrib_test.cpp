@@ -1,5 +1,5 @@
 // Kernels against the reference, and bad input. tests/cli checks the reference against ONNX Runtime.
-#include "tests/support/check.h"
+#include "tests/support/sketch.h"
 
 namespace ortx::test {
 namespace {
@@ -31,10 +31,36 @@ TEST_CASE("contrib activations and norms") {
                                            {"every output", 1, {}, {x, random(f16, {9, 72}), row, row, row}, {}, 4}});
   check_contrib("SkipSimplifiedLayerNormalization", {{"every output", 1, {}, {x, x, row, row}, {}, 4}});
   const Tensor table = random(f16, {10, 72});
+  const Tensor wide = random(f32, {10, 1030});
   const Tensor ids = random(i32, {2, 9}, 0, 9);
   check_contrib("EmbedLayerNormalization",
                 {{"all", 1, {}, {ids, ids, table, table, table, row, row, random(i32, {2, 9}, 0, 1)}, {}, 3},
+                 {"shared positions, counted from the end",
+                  1,
+                  {},
+                  {ids, {}, table, table, {}, row, row, {}, random(i32, {1, 9}, -10, 9)},
+                  {},
+                  2},
+                 {"rows wider than a warp",
+                  1,
+                  {},
+                  {ids, {}, wide, wide, {}, wide.row(0), wide.row(1), random(i32, {2, 9}, 0, 2), ids},
+                  {},
+                  2},
                  refused({}, {full(i32, {1, 1}, 10), {}, table, table, {}, row, row}, "index")});
+}
+
+TEST_CASE("an embedding is one launch, with the casts of its ids") {
+  Sketch s;
+  const auto narrowed = [&](const Tensor& wide) { return s.add("Cast", {s.input(wide)}, {{"to", 6}}); };
+  const ValueId ids = narrowed(int64s({2, 3}, {0, 9, -1, (int64_t{1} << 32) + 4, 2, 2}));
+  const ValueId mask = narrowed(int64s({2, 3}, {1, 1, 0, 1, 0, 0}));
+  const ValueId row = s.weights({40});
+  const OpPtr embed = bind_operator(*operator_table().find(kMicrosoftDomain, "EmbedLayerNormalization"), {{}, 8, 2}, 1);
+  const ValueIds operands{ids, kNoValue, s.weights({10, 40}), s.weights({3, 40}), kNoValue, row, row, mask};
+  s.graph.outputs = s.graph.nodes.emplace_back(make_node(s.graph, embed, operands, 2)).outputs;
+  CHECK(record_launches(s.graph, s.inputs).size() == 1);
+  check_graph(s.graph, s.inputs);
 }
 
 TEST_CASE("contrib quantisation") {

@@ -5,31 +5,11 @@
 
 namespace ortx::device {
 
-inline constexpr int kFewBlocks = 8;  // As in a decoder's step, where the next kernel has weights to fetch.
-
-// `rows` holds the first element of each row, and y is dense. With kEarly, scale and bias are constants, and are
-// fetched while the kernel before this one still runs.
-template <class Tile, bool kCentres, bool kEarly, class X, int kRank, class Scale, class Bias, class Y, class Tap>
-void normalize_in_registers(Strided<X, kRank> rows, const Scale* scale, const Bias* bias, Y* y, int length,
-                            typename Tile::Real epsilon, const Tap& tap) {
+// To a mean square of 1, and with kCentres to a mean of 0. All the threads of the row call it.
+template <bool kCentres, class Tile>
+void normalize_row(Tile& values, int length, typename Tile::Real epsilon) {
   using Real = typename Tile::Real;
-  const bool in_range = Tile::row() < rows.shape.product();
-  const X* x = &rows.flat(in_range ? Tile::row() : 0);
   const Real share = 1 / static_cast<Real>(length);
-  Tile scales;
-  Tile biases;
-  const auto load_parameters = [&] {
-    if constexpr (present<Scale>) scales.load(scale, length, 0);
-    if constexpr (present<Bias>) biases.load(bias, length, 0);
-  };
-  if constexpr (kEarly) {
-    if (gridDim.x <= kFewBlocks) start_next_kernel();
-    load_parameters();
-    wait_for_producers();
-  }
-  Tile values;
-  values.load(x, length, 0);
-
   if constexpr (kCentres) {
     Real sum = 0;
 #pragma unroll
@@ -50,11 +30,37 @@ void normalize_in_registers(Strided<X, kRank> rows, const Scale* scale, const Bi
       group_reduce<Tile::kLanes>(sums, [](Sums a, Sums b) { return Sums{a.values + b.values, a.squares + b.squares}; });
   const Real residue = kCentres ? sums.values * share : 0;
   const Real factor = rsqrt(larger<Real>(sums.squares * share - residue * residue, 0) + epsilon);
+#pragma unroll
+  for (int i = 0; i < Tile::kSize; ++i) values[i] = (values[i] - residue) * factor;
+}
+
+inline constexpr int kFewBlocks = 8;  // As in a decoder's step, where the next kernel has weights to fetch.
+
+// `rows` holds the first element of each row, and y is dense. With kEarly, scale and bias are constants, and are
+// fetched while the kernel before this one still runs.
+template <class Tile, bool kCentres, bool kEarly, class X, int kRank, class Scale, class Bias, class Y, class Tap>
+void normalize_in_registers(Strided<X, kRank> rows, const Scale* scale, const Bias* bias, Y* y, int length,
+                            typename Tile::Real epsilon, const Tap& tap) {
+  const bool in_range = Tile::row() < rows.shape.product();
+  const X* x = &rows.flat(in_range ? Tile::row() : 0);
+  Tile scales;
+  Tile biases;
+  const auto load_parameters = [&] {
+    if constexpr (present<Scale>) scales.load(scale, length, 0);
+    if constexpr (present<Bias>) biases.load(bias, length, 0);
+  };
+  if constexpr (kEarly) {
+    if (gridDim.x <= kFewBlocks) start_next_kernel();
+    load_parameters();
+    wait_for_producers();
+  }
+  Tile values;
+  values.load(x, length, 0);
+  normalize_row<kCentres>(values, length, epsilon);
 
   if constexpr (!kEarly) load_parameters();
 #pragma unroll
   for (int i = 0; i < Tile::kSize; ++i) {
-    values[i] = (values[i] - residue) * factor;
     if constexpr (present<Scale>) values[i] *= scales[i];
     if constexpr (present<Bias>) values[i] += biases[i];
   }

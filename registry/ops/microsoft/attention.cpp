@@ -32,9 +32,9 @@ ValueId kept_keys(Decomposer& graph, ValueId mask, const Shape& scores) {
                      describe(scores));
   // Where each sequence ends, and perhaps then where each starts.
   const auto bound = [&](Size first) {
-    return graph.reshape(graph.cast(graph.slice(mask, 0, first, first + batch), DType::i64), {batch, 1, 1, 1});
+    return graph.reshape(graph.slice(mask, 0, first, first + batch), {batch, 1, 1, 1});
   };
-  const ValueId positions = counting(graph, {keys});
+  const ValueId positions = graph.cast(counting(graph, {keys}), graph.type(mask));
   const ValueId before_end = graph.add("Less", {positions, bound(0)});
   if (shape != Shape{2 * batch}) return before_end;
   return graph.add("And", {before_end, graph.add("GreaterOrEqual", {positions, bound(batch)})});
