@@ -8,6 +8,7 @@
 #include "engine/check/summary.h"
 #include "engine/graph/interpret.h"
 #include "engine/graph/reference.h"
+#include "engine/support/log.h"
 #include "engine/support/parallel.h"
 #include "engine/values/small_float.h"
 
@@ -120,6 +121,7 @@ Comparison NoiseAwareComparer::compare(size_t output, const Value& actual, const
 }
 
 Values NoiseAwareComparer::measure() {
+  log_info("measuring how far rounding moves the outputs");
   const std::vector<DType> arithmetic = coarsest_arithmetic(graph_, precision_);
   uint64_t seed = 0;
   const auto run_moved = [&](const Node& node, Values inputs) {

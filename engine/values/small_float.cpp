@@ -1,6 +1,7 @@
 #include "engine/values/small_float.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -10,6 +11,9 @@ namespace ortx {
 namespace {
 
 constexpr uint32_t kAbsent = ~0U;
+constexpr int kDoubleMantissaBits = 52;
+constexpr int kDoubleBias = 1023;
+constexpr int kLargestExponent = 127;  // Of any of these types.
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 struct Format {
@@ -66,10 +70,16 @@ uint32_t encode_small_float(DType type, double value) {
   if (std::isnan(value)) return format.nan == kAbsent ? format.sign : format.nan;
   const uint32_t overflow = sign | std::min(format.infinity, format.nan == kAbsent ? format.largest : format.nan);
   if (std::isinf(value)) return overflow;
-  const int exponent = std::max(std::ilogb(value), 1 - format.bias);
-  const double significand = std::nearbyint(std::ldexp(std::abs(value), format.mantissa_bits - exponent));
-  const uint32_t magnitude =
-      ((exponent + format.bias - 1) << format.mantissa_bits) + static_cast<uint32_t>(significand);
+  // Adding 2^52 of the type's steps leaves the rounded count of them in the low bits of the sum.
+  const int own_exponent =
+      static_cast<int>(std::bit_cast<uint64_t>(std::abs(value)) >> kDoubleMantissaBits) - kDoubleBias;
+  const int exponent = std::max(own_exponent, 1 - format.bias);
+  if (exponent > kLargestExponent) return overflow;
+  const auto offset = static_cast<uint64_t>(exponent - format.mantissa_bits + kDoubleMantissaBits + kDoubleBias)
+                      << kDoubleMantissaBits;
+  const auto significand =
+      static_cast<uint32_t>(std::bit_cast<uint64_t>(std::abs(value) + std::bit_cast<double>(offset)));
+  const uint32_t magnitude = ((exponent + format.bias - 1) << format.mantissa_bits) + significand;
   if (magnitude > format.largest) return overflow;
   return magnitude == 0 && format.nan == format.sign ? 0 : sign | magnitude;
 }

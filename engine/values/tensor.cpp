@@ -8,6 +8,7 @@
 
 #include "engine/support/error.h"
 #include "engine/support/limits.h"
+#include "engine/support/parallel.h"
 
 namespace ortx {
 namespace {
@@ -44,6 +45,24 @@ void copy_run(const Tensor& from, int64_t first, int64_t step, Tensor& to, int64
     default:
       for (int64_t i = 0; i < count; ++i) copy_elements(from, first + i * step, to, to_first + i * to_step);
   }
+}
+
+constexpr int64_t kLargeTranspose = 1 << 18;
+
+// A weight's transpose, in pieces that stay in the cache, on all cores.
+void transpose_in_tiles(const Tensor& from, const Layout& source, Tensor& to, const Layout& target) {
+  constexpr int64_t kTileRows = 128;
+  constexpr int64_t kTileColumns = 64;
+  const int64_t columns = source.shape[1];
+  const int64_t stride = source.strides[1];
+  const int64_t from_first = source.offset;
+  const int64_t to_first = target.offset;
+  parallel_for(source.shape[0], kTileRows, [&](int64_t begin, int64_t end) {
+    for (int64_t column = 0; column < columns; column += kTileColumns)
+      for (int64_t row = begin; row < end; ++row)
+        copy_run(from, from_first + row + column * stride, stride, to, to_first + row * columns + column, 1,
+                 std::min(kTileColumns, columns - column));
+  });
 }
 
 }  // namespace
@@ -138,6 +157,9 @@ void copy_strided(const Tensor& from, const Layout& from_layout, Tensor& to, con
   const auto& [source, target] = layouts;
   if (source.rank() == 0) return copy_elements(from, source.offset, to, target.offset);
   const int64_t run = source.shape.back();
+  if (source.rank() == 2 && source.strides[0] == 1 && target.is_dense() && source.size() > kLargeTranspose &&
+      !is_packed(from.type()))
+    return transpose_in_tiles(from, source, to, target);
   for (int64_t first = 0, size = source.size(); first < size; first += run)
     copy_run(from, source.offset_of(first), source.strides.back(), to, target.offset_of(first), target.strides.back(),
              run);

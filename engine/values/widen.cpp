@@ -78,6 +78,17 @@ uint32_t encode(DType type, T value) {
   return convert<uint32_t>(value);
 }
 
+// The value of each code of float16 or bfloat16. A decoder's weights are read in these types, billions at a time.
+template <DType Type>
+const float* half_values() {
+  static const std::vector<float> values = [] {
+    std::vector<float> all(1 << 16);
+    for (uint32_t code = 0; code < all.size(); ++code) all[code] = static_cast<float>(decode_small_float(Type, code));
+    return all;
+  }();
+  return values.data();
+}
+
 void check_access(const Tensor& tensor, int64_t first, int64_t count) {
   ensure(tensor.on_host(), "the tensor's elements are not on the host");
   ensure(first >= 0 && first + count <= tensor.size(), "an access leaves its tensor");
@@ -108,6 +119,15 @@ void Tensor::read(int64_t first, std::span<T> values) const {
     }
   };
   if (visit_native(type_, read_native)) return;
+  if (is_half(type_)) {
+    const float* table = type_ == DType::f16 ? half_values<DType::f16>() : half_values<DType::bf16>();
+    for (int64_t i = 0; i < count; ++i) {
+      uint16_t code = 0;
+      std::memcpy(&code, source + (first + i) * sizeof code, sizeof code);
+      values[i] = convert<T>(static_cast<double>(table[code]));
+    }
+    return;
+  }
   for (int64_t i = 0; i < count; ++i)
     values[i] = convert<T>(decode(type_, load_code(source, first + i, bits_of(type_))));
 }
@@ -125,6 +145,13 @@ void Tensor::write(int64_t first, std::span<const T> values) {
     }
   };
   if (visit_native(type_, write_native)) return;
+  if (is_half(type_)) {
+    for (int64_t i = 0; i < count; ++i) {
+      const auto code = static_cast<uint16_t>(encode_small_float(type_, static_cast<double>(values[i])));
+      std::memcpy(target + (first + i) * sizeof code, &code, sizeof code);
+    }
+    return;
+  }
   for (int64_t i = 0; i < count; ++i) store_code(target, first + i, bits_of(type_), encode(type_, values[i]));
 }
 

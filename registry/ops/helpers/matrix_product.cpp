@@ -36,25 +36,27 @@ void MatrixProduct::run() const {
   const int64_t step = std::clamp<int64_t>(depth, 1, kBlockDepth);
   const int64_t down = ceil_div(rows, height);
   const int64_t across = ceil_div(columns, width);
-  parallel_for(batches * down * across, kProductsPerTask / (height * width * step), [&](int64_t begin, int64_t end) {
-    std::vector<double> left(height * step);
-    std::vector<double> right(step * width);
-    std::vector<double> result;
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t batch = task / across / down;
-      const int64_t row = task / across % down * height;
-      const int64_t column = task % across * width;
-      const Block block{batch, row, std::min(height, rows - row), column, std::min(width, columns - column)};
-      result.assign(block.rows * block.columns, 0);
-      for (int64_t k = 0; k < depth; k += step) {
-        const int64_t count = std::min(step, depth - k);
-        read_left({batch, row, block.rows, k, count}, std::span(left).first(block.rows * count));
-        read_right({batch, k, count, column, block.columns}, std::span(right).first(count * block.columns));
-        multiply_add(block.rows, block.columns, count, left.data(), right.data(), result.data());
-      }
-      write_result(block, result);
-    }
-  });
+  parallel_for(
+      batches * down * across, kProductsPerTask / (height * width * std::max(depth, step)),
+      [&](int64_t begin, int64_t end) {
+        std::vector<double> left(height * step);
+        std::vector<double> right(step * width);
+        std::vector<double> result;
+        for (int64_t task = begin; task < end; ++task) {
+          const int64_t batch = task / across / down;
+          const int64_t row = task / across % down * height;
+          const int64_t column = task % across * width;
+          const Block block{batch, row, std::min(height, rows - row), column, std::min(width, columns - column)};
+          result.assign(block.rows * block.columns, 0);
+          for (int64_t k = 0; k < depth; k += step) {
+            const int64_t count = std::min(step, depth - k);
+            read_left({batch, row, block.rows, k, count}, std::span(left).first(block.rows * count));
+            read_right({batch, k, count, column, block.columns}, std::span(right).first(count * block.columns));
+            multiply_add(block.rows, block.columns, count, left.data(), right.data(), result.data());
+          }
+          write_result(block, result);
+        }
+      });
 }
 
 BlockAccess matrix_reader(const Tensor& tensor, const Layout& layout) {
