@@ -1,6 +1,7 @@
 // ortx bench: latency, throughput, memory and where the time goes.
 #include "cli/bench/bench.h"
 
+#include "cli/bench/steps.h"
 #include "cli/bench/streams.h"
 #include "cli/bench/varying.h"
 #include "cli/common/load_model.h"
@@ -28,6 +29,7 @@ struct Benchmark {
   std::optional<double> new_shape_ms;
   std::optional<ConcurrentRuns> concurrent;
   std::optional<VaryingRuns> varying;
+  std::optional<TimedSteps> steps;
 };
 
 // The first run of a loaded model at other sizes, with its inputs already on the device.
@@ -60,6 +62,14 @@ Benchmark measure(const BenchOptions& options) {
   if (options.streams && device == nullptr) print_warning("--streams has no effect: the CPU reference has no streams");
 
   Progress::show(options.device.plan.tune ? "compiling and tuning" : "planning and compiling");
+  if (options.steps.are_wanted()) {
+    const TimedSteps timed = time_steps(header, options);
+    warn_of_placement(header.stats, options.device);
+    Benchmark result{header, timed.latency, timed.latency.median(), timed.first_run_ms, timed.gpu_bytes};
+    if (profiles) result.profile = timed.profile;
+    result.steps = timed;
+    return result;
+  }
   Session session(graph_to_run(header.model, options.device.plan.precision), header.device, options.device.plan,
                   varies ? Traffic::any_shapes : Traffic::few_shapes);
   RequestDrawer drawer(header.model, options);
@@ -103,6 +113,11 @@ Benchmark measure(const BenchOptions& options) {
   return result;
 }
 
+std::optional<double> tokens_per_second(const Benchmark& benchmark) {
+  if (!benchmark.steps || benchmark.steps->report.tokens.empty()) return std::nullopt;
+  return 1000 * static_cast<double>(benchmark.steps->report.tokens.size()) / benchmark.latency.mean();
+}
+
 void print_benchmark(const Benchmark& benchmark) {
   const Timings& latency = benchmark.latency;
   print_header(benchmark.header);
@@ -114,6 +129,14 @@ void print_benchmark(const Benchmark& benchmark) {
                             latency.mean(), latency.median(), latency.p99(), latency.count()));
     print_field("", fmt::format("{:.1f} ms for the first run; {} run(s) waited for the compiler, {:.0f} ms in all",
                                 benchmark.first_run_ms, runs->compile_waits, runs->compile_wait_ms));
+  } else if (const std::optional<TimedSteps>& timed = benchmark.steps) {
+    print_field("steps", describe_steps(timed->report));
+    print_field("latency",
+                fmt::format("mean {:.3f} ms, p99 {:.3f} ms, min {:.3f} ms over {} steps; {:.3f} ms for the first step",
+                            latency.mean(), latency.p99(), latency.min(), latency.count(), timed->first_step_ms));
+    print_field("",
+                fmt::format("on the first pass, {:.1f} ms for the first step and a mean of {:.3f} ms for the others",
+                            benchmark.first_run_ms, timed->first_pass_step_ms));
   } else {
     print_field("shapes", "every run repeats this one; --vary changes them");
     print_field("latency", fmt::format("median {:.3f} ms, p99 {:.3f} ms, min {:.3f} ms over {} runs", latency.median(),
@@ -123,7 +146,10 @@ void print_benchmark(const Benchmark& benchmark) {
   }
   if (benchmark.new_shape_ms)
     print_field("", fmt::format("{:.1f} ms for the first run at the new size", *benchmark.new_shape_ms));
-  print_field("rate", fmt::format("{:.1f} runs/s", 1000 / latency.mean()));
+  if (const std::optional<double> rate = tokens_per_second(benchmark))
+    print_field("rate", fmt::format("{:.1f} tokens/s", *rate));
+  else
+    print_field("rate", fmt::format("{:.1f} runs/s", 1000 / latency.mean()));
   if (!benchmark.header.device) return;
   const auto size = [](int64_t bytes) { return format_bytes(static_cast<double>(bytes)); };
   const ArenaUse& arena = benchmark.header.stats.arena;
@@ -153,6 +179,12 @@ Json benchmark_json(const Benchmark& benchmark) {
     json.set("compile_waits", runs->compile_waits);
     json.set("compile_wait_ms", runs->compile_wait_ms);
   }
+  if (const std::optional<TimedSteps>& timed = benchmark.steps) {
+    add_steps(json, timed->report);
+    json.set("first_step_ms", timed->first_step_ms);
+    json.set("first_pass_step_ms", timed->first_pass_step_ms);
+  }
+  if (const std::optional<double> rate = tokens_per_second(benchmark)) json.set("tokens_per_second", *rate);
   json.set("gpu_bytes", benchmark.gpu_bytes);
   json.set("arena_bytes", benchmark.header.stats.arena.bytes);
   json.set("peak_live_bytes", benchmark.header.stats.arena.peak_live_bytes);

@@ -33,6 +33,7 @@ void add_bench_command(CommandLine& commands) {
   line.add_text("--trace", "FILE", "Write the profile as a trace for Perfetto", options->trace);
   add_device_flags(line, options->device);
   add_input_flags(line, options->inputs);
+  add_step_flags(line, options->steps);
   add_limit_flags(line, options->import);
 }
 

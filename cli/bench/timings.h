@@ -22,6 +22,7 @@ class Timings {
     std::ranges::sort(sorted_);
   }
 
+  void add(double milliseconds) { sorted_.insert(std::ranges::upper_bound(sorted_, milliseconds), milliseconds); }
   void add(const Timings& other) {
     const auto added = sorted_.insert(sorted_.end(), other.sorted_.begin(), other.sorted_.end());
     std::ranges::inplace_merge(sorted_, added);

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "cli/common/model_file.h"
 #include "cli/report/terminal.h"
 #include "engine/support/parse.h"
 
@@ -57,6 +58,18 @@ void Flags::add_argument(const std::string& name, const std::string& help, std::
   add_option(app_, name, "", help, [&target](const std::string& text) { target = text; })
       ->required()
       ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+}
+
+void Flags::add_model(std::string& path) {
+  app_.add_option(
+          "MODEL",
+          [&path](const CLI::results_t& texts) {
+            path = model_file(texts.front());
+            return true;
+          },
+          "An .onnx file, or its folder")
+      ->type_name("")
+      ->required();
 }
 
 void Flags::add_arguments(const std::string& name, const std::string& help, Strings& target, bool required) {

@@ -42,7 +42,7 @@ class Flags {
 
   void add_argument(const std::string& name, const std::string& help, std::string& target);
   void add_arguments(const std::string& name, const std::string& help, Strings& target, bool required = true);
-  void add_model(std::string& path) { add_argument("MODEL", "An .onnx file", path); }
+  void add_model(std::string& path);
 
  private:
   CLI::App& app_;

@@ -1,3 +1,4 @@
+#include "cli/common/model_file.h"
 #include "cli/common/shared_flags.h"
 #include "cli/compare/compare.h"
 
@@ -16,6 +17,7 @@ void add_compare_command(CommandLine& commands) {
   const auto options = std::make_shared<CompareOptions>();
   const auto action = [options](const ReportFlags& report) {
     options->format = report.format;
+    for (std::string& model : options->models) model = model_file(model);
     return compare_command(*options);
   };
   Flags line = commands.add_command("compare", "Run two models, or one in ortx and ONNX Runtime, on the same samples",

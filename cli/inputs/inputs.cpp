@@ -35,8 +35,13 @@ void for_each_flag(std::string_view flag, const Strings& texts, const std::funct
 
 class InputMaker {
  public:
-  InputMaker(const Model& model, const InputFlags& flags)
-      : model_(model), flags_(flags), uses_(find_uses(model)), sizes_(model), requests_(model.inputs.size()) {
+  InputMaker(const Model& model, const InputFlags& flags, const StepNeeds* steps)
+      : model_(model),
+        flags_(flags),
+        steps_(steps),
+        uses_(find_uses(model)),
+        sizes_(model),
+        requests_(model.inputs.size()) {
     const Strings names = names_of(model.inputs);
     expected_.resize(model.outputs.size());
     if (!flags.data.empty()) take_data_set(user_path(flags.data));
@@ -74,9 +79,11 @@ class InputMaker {
   Feed make(const Shapes& shapes) const {
     Feed feed{.expected = expected_};
     for (size_t i = 0; i < requests_.size(); ++i) {
-      const auto [value, source] = with_context([&] { return where(i); }, [&] { return make_input(i, shapes); });
+      const auto [value, source, recipe] =
+          with_context([&] { return where(i); }, [&] { return make_input(i, shapes); });
       feed.inputs.push_back(value);
       feed.sources.push_back(source);
+      feed.recipes.push_back(recipe);
     }
     return feed;
   }
@@ -165,7 +172,46 @@ class InputMaker {
       sizes_.set_shape(index, *shape);
   }
 
-  std::pair<Value, std::string> make_input(size_t index, const Shapes& shapes) const {
+  struct Made {
+    Value value;
+    std::string source;
+    std::optional<Recipe> recipe;
+  };
+
+  // With `shapes` as guessed for a single run.
+  Shape shape_for_steps(size_t index, const Shapes& shapes) const {
+    Shape shape = shapes[index];
+    const std::optional<std::vector<Dimension>> axes = sizes_.settled_axes(index);
+    if (!steps_ || !sizes_.is_open(index) || !axes || axes->empty()) return shape;
+    if (const auto frame = steps_->frames.find(index); frame != steps_->frames.end() && !axes->back().size)
+      shape.back() = checked_multiply(frame->second, steps_->steps);
+
+    const Carry* carry = steps_->layout.carry_into(index);
+    if (!carry || !carry->length_axis) return shape;
+    const Dimension& length = (*axes)[*carry->length_axis];
+    if (length.size || has_word(length.name, {"encoder"})) return shape;
+    int64_t prompt = 1;
+    if (const std::optional<size_t> tokens = steps_->layout.sequence)
+      for (size_t axis = 1; axis < shapes[*tokens].size(); ++axis)
+        if (axis + (is_integer(model_.inputs[*tokens].type.element) ? 1 : 2) == shapes[*tokens].size())
+          prompt = shapes[*tokens][axis];
+    shape[*carry->length_axis] =
+        carry->kind == Carry::Kind::fixed ? steps_->capacity.value_or(prompt + steps_->steps) : 0;
+    return shape;
+  }
+
+  std::optional<Made> make_state(size_t index, const Shapes& shapes) const {
+    if (!steps_ || requests_[index].range) return std::nullopt;
+    if (steps_->layout.counter_at(index)) return Made{.source = "follows the tokens (--input)"};
+    const Carry* carry = steps_->layout.carry_into(index);
+    const Port& port = model_.inputs[index];
+    if (!carry || index == steps_->layout.sequence) return std::nullopt;
+    const Value zeros =
+        port.type.sequence ? Value::sequence_of({}) : Value(Tensor(port.type.element, shape_for_steps(index, shapes)));
+    return Made{zeros, "starts empty, or as zeros (--input, --range)"};
+  }
+
+  Made make_input(size_t index, const Shapes& shapes) const {
     const Request& request = requests_[index];
     if (request.value) return {*request.value, request.source};
     const Port& port = model_.inputs[index];
@@ -177,14 +223,16 @@ class InputMaker {
     if (request.image)
       return {as_value(image_as_input(*request.image, type, shapes[index], flags_.image)), request.source};
     if (request.audio) return {as_value(audio_as_input(*request.audio, type, shapes[index])), request.source};
+    if (const std::optional<Made> state = make_state(index, shapes)) return *state;
     const Recipe recipe = request.range ? Recipe::uniform(*request.range) : guess_recipe(model_, uses_, shapes, index);
     const std::string source = fmt::format("generated: {} (--input, --range{}{})", describe(recipe, type),
                                            recipe.is_random() ? ", --seed" : "", sizes_.flags_for(index));
-    return {as_value(generate(recipe, type, shapes[index], flags_.seed, index)), source};
+    return {as_value(generate(recipe, type, shape_for_steps(index, shapes), flags_.seed, index)), source, recipe};
   }
 
   const Model& model_;
   const InputFlags& flags_;
+  const StepNeeds* steps_;
   std::vector<Uses> uses_;
   InputSizes sizes_;
   std::vector<Request> requests_;
@@ -193,8 +241,9 @@ class InputMaker {
 
 }  // namespace
 
-Feed feed_model(const Model& model, const InputFlags& flags, const std::function<void(const Values&)>& run) {
-  const InputMaker maker(model, flags);
+Feed feed_model(const Model& model, const InputFlags& flags, const std::function<void(const Values&)>& run,
+                const StepNeeds* steps) {
+  const InputMaker maker(model, flags, steps);
   std::string first_error;
   for (const Shapes& shapes : maker.shape_guesses()) {
     Feed feed = maker.make(shapes);

@@ -1,5 +1,6 @@
 #include "cli/report/run_header.h"
 
+#include "cli/report/folding.h"
 #include "cli/report/terminal.h"
 #include "engine/check/compare.h"
 
@@ -51,9 +52,18 @@ void print_header(const RunHeader& header) {
   if (header.device)
     print_field("plan", fmt::format("{} kernels in {} segment(s); {} copies between host and device",
                                     header.stats.launches, header.stats.segments, header.stats.copies));
+  const Fold caches = Fold::of_inputs(model);
+  const auto type_of = [&](size_t i) { return describe(header.feed.inputs[i]); };
   for (size_t i = 0; i < model.inputs.size(); ++i)
-    print_field("input", fmt::format("{}  {}  {}", model.inputs[i].name, describe(header.feed.inputs[i]),
-                                     header.feed.sources[i]));
+    if (caches.starts_at(i))
+      print_field("input", fmt::format("{}  {}  {}", caches.name(), caches.joined(type_of),
+                                       caches.joined([&](size_t k) { return header.feed.sources[k]; })));
+    else if (!caches.has(i))
+      print_field("input", fmt::format("{}  {}  {}", model.inputs[i].name, type_of(i), header.feed.sources[i]));
+  for (const Carry& carry : header.carries)
+    if (!caches.has(carry.input))
+      print_field("carried",
+                  fmt::format("{} into {}", model.outputs[carry.output].name, model.inputs[carry.input].name));
 }
 
 Json header_json(const RunHeader& header) {
@@ -61,6 +71,8 @@ Json header_json(const RunHeader& header) {
   for (size_t i = 0; i < header.model.inputs.size(); ++i) {
     Json input = port_json(header.model.inputs[i], header.feed.inputs[i]);
     input.set("source", header.feed.sources[i]);
+    if (const auto carry = std::ranges::find(header.carries, i, &Carry::input); carry != header.carries.end())
+      input.set("carried_from", header.model.outputs[carry->output].name);
     inputs.push(input);
   }
   Json libraries = Json::object();

@@ -14,6 +14,7 @@ struct RunHeader {
   Precision precision = Precision::model;
   Feed feed;
   RunStats stats;
+  std::vector<Carry> carries;  // With --steps.
 
   Strings cpu_fallback() const;  // The names of those nodes.
 };

@@ -18,6 +18,7 @@ void add_run_command(CommandLine& commands) {
   line.add_text("--labels", "FILE", "Their names, one on each line or as JSON; implies --top 5", options->labels);
   add_device_flags(line, options->device);
   add_input_flags(line, options->inputs);
+  add_step_flags(line, options->steps);
   add_tolerance_flags(line, options->rtol, options->atol);
   line.add_switch("--no-compare", "Only run the model", options->no_compare);
   line.add_switch("--per-node", "Check each kernel on its own inputs, to tell a wrong one from rounding",

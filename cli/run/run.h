@@ -3,6 +3,7 @@
 #include "cli/common/command_line.h"
 #include "cli/common/devices.h"
 #include "cli/inputs/inputs.h"
+#include "cli/steps/step_flags.h"
 #include "engine/onnx/import.h"
 
 namespace ortx::cli {
@@ -12,6 +13,7 @@ struct RunOptions {
   ImportOptions import;
   DeviceFlags device;
   InputFlags inputs;
+  StepFlags steps;
   std::optional<double> rtol;
   std::optional<double> atol;
   std::string save;

@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "cli/report/folding.h"
+
 namespace ortx::cli {
 namespace {
 
@@ -74,6 +76,30 @@ void print_check(const Check& check) {
   if (!check.cause.empty()) print_field("", "it starts " + check.cause);
 }
 
+void print_by_step(const std::vector<Doubles>& by_step) {
+  constexpr size_t kMostShown = 32;
+  if (by_step.size() < 2 || std::ranges::any_of(by_step, [](const Doubles& values) { return values.size() != 1; }))
+    return;
+  std::string line = "by step:";
+  for (const Doubles& values : std::span(by_step).first(std::min(by_step.size(), kMostShown)))
+    line += fmt::format(" {:.3g}", values[0]);
+  print_field("", line + (by_step.size() > kMostShown ? " and more, which --format json lists" : ""));
+}
+
+void print_caches(const RunReport& report, const Fold& caches) {
+  print_field("output", fmt::format("{}  {}", caches.name(),
+                                    caches.joined([&](size_t i) { return describe(report.outputs[i].value); })));
+  const size_t worst = worst_of(report, caches.members());
+  const std::string& name = report.header.model.outputs[worst].name;
+  const auto failed = std::ranges::count_if(caches.members(), [&](size_t i) { return !report.outputs[i].ok(); });
+  if (failed > 0) print_field("", fmt::format("{} of them differ, and the first is {}:", failed, name));
+  for (const Check& check : report.outputs[worst].checks)
+    if (failed > 0)
+      print_check(check);
+    else
+      print_field("", fmt::format("the worst of them, {}, {}", name, describe(check)));
+}
+
 void add_check(Json& json, const Check& check) {
   const Comparison& comparison = check.comparison;
   const bool measured = comparison.mismatch.empty();
@@ -83,6 +109,7 @@ void add_check(Json& json, const Check& check) {
   json.set("reason", describe(comparison));
   json.set("allowance", name_of(check.allowance));
   if (!check.cause.empty()) json.set("cause", check.cause);
+  if (check.step) json.set("step", *check.step);
   if (!measured) return;
   json.set("max_abs_error_at", comparison.absolute.index);
   json.set("max_rel_error", comparison.relative.error);
@@ -106,6 +133,7 @@ Json output_json(const Port& port, const OutputReport& output) {
         json.set(key, figure);
   }
   if (output.top) json.set("top", top_json(*output.top));
+  if (!output.by_step.empty()) json.set("by_step", output.by_step);
   if (output.checks.empty()) return json;
   // The output's own keys hold its first failed check, or else its first.
   const auto failed = std::ranges::find_if_not(output.checks, &Check::ok);
@@ -149,18 +177,34 @@ std::string verdict_of(const RunReport& report) {
 
 std::string describe(const Check& check) {
   const Comparison& comparison = check.comparison;
-  if (!check.ok()) return fmt::format("DIFFERS from the {}: {}", check.against, describe(comparison));
+  std::string when;
+  if (check.step)
+    when = check.ok() && check.against == "reference"
+               ? fmt::format(" at every step; at step {}, the worst", *check.step)
+               : fmt::format(" at step {}", *check.step);
+  if (!check.ok()) return fmt::format("DIFFERS from the {}{}: {}", check.against, when, describe(comparison));
   if (check.excused)
-    return fmt::format("but for {}, matches the {}: {}",
+    return fmt::format("but for {}, matches the {}{}: {}",
                        check.allowance == Allowance::near_ties ? "near ties"
                        : check.allowance == Allowance::drift   ? "the graph's own 16-bit rounding"
                                                                : "values that round the other way",
-                       check.against, describe(comparison));
+                       check.against, when, describe(comparison));
   const std::string_view form = check.allowance == Allowance::float32     ? " computed in float32"
                                 : check.allowance == Allowance::decisions ? " with the device's roundings and ties"
                                                                           : "";
-  return fmt::format("matches the {}{}: {}{}", check.against, form, describe_errors(comparison),
+  return fmt::format("matches the {}{}{}: {}{}", check.against, form, when, describe_errors(comparison),
                      describe_tolerance(comparison));
+}
+
+size_t worst_of(const RunReport& report, const std::vector<size_t>& outputs) {
+  const auto badness = [&](size_t i) {
+    std::pair<double, double> worst;  // An earlier step first, since later ones may only follow from it.
+    for (const Check& check : report.outputs[i].checks)
+      worst = std::max(worst, check.ok() ? std::pair{0.0, check.comparison.strain}
+                                         : std::pair{1 / static_cast<double>(check.step.value_or(1)), 0.0});
+    return worst;
+  };
+  return *std::ranges::max_element(outputs, {}, badness);
 }
 
 std::string describe(const OperandReport& operand) {
@@ -185,11 +229,15 @@ Strings describe_top(const TopRows& rows) {
 
 void print_report(const RunReport& report) {
   print_header(report.header);
+  const Fold caches = Fold::of_outputs(report.header.model);
   for (size_t i = 0; i < report.outputs.size(); ++i) {
+    if (caches.starts_at(i)) print_caches(report, caches);
+    if (caches.has(i)) continue;
     const OutputReport& output = report.outputs[i];
     print_field("output", fmt::format("{}  {}  {}", report.header.model.outputs[i].name, describe(output.value),
                                       describe_content(output)));
     for (const std::string& line : describe_top(output.top.value_or(TopRows{}))) print_field("", line);
+    print_by_step(output.by_step);
     for (const Check& check : output.checks) print_check(check);
   }
   for (const OperandReport& operand : report.operands) {
@@ -198,6 +246,10 @@ void print_report(const RunReport& report) {
     print_check(operand.check);
   }
   print_unchecked(report.unchecked);
+  if (report.steps) {
+    print_tokens(*report.steps);
+    print_field("steps", describe_steps(*report.steps));
+  }
 
   std::string time = fmt::format("{:.1f} ms", report.run_ms);
   if (report.header.device) time += " for a first run, with planning";
@@ -230,6 +282,7 @@ Json report_json(const RunReport& report) {
   }
   json.set("unchecked", unchecked);
 
+  if (report.steps) add_steps(json, *report.steps);
   json.set("compared", report.compared());
   if (report.compared() || report.per_node) json.set("ok", report.ok());
   json.set("run_ms", report.run_ms);

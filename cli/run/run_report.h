@@ -5,6 +5,7 @@
 #include "cli/run/judge/unchecked.h"
 #include "cli/run/per_node/diagnosis.h"
 #include "cli/run/top.h"
+#include "cli/steps/step_report.h"
 #include "engine/check/compare.h"
 #include "engine/check/summary.h"
 
@@ -26,8 +27,9 @@ struct Check {
   Comparison comparison;
   std::optional<Ties> ties;
   Allowance allowance = Allowance::none;
-  bool excused = false;  // It passes although its comparison fails.
-  std::string cause;     // Where a failure starts, if that is known.
+  bool excused = false;         // It passes although its comparison fails.
+  std::string cause;            // Where a failure starts, if that is known.
+  std::optional<int64_t> step;  // With --steps. The first is 1.
 
   void excuse(Allowance reason) {
     excused = true;
@@ -41,6 +43,7 @@ struct OutputReport {
   std::optional<Summary> summary;  // For a numeric tensor.
   std::vector<Check> checks;
   std::optional<TopRows> top;
+  std::vector<Doubles> by_step;  // With --steps, for an output of a few numbers.
 
   bool ok() const;
 };
@@ -61,6 +64,7 @@ struct RunReport {
   double run_ms = 0;
   std::optional<double> reference_ms;
   std::optional<PerNode> per_node;
+  std::optional<StepReport> steps;
 
   bool compared() const;
   bool outputs_ok() const;
@@ -70,6 +74,8 @@ struct RunReport {
 std::string verdict_of(const RunReport& report);
 using ortx::describe;
 std::string describe(const Check& check);
+// The cache tensor that stands for all in a report: the first to fail, or else the closest to its limits.
+size_t worst_of(const RunReport& report, const std::vector<size_t>& outputs);
 std::string describe(const OperandReport& operand);
 Strings describe_top(const TopRows& rows);  // A line for each entry, of a few rows.
 

@@ -3,6 +3,7 @@
 #include "cli/run/judge/judge.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "cli/common/stopwatch.h"
 #include "cli/report/terminal.h"
@@ -48,9 +49,10 @@ Truth ask_reference(const Graph& graph, const Values& inputs, const Values& resu
 
 class Judge {
  public:
-  Judge(const RunHeader& header, const Truth& truth, const RunOptions& options)
+  Judge(const RunHeader& header, const Truth& truth, const RunOptions& options, Series& series)
       : header_(header),
         options_(options),
+        series_(series),
         truth_(truth),
         run_(truth.run),
         rankings_(find_rankings(run_.graph)),
@@ -139,7 +141,9 @@ class Judge {
       if (header_.precision == Precision::fp32 || std::ranges::none_of(run_.graph.values, is_half_value))
         return Values{};
       Progress::show("running the reference in float32");
-      return try_reference(widen_halves(run_.graph));
+      return unless_invalid([&] {
+        return series_.in_float32 ? series_.in_float32() : run_reference(widen_halves(run_.graph), run_.inputs);
+      });
     });
   }
 
@@ -183,14 +187,17 @@ class Judge {
     const Tolerance limits = with_kinds(tolerance(output), Kinds::by_size);
     const Comparison error = compare_values(run_.actual[output], expected, limits);
     return std::ranges::any_of(std::array{1, -1}, [&](int sign) {
-      const Values& nudged = cached(nudged_[sign], [&] { return try_reference(decisions().nudged(sign)); });
+      const Values& nudged = cached(nudged_[sign], [&] {
+        return unless_invalid([&] { return run_reference(decisions().nudged(sign), run_.inputs); });
+      });
       return !nudged.empty() && is_explained_by(compare_values(nudged[output], run_.expected[output], limits), error);
     });
   }
 
   bool kernels_are_right(Check& check) {
-    const std::vector<InspectedStep>& steps = cached(
-        steps_, [&] { return inspect_kernels(header_, std::make_shared<Graph>(run_.graph), run_.inputs, options_); });
+    const std::vector<InspectedStep>& steps = cached(series_.kernels, [&] {
+      return inspect_kernels(header_, std::make_shared<Graph>(run_.graph), run_.inputs, options_);
+    });
     const InspectedStep* bad = first_with(Finding::wrong, steps);
     if (!bad) bad = first_with(Finding::overflow, steps);
     if (bad) check.cause = fmt::format("at {}, {}", describe_nodes(bad->origins), describe(bad->verdict.comparison));
@@ -198,9 +205,9 @@ class Judge {
   }
 
   // Empty if this form of the graph leads to a bad size or index.
-  Values try_reference(const Graph& graph) const {
+  static Values unless_invalid(const std::function<Values()>& run) {
     try {
-      return run_reference(graph, run_.inputs);
+      return run();
     } catch (const ModelError&) {
       return {};
     }
@@ -208,6 +215,7 @@ class Judge {
 
   const RunHeader& header_;
   const RunOptions& options_;
+  Series& series_;
   const Truth& truth_;
   const SharedDraws& run_;
   std::vector<std::optional<Ranking>> rankings_;
@@ -219,12 +227,12 @@ class Judge {
   std::optional<Decisions> decisions_;
   std::optional<SecondRun> second_run_;
   std::map<int, std::optional<Values>> nudged_;
-  std::optional<std::vector<InspectedStep>> steps_;
 };
 
-void warn_if_more_exact(const RunReport& report, const SharedDraws& run) {
+void warn_if_more_exact(const RunReport& report, const SharedDraws& run, Series& series) {
   const auto is_more_exact = [](const Check& check) { return check.allowance == Allowance::float32; };
-  if (std::ranges::none_of(report.outputs, [&](const auto& output) { return is_more_exact(output.checks.front()); }))
+  if (std::ranges::none_of(report.outputs, [&](const auto& output) { return is_more_exact(output.checks.front()); }) ||
+      std::exchange(series.has_warned, true))
     return;
   print_warning(fmt::format("the device is more exact than the graph as written, and other runtimes may not be: {}",
                             explain_parting(run.graph, run.inputs)));
@@ -232,19 +240,27 @@ void warn_if_more_exact(const RunReport& report, const SharedDraws& run) {
 
 }  // namespace
 
-void judge_outputs(RunReport& report, const Graph& graph, const Values& results, const RunOptions& options) {
+void judge_outputs(RunReport& report, const Graph& graph, const Values& results, const RunOptions& options,
+                   Series* series) {
+  Series alone;
+  if (!series) series = &alone;
   const RunHeader& header = report.header;
   const Progress progress("running the reference");
   Truth truth;
-  if (header.device) {
+  if (header.device && !series->expected) {
     const Stopwatch stopwatch;
     truth = ask_reference(graph, header.feed.inputs, results);
     report.reference_ms = stopwatch.milliseconds();
   } else {
-    truth.run = {.graph = graph, .inputs = header.feed.inputs, .actual = results, .expected = results};
+    truth.run = {.graph = graph,
+                 .inputs = header.feed.inputs,
+                 .actual = results,
+                 .expected = series->expected.value_or(results)};
   }
+  series->subgraphs.merge(truth.subgraphs);
+  truth.subgraphs = series->subgraphs;
 
-  Judge judge(header, truth, options);
+  Judge judge(header, truth, options, *series);
   for (size_t i = 0; i < report.outputs.size(); ++i) {
     std::vector<Check>& checks = report.outputs[i].checks;
     if (header.device) checks.push_back(judge.against_reference(i));
@@ -257,9 +273,10 @@ void judge_outputs(RunReport& report, const Graph& graph, const Values& results,
                                .reader = reader,
                                .check = judge.against_reference(report.outputs.size() + report.operands.size())});
   report.unchecked = find_unchecked(graph, truth.subgraphs, truth.run.nodes);
-  for (const auto& node : truth.run.nodes)
-    print_note(fmt::format("{} is random: the reference takes its result from the device", describe(*node)));
-  warn_if_more_exact(report, truth.run);
+  if (!std::exchange(series->has_noted_draws, true))
+    for (const auto& node : truth.run.nodes)
+      print_note(fmt::format("{} is random: the reference takes its result from the device", describe(*node)));
+  warn_if_more_exact(report, truth.run, *series);
 }
 
 std::vector<InspectedStep> inspect_kernels(const RunHeader& header, const std::shared_ptr<const Graph>& graph,

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cli/report/folding.h"
 #include "cli/report/markup.h"
 #include "cli/report/page.h"
 #include "cli/run/run_report.h"
@@ -114,11 +115,20 @@ void print_html(const RunReport& report) {
              markup_text(verdict_of(report)));
   if (!header.stats.fallbacks.empty())
     fmt::print("<p>On the CPU: {}</p>\n", markup_text(fmt::to_string(fmt::join(header.cpu_fallback(), ", "))));
+  if (report.steps) {
+    fmt::print("<p>Steps: {}.</p>\n", describe_steps(*report.steps));
+    for (const Ints& tokens : report.steps->tokens) fmt::print("<p>Tokens: {}</p>\n", fmt::join(tokens, " "));
+  }
+  const Fold caches = Fold::of_outputs(header.model);
+  const size_t worst = caches.members().empty() ? 0 : worst_of(report, caches.members());
   Table outputs{{"Output", "Type", "Result"}};
   for (size_t i = 0; i < report.outputs.size(); ++i) {
+    if (caches.has(i) && i != worst) continue;
+    const std::string& name = header.model.outputs[i].name;
     Strings results;
     for (const Check& check : report.outputs[i].checks) results.push_back(describe(check));
-    outputs.push_back({header.model.outputs[i].name, describe(report.outputs[i].value),
+    outputs.push_back({caches.has(i) ? fmt::format("{}, the worst of {}", name, caches.name()) : name,
+                       describe(report.outputs[i].value),
                        results.empty() ? "not compared" : fmt::to_string(fmt::join(results, "; "))});
   }
   for (const OperandReport& operand : report.operands)
