@@ -1,6 +1,7 @@
 """Times ortx beside PyTorch on this GPU, and rewrites the figures of docs/performance.md.
 
-The results file grows stage by stage, so stages can be run, or run again, one at a time.
+The results file grows stage by stage, so stages can be run, or run again, one at a time. A stage on the models of
+models/traffic prints its table, and writes it into the page at once.
 """
 
 import argparse
@@ -17,6 +18,8 @@ from cases import CASES, ROOT
 from onnxruntime_runs import time_providers
 from ortx_runs import STARTUP_MODELS, Ortx, check_outputs, time_models, time_operator, time_startup
 from report import write_report
+from traffic_report import write_traffic_table
+from traffic_runs import TRAFFIC_STAGES, Traffic
 
 
 def peer_rows(script: str, *arguments: str) -> list[Any]:
@@ -63,25 +66,32 @@ STAGES: dict[str, Callable[[Ortx], Any]] = {
 
 
 def main() -> None:
+    stages = [*TRAFFIC_STAGES, *STAGES]
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
     parser.add_argument("--ortx", type=Path, default=ROOT / "build/ortx")
+    parser.add_argument("--plugin", type=Path, help="libortx_ep.so, if it is not beside ortx")
     parser.add_argument("--results", type=Path, default=ROOT / "build/benchmark.json")
-    parser.add_argument("--stages", nargs="*", choices=STAGES, default=list(STAGES), help="none only writes the page")
-    parser.add_argument("--work", type=Path, help="keep the filled models (12 GB) and ortx's cache here")
+    parser.add_argument("--stages", nargs="*", choices=stages, default=stages, help="none only writes the page")
+    parser.add_argument("--work", type=Path, help="keep the filled models (18 GB) and ortx's cache here")
     args = parser.parse_args()
 
     results = json.loads(args.results.read_text()) if args.results.exists() else {}
     with tempfile.TemporaryDirectory() as temporary:
         work = args.work or Path(temporary)
         ortx = Ortx(args.ortx, work, work / "cache")
-        if args.stages:
+        traffic = Traffic(ortx, args.plugin or args.ortx.with_name("libortx_ep.so"))
+        if STAGES.keys() & args.stages:
             ortx.fill_models()
         for stage in args.stages:
             print(f"measuring: {stage}", file=sys.stderr, flush=True)
-            results[stage] = STAGES[stage](ortx)
+            results[stage] = STAGES[stage](ortx) if stage in STAGES else TRAFFIC_STAGES[stage](traffic)
             args.results.write_text(json.dumps(results, indent=1))
+            if stage in TRAFFIC_STAGES:
+                write_traffic_table(stage, results)
+    if args.stages and not STAGES.keys() & args.stages:
+        return
     if missing := [stage for stage in STAGES if stage not in results]:
-        print(f"The page is written once these stages have run too: {' '.join(missing)}", file=sys.stderr)
+        print(f"The other tables are written once these stages have run too: {' '.join(missing)}", file=sys.stderr)
     else:
         write_report(results)
 

@@ -106,12 +106,15 @@ def chart(results: Any) -> str:
     ])  # fmt: skip
 
 
-def write_report(results: Any) -> None:
+def write_part(name: str, text: str) -> None:
     page = PAGE.read_text()
+    marked = re.search(rf"<!-- {name} -->\n(.*?)<!-- end -->", page, re.DOTALL)
+    if marked is None:
+        raise SystemExit(f"{PAGE} has no part marked {name}")
+    PAGE.write_text(f"{page[: marked.start(1)]}{text}\n{page[marked.end(1) :]}")
+
+
+def write_report(results: Any) -> None:
     for part in (summary, models, operators, startup):
-        marked = re.search(rf"<!-- {part.__name__} -->\n(.*?)<!-- end -->", page, re.DOTALL)
-        if marked is None:
-            raise SystemExit(f"{PAGE} has no part marked {part.__name__}")
-        page = f"{page[: marked.start(1)]}{part(results)}\n{page[marked.end(1) :]}"
-    PAGE.write_text(page)
+        write_part(part.__name__, part(results))
     CHART.write_text(chart(results))

@@ -34,3 +34,18 @@ def test_the_summary_gives_the_geometric_mean_and_the_least(load):
     tuned = ones | {"resnet50:fp32:1": 1 / 128, "bert_base:fp32:1": 2.0}
     summary = load("report").summary({"machine": "a GPU", "pytorch": ones, "default": ones, "tuned": tuned})
     assert "| fp32 and tf32 | 1.00 (1.00) | 2.00 (0.50) |" in summary
+
+
+def test_each_traffic_stage_rewrites_its_own_table(load, monkeypatch, tmp_path, capsys):
+    page = tmp_path / "performance.md"
+    page.write_text((ROOT / "docs/performance.md").read_text())
+    monkeypatch.setattr(load("report"), "PAGE", page)
+    runs, tables = load("traffic_runs"), load("traffic_report")
+    assert set(runs.TRAFFIC_STAGES) == {*tables.TABLES, "pytorch_decoding"}
+    assert all(f"<!-- {name} -->" in page.read_text() for name in tables.TABLES)
+
+    results = {"prefill": {runs.LLAMA_FP16: 4.0, runs.LLAMA_INT4: 5.0}}
+    tables.write_traffic_table("prefill", results)
+    tables.write_traffic_table("pytorch_decoding", results | {"pytorch_decoding": {"llama_1b:1:512": 4.5}})
+    rows = "| llama_1b.genai_fp16 | 4.00 | 1.00 | 4.50 |\n| llama_1b.genai_int4 | 5.00 | 1.25 |  |\n"
+    assert rows in capsys.readouterr().out and f"{rows}<!-- end -->" in page.read_text()
