@@ -1,5 +1,7 @@
 #include "plugin/gpu.h"
 
+#include <bit>
+
 #include "cuda_ops/runtime/callers_context.h"
 #include "plugin/machine.h"
 
@@ -8,6 +10,8 @@ namespace {
 
 // Beyond this, one more copy on the host costs as much as the wait that it saves.
 constexpr int64_t kLargestWaitingInput = 64 << 10;
+// Up to this, sizes are powers of two, so that the many tensors of a growing KV cache seldom need the driver.
+constexpr size_t kLargestRoundedBlock = 4 << 20;
 
 void copy_and_wait(cuda::Queue& queue, const Tensor& from, const Tensor& to) {
   queue.copy(to.bytes(), to.place(), from.bytes(), from.place(), from.byte_size());
@@ -54,7 +58,7 @@ void* Gpu::allocate(size_t bytes, Access access) {
   const std::scoped_lock lock(mutex_);
   open();
   reclaim_streamed_blocks();
-  cuda::Allocation block = pool_->allocate(static_cast<int64_t>(bytes));
+  cuda::Allocation block = pool_->allocate(static_cast<int64_t>(bytes <= kLargestRoundedBlock ? std::bit_ceil(bytes) : bytes));
   void* address = block.get();
   loans_.try_emplace(address, std::move(block), access);
   return address;

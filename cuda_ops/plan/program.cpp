@@ -100,10 +100,10 @@ Tensors SizedProgram::aligned(Tensors inputs) const {
 bool SizedProgram::can_write_to(const Tensor& memory, size_t output, const Tensors& inputs,
                                 const Ints& input_bytes) const {
   if (memory.place() != Place::device || memory.size() == 0 || !is_aligned(memory)) return false;
-  const std::byte* end = memory.bytes() + memory.byte_size();
+  std::byte* end = memory.bytes() + memory.byte_size();
   for (int64_t i = 0; i < std::ssize(inputs); ++i) {
     const Tensor& input = inputs[i];
-    if (input.bytes() >= end || input.bytes() + input_bytes[i] <= memory.bytes()) continue;
+    if (std::max(input.bytes(), memory.bytes()) >= std::min(input.bytes() + input_bytes[i], end)) continue;
     if (i != sized_.in_place_inputs[output] || input.bytes() != memory.bytes() || input.shape() != memory.shape())
       return false;
   }
