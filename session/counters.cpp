@@ -46,9 +46,11 @@ void Counters::advance(Values& inputs, std::optional<int64_t> held, std::optiona
   length_ += added_;
   padding_.resize(batch);
 
-  for (const Counter& counter : layout_->counters)
-    if (const Value& given = inputs[counter.input]; counter.kind == Kind::mask && given.is_tensor())
-      take_mask(given.tensor(), capacity.has_value());
+  for (const Counter& counter : layout_->counters) {
+    const Value& given = inputs[counter.input];
+    if (given.is_tensor() && counter.kind == Kind::mask) take_mask(given.tensor(), capacity.has_value());
+    if (given.is_tensor() && counter.kind == Kind::last_position) take_last_positions(given.tensor());
+  }
 
   for (const Counter& counter : layout_->counters) {
     Value& input = inputs[counter.input];
@@ -93,6 +95,15 @@ void Counters::take_mask(const Tensor& mask, bool is_fixed) {
     padding_[b].clear();
     for (int64_t i = 0; i < std::ssize(row); ++i)
       if (row[i] == 0) padding_[b].push_back(i);
+  }
+}
+
+void Counters::take_last_positions(const Tensor& positions) {
+  for (int64_t row = 0; row < batch() && positions.size() == batch(); ++row) {
+    padding_[row].clear();
+    for (int64_t place = length_ - 1; place > std::max<int64_t>(positions.at<int64_t>(row), 0); --place)
+      padding_[row].push_back(place);
+    std::ranges::reverse(padding_[row]);
   }
 }
 

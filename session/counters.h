@@ -24,6 +24,7 @@ class Counters {
 
  private:
   void take_mask(const Tensor& mask, bool is_fixed);
+  void take_last_positions(const Tensor& positions);
   Tensor make_mask(const Port& input, std::optional<int64_t> capacity) const;
   Tensor make_positions(const Port& input) const;
   Tensor make(const Counter& counter, std::optional<int64_t> capacity) const;

@@ -52,7 +52,9 @@ std::optional<size_t> find_length_axis(const Port& cache, const Uses& uses) {
   for (size_t axis = 0; axis < axes.size(); ++axis)
     if (has_word(axes[axis].name, {"past", "seq", "sequence", "length", "len"})) return axis;
   const bool is_attended = std::ranges::any_of(uses, [](const Use& use) { return use.op().ends_with("Attention"); });
-  return rank > 2 && (is_attended || !axes[rank - 2].size) ? std::optional<size_t>(rank - 2) : std::nullopt;
+  // In [layers, batch, width], as an RNN has it, that place is the batch's.
+  return (rank > 2 && is_attended) || (rank > 3 && !axes[rank - 2].size) ? std::optional<size_t>(rank - 2)
+                                                                         : std::nullopt;
 }
 
 bool writes_within(const Use& use) {
@@ -72,7 +74,8 @@ void classify(Carry& carry, const Port& input, const Uses& uses) {
   // A window of fixed size that slides, as in a streaming convolution, is no KV cache.
   const bool is_gqa = plays(uses, kGqa, kPastKey) || plays(uses, kGqa, kPastValue);
   if (!is_open && !is_written_within && !is_gqa) return;
-  const bool is_appended_to = std::ranges::any_of(uses, [](const Use& use) { return use.op() == "Concat"; });
+  const bool is_appended_to =
+      std::ranges::any_of(uses, [](const Use& use) { return use.same_axes && use.op() == "Concat"; });
   if (!is_cache && !is_written_within && !is_appended_to) return;
 
   carry.kind = is_open && !is_written_within ? Carry::Kind::growing : Carry::Kind::fixed;

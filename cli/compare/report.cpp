@@ -30,9 +30,21 @@ void print_text(const CompareReport& report) {
   print_field("compared", report.second);
   print_field("device", report.device);
   print_field("samples", describe_samples(report));
+  // A decoder's cache tensors get one line, that of the worst.
+  const auto is_cache = [](const OutputFigures& output) {
+    return output.name.starts_with("present") && !output.worst.empty();
+  };
+  const auto caches = std::ranges::count_if(report.outputs, is_cache);
+  const auto worst_cache = std::ranges::max_element(report.outputs, {}, [&](const OutputFigures& output) {
+    return is_cache(output) ? std::pair{!report.faults(output).empty(), output.worst.front().relative_l2}
+                            : std::pair{false, -1.0};
+  });
   for (const OutputFigures& output : report.outputs) {
-    if (output.worst.empty()) continue;
-    print_field("output", fmt::format("{}  {}", output.name, describe_figures(output)));
+    const bool is_folded = caches > 1 && is_cache(output);
+    if (output.worst.empty() || (is_folded && &output != &*worst_cache)) continue;
+    const std::string name =
+        is_folded ? fmt::format("{}, the worst of present* ({} cache tensors)", output.name, caches) : output.name;
+    print_field("output", fmt::format("{}  {}", name, describe_figures(output)));
     if (const SampleScore& worst = output.worst.front(); worst.relative_l2 > 0)
       print_field("", fmt::format("worst sample: {}", worst.name));
     if (!report.is_judged(output) || !report.faults(output).empty()) print_field("", verdict_of(report, output));

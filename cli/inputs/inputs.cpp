@@ -168,8 +168,13 @@ class InputMaker {
       sizes_.set_shape(index, natural_shape(*request.image, axes.value_or(std::vector<Dimension>(4)), flags_.image));
     if (request.audio) sizes_.set_shape(index, natural_shape(*request.audio, axes.value_or(std::vector<Dimension>(2))));
     if (!request.literal) return;
-    if (const std::optional<Shape> shape = literal_shape(*request.literal, model_.inputs[index].type.element, axes))
+    if (const std::optional<Shape> shape = literal_shape(*request.literal, model_.inputs[index].type.element, axes)) {
       sizes_.set_shape(index, *shape);
+    } else if (steps_ && index == steps_->layout.sequence && axes) {
+      Shape one_token;  // Such as the one that starts a text.
+      for (const Dimension& axis : *axes) one_token.push_back(axis.size.value_or(1));
+      sizes_.set_shape(index, one_token);
+    }
   }
 
   struct Made {

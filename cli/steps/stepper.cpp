@@ -64,6 +64,12 @@ Stepper::Stepper(RunHeader& header, const Graph& graph, const StepFlags& flags, 
       layout_(layout_for(model_, flags)),
       frames_(parse_frames(model_, layout_, flags)),
       session_(with_tokens(graph, layout_), header.device, plan) {
+  if (layout_.logits && flags.count > 1 && !frames_.contains(*layout_.sequence))
+    if (const Port& tokens = model_.inputs[*layout_.sequence];
+        tokens.shape && tokens.shape->size() > 1 && tokens.shape->back().size > 1)
+      throw ModelError("input \"{}\" always takes {} tokens, so it cannot be fed one at a time", tokens.name,
+                       *tokens.shape->back().size);
+
   const StepNeeds needs{.layout = layout_, .steps = *flags.count, .capacity = flags.capacity, .frames = frames_};
   feed_ = feed_model(
       model_, inputs,

@@ -68,7 +68,7 @@ def growing():
 
 def scattered():
     return decoder(
-        f"int64[batch, sequence] position_ids, int64[batch] at, int64[batch] used, "
+        "int64[batch, sequence] position_ids, int64[batch] at, int64[batch] used, "
         + caches("room", "past_k", "past_v"),
         caches("room", "present_k", "present_v"),
         f"""{WITH_POSITIONS} {PROJECT} {SPLIT}
@@ -111,6 +111,27 @@ def test_prompts_of_unequal_lengths_outgrow_their_capacity(cli):
     report = cli.json("run", grouped(), "--steps", 5, *flags, "--device", "faulty")
     assert report["tokens"] == [greedy(PROMPT, 5), greedy([7, 2], 5)]
     assert report["ok"] and report["capacity"] == 8
+
+
+def test_lengths_in_place_of_a_mask(cli):
+    proto = grouped()
+    del proto.graph.input[1]
+    for name, shape in dict(last32=["batch"], total32=[]).items():
+        proto.graph.input.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.INT32, shape))
+    for node in [node for node in proto.graph.node if node.name.startswith(("sums", "last", "shape", "total"))]:
+        proto.graph.node.remove(node)
+    flags = [prompt_flag(PROMPT, [7, 2, 0, 0]), "--input=last32=3,1", "--device", "faulty"]
+    report = cli.json("run", proto, "--steps", 4, *flags)
+    assert report["tokens"] == [greedy(PROMPT, 4), greedy([7, 2], 4)] and report["ok"]
+
+
+def test_left_padding_takes_no_position(cli):
+    proto = growing()
+    proto.graph.input.append(onnx.helper.make_tensor_value_info("mask", onnx.TensorProto.INT64, ["batch", "total"]))
+    proto.graph.output.extend([proto.graph.input[1], proto.graph.input[-1]])
+    cli("run", proto, "--steps=3", prompt_flag([1, 2, 3], [0, 0, 4]), "--input=mask=[[1,1,1],[0,0,1]]", "--save=out")
+    assert np.load(cli.folder / "out/position_ids.npy").tolist() == [[4], [2]]
+    assert np.load(cli.folder / "out/mask.npy").tolist() == [[1, 1, 1, 1, 1], [0, 0, 1, 1, 1]]
 
 
 def test_a_fixed_cache_that_is_full(cli):
@@ -203,6 +224,11 @@ def test_reports_fold_the_caches(cli, command):
     text = cli(command[0], growing(), *command[1:], "--device", "faulty").stdout
     assert text.count("(2 cache tensors)") == (2 if command[0] == "run" and "<html" not in text else 1)
     assert "past_key_values.0.value" not in text and text.count("present.0.key") + text.count("present.0.value") <= 1
+
+
+def test_compare_folds_the_caches(cli):
+    text = cli("compare", growing(), "model.onnx", "--device=cpu").stdout
+    assert text.count("present.0.") == 1 and "(2 cache tensors)" in text
 
 
 @pytest.mark.parametrize(

@@ -141,6 +141,7 @@ Outcome run_steps(RunReport& report, const Graph& graph, const Graph& on_device,
     const Stopwatch stopwatch;
     stepper.step(next);
     times.add(stopwatch.milliseconds());
+    if (const Execution* execution = state.execution()) report.header.stats = execution->stats();
 
     for (size_t i = 0; i < inputs.size(); ++i)
       if (const Carry* carry = state.layout().carry_into(i)) {
@@ -151,7 +152,6 @@ Outcome run_steps(RunReport& report, const Graph& graph, const Graph& on_device,
   }
   judge.judge_waiting();
 
-  if (const Execution* execution = state.execution()) report.header.stats = execution->stats();
   report.steps = {.steps = stepper.steps_done(),
                   .step_ms = times.count() > 0 ? times.median() : report.run_ms,
                   .capacity = state.capacity(),
