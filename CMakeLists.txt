@@ -52,6 +52,7 @@ ortx_layer(cuda_ops -O1 USES engine registry)
 target_include_directories(ortx_cuda_ops SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
 target_link_libraries(ortx_cuda_ops PRIVATE ${CMAKE_DL_LIBS})
 ortx_embed(ortx_cuda_ops device_sources cuda_ops/*.cuh)
+set_property(SOURCE cuda_ops/runtime/kernel_file.cpp PROPERTY COMPILE_DEFINITIONS ORTX_VERSION="${PROJECT_VERSION}")
 include(cmake/libraries.cmake)
 
 ortx_layer(session -O1 USES engine registry cuda_ops)

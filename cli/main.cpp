@@ -1,6 +1,7 @@
 // The commands, in the order of --help. Each has a folder with its flags.
 #include "cli/bench/bench.h"
 #include "cli/compare/compare.h"
+#include "cli/compile/compile.h"
 #include "cli/coverage/coverage.h"
 #include "cli/doctor/doctor.h"
 #include "cli/explain/explain.h"
@@ -23,6 +24,7 @@ int main(int argc, char** argv) {
     add_test_command(commands);
     add_bench_command(commands);
     add_explain_command(commands);
+    add_compile_command(commands);
     add_ops_command(commands);
     add_merge_command(commands);
     add_doctor_command(commands);

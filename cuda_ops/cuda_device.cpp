@@ -3,6 +3,7 @@
 #include "cuda_ops/kernel.h"
 #include "cuda_ops/plan/program.h"
 #include "cuda_ops/plan/tuning.h"
+#include "cuda_ops/runtime/compiler.h"
 
 namespace ortx::cuda {
 namespace {
@@ -39,9 +40,11 @@ class CudaDevice final : public Device {
   std::string name() const override { return device_->backend->name(); }
   std::unique_ptr<Stream> open_stream() override { return std::make_unique<CudaStream>(device_); }
   int64_t bytes_in_use() const override { return device_->memory->bytes_in_use(); }
-  const std::shared_ptr<Backend>& backend() const { return device_->backend; }
+  const std::shared_ptr<DeviceResources>& resources() const { return device_; }
 
   std::shared_ptr<Segment> compile(Graph segment, const PlanOptions& options, Stream* stream) override {
+    if (options.tune && !device_->options.kernel_file.empty())
+      throw ModelError("tuning cannot be combined with a kernel file: tune first, and ortx compile stores the result");
     if (options.tune) return tune(segment, options, dynamic_cast<CudaStream&>(*stream).resources());
     return DeviceSegment::compile(std::move(segment), options, device_, remembered_choices(*device_));
   }
@@ -67,13 +70,26 @@ std::shared_ptr<Device> make_device(std::shared_ptr<Backend> backend, const Devi
   return std::make_shared<CudaDevice>(std::move(backend), options);
 }
 
+void require_compiler(const DeviceOptions& options) {
+  if (options.kernel_file.empty()) compiler_version();
+}
+
 std::shared_ptr<Device> open_device(const DeviceOptions& options) {
-  return make_device(open_driver_backend(options.index), options);
+  std::shared_ptr<Backend> backend = open_driver_backend(options.index);
+  require_compiler(options);
+  return make_device(std::move(backend), options);
+}
+
+std::shared_ptr<DeviceResources> resources_of(const Device* device) {
+  const auto* ours = dynamic_cast<const CudaDevice*>(device);
+  return ours ? ours->resources() : nullptr;
 }
 
 std::shared_ptr<Backend> backend_of(const Device* device) {
-  const auto* ours = dynamic_cast<const CudaDevice*>(device);
-  return ours ? ours->backend() : nullptr;
+  const std::shared_ptr<DeviceResources> resources = resources_of(device);
+  return resources ? resources->backend : nullptr;
 }
+
+Queue& queue_of(Stream& stream) { return *dynamic_cast<CudaStream&>(stream).resources()->queue; }
 
 }  // namespace ortx::cuda

@@ -6,6 +6,8 @@
 namespace ortx::cuda {
 
 class Backend;
+class DeviceResources;
+class Queue;
 
 struct DeviceOptions {
   int index = 0;
@@ -16,10 +18,18 @@ struct DeviceOptions {
   bool allows_cudnn = true;       // If not, it is never opened, whatever tuning chose.
   bool allows_cublas = true;
   bool prefers_libraries = false;  // Those that are allowed run wherever they apply.
+
+  int64_t pinned_limit = int64_t{1} << 30;  // Of the host memory that is pinned for outputs.
+  std::string kernel_file;                  // From `ortx compile`. Its tuning replaces that of the cache.
+  // Both may be called on any thread. The second sees each choice that is taken from remembered tuning.
+  std::function<void(const std::string&)> warn = [](const std::string&) {};
+  std::function<void(const std::string& problem, const std::string& variant)> on_tuned_choice;
 };
 
 // Throws MachineError, saying what is missing and what to do, if this GPU cannot be used.
 std::shared_ptr<Device> open_device(const DeviceOptions& options = {});
+// Its check for NVRTC, which is better missed now than in the middle of a plan. A kernel file does in its place.
+void require_compiler(const DeviceOptions& options);
 
 // One thing that using the GPU depends on.
 struct Diagnosis {
@@ -33,7 +43,9 @@ std::vector<Diagnosis> diagnose();
 // cuDNN and cuBLASLt, each tried as far as building a plan. With no device, they are only opened.
 std::vector<Diagnosis> diagnose_libraries(const Device* device, const DeviceOptions& options);
 
-std::shared_ptr<Backend> backend_of(const Device* device);  // Null unless it comes from make_device.
+std::shared_ptr<Backend> backend_of(const Device* device);            // Null unless it comes from make_device.
+std::shared_ptr<DeviceResources> resources_of(const Device* device);  // The same.
+Queue& queue_of(Stream& stream);                                      // Of such a device.
 
 // These create no context, and throw MachineError if the driver cannot be used.
 int gpu_count();

@@ -3,6 +3,7 @@
 #include "engine/graph/reference.h"
 #include "registry/rewrites/widen_halves.h"
 #include "session/anticipation.h"
+#include "session/host_outputs.h"
 
 namespace ortx {
 
@@ -27,14 +28,29 @@ Session::Lease Session::borrow() {
     execution = std::move(idle_.back());
     idle_.pop_back();
   }
-  if (!execution) execution = std::make_unique<Execution>(compiled_, on_new_shape_);
+  if (!execution) {
+    execution = std::make_unique<Execution>(compiled_, on_new_shape_);
+    const std::scoped_lock lock(mutex_);
+    idle_.reserve(++executions_);  // So that giving one back cannot fail.
+  }
   return {execution.release(), [this](Execution* returned) {
             const std::scoped_lock lock(mutex_);
             idle_.emplace_back(returned);
           }};
 }
 
-Values Session::run(const Values& inputs) { return compiled_ ? borrow()->run(inputs) : run_reference(*graph_, inputs); }
+Values Session::run(const Values& inputs) {
+  if (!compiled_) return run_reference(*graph_, inputs);
+  const Lease execution = borrow();
+  Values results = execution->enqueue(inputs);
+  for (Value& result : results) {
+    if (!result.is_tensor() || result.tensor().on_host()) continue;
+    Tensor on_host = host_tensor_like(result.tensor(), compiled_->device());
+    execution->deliver(result.tensor(), on_host);
+    result = std::move(on_host);
+  }
+  return execution->download(results);
+}
 
 Values Session::upload(const Values& inputs) {
   if (!compiled_) return inputs;

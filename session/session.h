@@ -43,6 +43,7 @@ class Session {
   NewShapeHook on_new_shape_;
   mutable std::mutex mutex_;
   std::vector<std::unique_ptr<Execution>> idle_;
+  size_t executions_ = 0;
 };
 
 }  // namespace ortx

@@ -5,6 +5,7 @@
 
 #include "cli/bench/bench.h"
 #include "cli/bench/timings.h"
+#include "cli/inputs/size_ranges.h"
 
 namespace ortx::cli {
 
@@ -22,17 +23,11 @@ class RequestDrawer {
  public:
   RequestDrawer(const Model& model, const BenchOptions& options);
   InputFlags draw();  // The flags for the next request's inputs.
-  Strings ranges() const;
+  Strings ranges() const { return describe_ranges(ranges_); }
 
  private:
-  struct Range {
-    std::string name;
-    int64_t low;
-    int64_t high;
-  };
-
   InputFlags flags_;
-  std::vector<Range> ranges_;
+  std::vector<SizeRange> ranges_;
   std::mt19937_64 random_;
 };
 

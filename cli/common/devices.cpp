@@ -22,12 +22,13 @@ std::optional<int> gpu_index(std::string_view name) {
 
 std::shared_ptr<Device> open_named(const std::string& name, const DeviceFlags& flags) {
   if (name == "cpu") return nullptr;
+  cuda::DeviceOptions options = flags.device;
+  options.warn = print_warning;
   if (const auto found = registered_devices().find(name); found != registered_devices().end())
-    return found->second(flags.device);
+    return found->second(options);
   const std::optional<int> index = gpu_index(name);
   if (!index && name != "auto" && name != "cuda" && name != "gpu")
     throw ModelError("--device: \"{}\" is not one of auto, cpu, cuda and cuda:N", flags.name);
-  cuda::DeviceOptions options = flags.device;
   try {
     options.index = index ? *index : cuda::first_usable_gpu();
     return cuda::open_device(options);

@@ -64,6 +64,8 @@ void add_device_flags(Flags& line, DeviceFlags& flags) {
                   flags.plan.cpu_fallback, false);
   line.add_value("--memory-limit", "SIZE", "Cap on GPU memory, such as 4GiB",
                  [&flags](const std::string& text) { flags.device.memory_limit = parse_bytes(text); });
+  line.add_value("--kernels", "FILE", "Use the kernels that ortx compile wrote, so that NVRTC is not needed",
+                 [&flags](const std::string& text) { flags.device.kernel_file = user_path(text); });
   line.add_switch("--tune", "Time the candidate kernels, and remember the best", flags.plan.tune);
   line.add_switch("--separate-buffers", "One allocation for each tensor, so that compute-sanitizer sees overruns",
                   flags.device.separate_buffers);

@@ -11,6 +11,7 @@
 #include "cli/coverage/report.h"
 #include "cli/report/terminal.h"
 #include "engine/support/parse.h"
+#include "session/checks.h"
 
 namespace ortx::cli {
 namespace {

@@ -125,17 +125,4 @@ std::vector<fs::path> find_data_sets(const fs::path& folder) {
   return found;
 }
 
-void check_type(const Port& input, const Value& value) {
-  const auto refuse = [&](const auto& found) {
-    throw ModelError("input \"{}\" takes {}, but was given {}", input.name, input.type, found);
-  };
-  if (value.is_none()) {
-    if (!input.type.optional) refuse("nothing");
-    return;
-  }
-  if (value.is_sequence() != input.type.sequence) refuse(value.is_sequence() ? "a sequence" : "a tensor");
-  for (const Tensor& tensor : value.is_sequence() ? value.sequence() : std::span(&value.tensor(), 1))
-    if (tensor.type() != input.type.element) refuse(tensor.type());
-}
-
 }  // namespace ortx::cli

@@ -24,7 +24,4 @@ std::string array_file_name(const std::vector<Port>& ports, size_t port, std::op
 // The test_data_set_N folders in a folder, in order.
 std::vector<std::filesystem::path> find_data_sets(const std::filesystem::path& folder);
 
-// Throws ModelError unless the value is of the input's kind and element type.
-void check_type(const Port& input, const Value& value);
-
 }  // namespace ortx::cli

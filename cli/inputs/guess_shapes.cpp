@@ -4,6 +4,8 @@
 #include <array>
 #include <set>
 
+#include "session/checks.h"
+
 namespace ortx::cli {
 namespace {
 
@@ -24,13 +26,6 @@ constexpr std::array kDefaults{
 };
 
 using Dimensions = std::vector<Dimension>;
-
-std::string describe(const Dimensions& declared) {
-  Strings axes;
-  for (const Dimension& axis : declared)
-    axes.push_back(axis.size ? fmt::to_string(*axis.size) : axis.name.empty() ? "?" : axis.name);
-  return fmt::format("[{}]", fmt::join(axes, ","));
-}
 
 bool is_conv_input(const Use& use) { return use.is("Conv", 0) || use.is("ConvInteger", 0); }
 
@@ -146,13 +141,10 @@ Strings InputSizes::dimension_names() const {
 void InputSizes::set_shape(size_t input, const Shape& shape) {
   const Port& port = model_.inputs[input];
   if (const std::optional<Shape>& given = shapes_[input]; given && *given != shape)
-    throw ModelError("input \"{}\" was already given the shape {}", port.name, ortx::describe(*given));
+    throw ModelError("input \"{}\" was already given the shape {}", port.name, describe(*given));
   shapes_[input] = shape;
   if (!port.shape) return;
-  const auto admits = [](const Dimension& axis, int64_t size) { return axis.size.value_or(size) == size; };
-  if (!std::ranges::equal(*port.shape, shape, admits))
-    throw ModelError("input \"{}\" has the shape {}, but was given {}", port.name, describe(*port.shape),
-                     ortx::describe(shape));
+  check_shape(port, shape);
   // Exporters reuse one name for axes that differ, so the first size only serves as a default for the others.
   for (size_t axis = 0; axis < shape.size(); ++axis)
     if (const std::string& name = (*port.shape)[axis].name; !name.empty()) dimensions_.emplace(name, shape[axis]);
@@ -203,7 +195,7 @@ Strings InputSizes::flags_for_guesses(const Shapes& shapes) const {
       named.push_back(fmt::format("--dim {0}{1}{0}=... (guessed {2})", quote, name, int64_t{shapes[i][k]}));
     }
     if (needs_shape && unnamed.size() < kMostShapes)
-      unnamed.push_back(fmt::format("--shape {}=... (guessed {})", model_.inputs[i].name, ortx::describe(shapes[i])));
+      unnamed.push_back(fmt::format("--shape {}=... (guessed {})", model_.inputs[i].name, describe(shapes[i])));
   }
   named.insert(named.end(), unnamed.begin(), unnamed.end());
   return named;

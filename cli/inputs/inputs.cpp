@@ -12,6 +12,7 @@
 #include "engine/files/npy.h"
 #include "engine/onnx/import.h"
 #include "engine/support/parse.h"
+#include "session/checks.h"
 
 namespace ortx::cli {
 namespace {
@@ -74,7 +75,11 @@ class InputMaker {
       if (request.audio) pass_sample_rate(request.audio->rate);
   }
 
-  std::vector<Shapes> shape_guesses() const { return sizes_.guesses(uses_); }
+  std::vector<Shapes> shape_guesses(const NamedSizes& further = {}) const {
+    InputSizes sizes = sizes_;
+    for (const auto& [name, size] : further) sizes.set_dimension(name, size);
+    return sizes.guesses(uses_);
+  }
 
   Feed make(const Shapes& shapes) const {
     Feed feed{.expected = expected_};
@@ -260,6 +265,12 @@ Feed feed_model(const Model& model, const InputFlags& flags, const std::function
     }
   }
   throw ModelError("{}", first_error);
+}
+
+ShapeGuesser shape_guesser(const Model& model, const InputFlags& flags) {
+  return [maker = std::make_shared<InputMaker>(model, flags)](const NamedSizes& sizes) {
+    return maker->shape_guesses(sizes).front();
+  };
 }
 
 }  // namespace ortx::cli

@@ -41,4 +41,9 @@ struct StepNeeds {
 Feed feed_model(const Model& model, const InputFlags& flags, const std::function<void(const Values&)>& run,
                 const StepNeeds* steps = nullptr);
 
+// Gives the shapes that feed_model would try first, were these dimensions set too. It makes no values, and is quick.
+using NamedSizes = std::vector<std::pair<std::string, int64_t>>;
+using ShapeGuesser = std::function<Shapes(const NamedSizes&)>;
+ShapeGuesser shape_guesser(const Model& model, const InputFlags& flags);  // Both must outlive it.
+
 }  // namespace ortx::cli

@@ -9,6 +9,7 @@
 #include "cli/report/json.h"
 #include "cuda_ops/libraries/libraries.h"
 #include "engine/check/rounding_noise.h"
+#include "session/checks.h"
 
 namespace ortx::cli {
 namespace {

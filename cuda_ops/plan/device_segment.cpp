@@ -15,7 +15,7 @@ std::shared_ptr<DeviceSegment> DeviceSegment::compile(Graph graph, const PlanOpt
                                                       const std::shared_ptr<DeviceResources>& device,
                                                       const Chooser& chooser) {
   const auto claims = [&](const Node& node) {
-    return claim_of(graph, node, device->backend->target(), device->options, options, chooser);
+    return claim_of(graph, node, device->target, device->options, options, chooser);
   };
   run_passes(graph, claims, options.observer.get());
   return std::make_shared<DeviceSegment>(std::move(graph), options, device, chooser);
@@ -25,7 +25,7 @@ DeviceSegment::DeviceSegment(Graph rewritten, const PlanOptions& options, std::s
                              const Chooser& chooser)
     : Segment(std::move(rewritten)),
       device_(std::move(device)),
-      compiled_(graph(), options, device_->backend->target(), device_->options, chooser) {}
+      compiled_(graph(), options, device_->target, device_->options, chooser) {}
 
 void DeviceSegment::anticipate() {
   const std::scoped_lock lock(mutex_);

@@ -25,20 +25,31 @@ int64_t next_stream_id() {
 
 Digest tuning_marker(const Backend& backend) { return Digest{}.add("tuned").add(backend.name()); }
 
+Digest tuned_gpu_key(const Target& target) {
+  return Digest{}.add("tuned GPU").add(target_name(target.arch, target.multiprocessors));
+}
+
 DeviceResources::DeviceResources(std::shared_ptr<Backend> backend, DeviceOptions options)
     : backend(std::move(backend)),
       options(std::move(options)),
       memory(std::make_shared<Memory>(this->backend, this->options.memory_limit)),
-      has_tuning(DiskCache().read(tuning_marker(*this->backend)).has_value()) {}
+      pinned(std::make_shared<PinnedPool>(this->backend, this->options.pinned_limit)),
+      precompiled(Precompiled::open(this->options, this->backend->target())),
+      target(precompiled ? precompiled->as_planned(this->backend->target()) : this->backend->target()),
+      has_tuning(precompiled ? !precompiled->choices().empty()
+                             : DiskCache().read(tuning_marker(*this->backend)).has_value()) {}
 
 void DeviceResources::wish_for(std::span<const std::shared_ptr<const KernelSource>> sources) {
+  if (precompiled) return;  // The file says which shapes are to come.
   const std::scoped_lock lock(mutex_);
   wishes_.insert(wishes_.end(), sources.begin(), sources.end());
 }
 
 bool DeviceResources::has_kernels(const std::vector<const KernelSource*>& sources) {
   const std::scoped_lock lock(mutex_);
-  return std::ranges::all_of(sources, [&](const KernelSource* source) { return kernels_.contains(source->digest); });
+  return std::ranges::all_of(sources, [&](const KernelSource* source) {
+    return kernels_.contains(source->digest) || (precompiled && precompiled->has(*source));
+  });
 }
 
 void DeviceResources::load_kernels(const std::vector<const KernelSource*>& sources) {
@@ -71,11 +82,11 @@ KernelHandle DeviceResources::kernel(const KernelSource& source) {
   std::unique_lock lock(mutex_);
   if (const auto loaded = kernels_.find(source.digest); loaded != kernels_.end()) return loaded->second;
   // Whichever thread asks first compiles it, and the others wait.
+  const auto load = [this, source] {
+    return precompiled ? precompiled->load(source, *backend) : backend->load(source);
+  };
   const std::shared_future<KernelHandle> loading =
-      loading_
-          .try_emplace(source.digest,
-                       std::async(std::launch::deferred, [this, source] { return backend->load(source); }))
-          .first->second;
+      loading_.try_emplace(source.digest, std::async(std::launch::deferred, load)).first->second;
   lock.unlock();
   loading.wait();
 

@@ -6,8 +6,9 @@
 
 #include "cuda_ops/cuda_device.h"
 #include "cuda_ops/libraries/libraries.h"
+#include "cuda_ops/plan/precompiled.h"
 #include "cuda_ops/plan/recording.h"
-#include "cuda_ops/runtime/memory.h"
+#include "cuda_ops/runtime/pinned_pool.h"
 
 namespace ortx::cuda {
 
@@ -18,7 +19,7 @@ class DeviceResources {
   // Compiles, in parallel, those that are not loaded yet. Those that were wished for follow, for a few seconds.
   void load_kernels(const std::vector<const KernelSource*>& sources);
   void wish_for(std::span<const std::shared_ptr<const KernelSource>> sources);
-  bool has_kernels(const std::vector<const KernelSource*>& sources);
+  bool has_kernels(const std::vector<const KernelSource*>& sources);  // Loaded, or in the kernel file.
   KernelHandle kernel(const KernelSource& source);
 
   // A constant lives as long as some program uses it. Null if none does.
@@ -28,8 +29,11 @@ class DeviceResources {
   const std::shared_ptr<Backend> backend;
   const DeviceOptions options;
   const std::shared_ptr<Memory> memory;
-  std::atomic<bool> has_tuning;  // Whether the cache may hold a choice of --tune for this GPU.
-  std::mutex uploading;          // Held while constants are made, so that streams that start together share one copy.
+  const std::shared_ptr<PinnedPool> pinned;
+  const std::unique_ptr<const Precompiled> precompiled;  // Null without a kernel file.
+  const Target target;                                   // What plans are made for.
+  std::atomic<bool> has_tuning;                          // Whether the cache may hold a choice of --tune for this GPU.
+  std::mutex uploading;  // Held while constants are made, so that streams that start together share one copy.
 
  private:
   std::mutex mutex_;
@@ -41,6 +45,8 @@ class DeviceResources {
 };
 
 Digest tuning_marker(const Backend& backend);
+// Tuning is kept under a GPU's name. This entry of the cache holds the name of the last one of a target to be tuned.
+Digest tuned_gpu_key(const Target& target);
 
 // A segment's masks, ranges and other data that follow from sizes alone, as the last program to run it left them.
 struct PerShapeBlock {

@@ -22,10 +22,17 @@ Digest key_of(const DeviceResources& device, const Choice& choice) {
   return Digest{}.add("tuning").add(device.backend->name()).add(choice.problem);
 }
 
+std::optional<std::string> remembered_winner(const DeviceResources& device, const Choice& choice) {
+  if (!device.precompiled) return DiskCache().read(key_of(device, choice));
+  const auto found = device.precompiled->choices().find(choice.problem);
+  return found == device.precompiled->choices().end() ? std::nullopt : std::optional(found->second);
+}
+
 std::optional<size_t> recall(const DeviceResources& device, const Choice& choice) {
-  const std::optional<std::string> winner = DiskCache().read(key_of(device, choice));
+  const std::optional<std::string> winner = remembered_winner(device, choice);
   const auto found = winner ? std::ranges::find(choice.variants, *winner) : choice.variants.end();
   if (found == choice.variants.end()) return std::nullopt;
+  if (device.options.on_tuned_choice) device.options.on_tuned_choice(choice.problem, *winner);
   return found - choice.variants.begin();
 }
 
@@ -92,6 +99,7 @@ class Tuner {
     }
     DeviceResources& device = *stream_->device;
     DiskCache().write(tuning_marker(*device.backend), "");
+    DiskCache().write(tuned_gpu_key(device.backend->target()), device.backend->name());
     device.has_tuning = true;
     rebuild([winners, &device](const Choice& choice) {
       const auto found = winners.find(choice.problem);

@@ -7,6 +7,8 @@
 namespace ortx::cuda {
 
 inline constexpr int64_t kBufferAlignment = 256;
+// From this size on, pinned host memory is copied where it lies. Less goes as fast through a staging buffer.
+inline constexpr int64_t kSmallestDirectCopy = 128 << 10;
 
 // A translation unit with one `extern "C"` kernel, which takes one struct.
 struct KernelSource {
@@ -42,6 +44,9 @@ class Queue {
   virtual void synchronize() = 0;
   virtual uint64_t* fault_flag() = 0;  // Both the host and kernels can reach it.
   virtual void* native_stream() { return nullptr; }
+  // Order this queue and a caller's CUstream, without the host waiting for either.
+  virtual void wait_for(void* /*stream*/) {}
+  virtual void make_wait(void* /*stream*/) {}
 };
 
 // Safe to use from several threads.
@@ -55,7 +60,13 @@ class Backend {
   virtual void release(std::byte* address) noexcept = 0;
   virtual int64_t free_bytes() const { return INT64_MAX; }
   virtual void make_current() const noexcept {}  // For this thread, before it calls a library.
+  virtual std::shared_ptr<std::byte> allocate_pinned(int64_t /*bytes*/) { return nullptr; }  // Null if it cannot.
+  // False for a caller's address that certainly cannot be used as memory of the host, or of this device.
+  virtual bool can_reach(const std::byte* /*address*/, Place /*place*/) const { return true; }
+  // Unlike its handle, this is never that of another CUstream. Throws ModelError if the stream is being captured.
+  virtual uint64_t stream_id(void* stream) const { return reinterpret_cast<uintptr_t>(stream); }
   virtual KernelHandle load(const KernelSource& source) = 0;
+  virtual KernelHandle load_code(const KernelSource& source, const std::string& /*cubin*/) { return load(source); }
   virtual void encode(const TensorMap& map, std::byte* address, std::byte* descriptor) = 0;
   virtual std::unique_ptr<Queue> open_queue() = 0;
 };

@@ -56,7 +56,6 @@ class DriverBackend final : public Backend {
                          attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
     const int flops_in_cycle = target_.arch == 90 ? 4096 : target_.arch == 80 ? 2048 : 0;
     target_.peak_flops = 1e-3 * attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) * target_.multiprocessors * flops_in_cycle;
-    compiler_version();  // Better to miss NVRTC now than in the middle of a plan.
     check(driver().cuDevicePrimaryCtxRetain(&context_, device_), "creating a CUDA context");
     if (attribute(CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH) == 0) return;
     current();
@@ -82,11 +81,42 @@ class DriverBackend final : public Backend {
   }
   void make_current() const noexcept override { current(); }
 
+  std::shared_ptr<std::byte> allocate_pinned(int64_t bytes) override {
+    void* memory = nullptr;
+    const CUresult result = current().cuMemHostAlloc(&memory, std::max<int64_t>(bytes, 1), CU_MEMHOSTALLOC_PORTABLE);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) return nullptr;
+    check(result, "allocating pinned memory");
+    return {static_cast<std::byte*>(memory), [&api = api_, context = context_](std::byte* block) {
+              api.cuCtxPushCurrent(context);
+              api.cuMemFreeHost(block);
+              api.cuCtxPopCurrent(nullptr);
+            }};
+  }
+  bool can_reach(const std::byte* address, Place place) const override {
+    const PointerInfo info = describe_pointer(address);
+    if (info.managed || info.memory_type == CU_MEMORYTYPE_HOST) return true;
+    if (info.memory_type != CU_MEMORYTYPE_DEVICE) return place == Place::host;
+    return place == Place::device && info.device == index_;
+  }
+  uint64_t stream_id(void* stream) const override {
+    constexpr std::string_view kDoing = "examining the caller's stream";
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    check(current().cuStreamIsCapturing(static_cast<CUstream>(stream), &capture), kDoing);
+    if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
+      throw ModelError("the stream is being captured, and a run cannot be part of the caller's CUDA graph");
+    unsigned long long id = 0;
+    check(api_.cuStreamGetId(static_cast<CUstream>(stream), &id), kDoing);
+    return id;
+  }
+
   // Modules are never unloaded, so each is loaded once, however many devices come and go over this backend.
   KernelHandle load(const KernelSource& source) override {
+    if (const std::scoped_lock lock(mutex_); loaded_.contains(source.digest)) return loaded_[source.digest];
+    return load_code(source, compile_kernel(source, target_.arch));
+  }
+  KernelHandle load_code(const KernelSource& source, const std::string& cubin) override {
     const Digest& key = source.digest;
     if (const std::scoped_lock lock(mutex_); loaded_.contains(key)) return loaded_[key];
-    const std::string cubin = compile_kernel(source, target_.arch);
     const Driver& api = current();
     CUmodule module = nullptr;
     CUfunction function = nullptr;
@@ -152,6 +182,18 @@ void check(CUresult result, std::string_view doing) {
   const char* text = nullptr;
   functions().cuGetErrorString(result, &text);
   throw MachineError("CUDA error {} while {}: {}", static_cast<int>(result), doing, text ? text : "unknown error");
+}
+
+PointerInfo describe_pointer(const std::byte* address) {
+  PointerInfo info;
+  std::array attributes{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                        CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  std::array<void*, attributes.size()> fields{&info.memory_type, &info.managed, &info.device, &info.start, &info.bytes};
+  check(driver().cuPointerGetAttributes(attributes.size(), attributes.data(), fields.data(),
+                                        std::bit_cast<CUdeviceptr>(address)),
+        "examining an address");
+  return info;
 }
 
 int gpu_count() {

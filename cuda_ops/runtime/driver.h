@@ -22,6 +22,9 @@ struct Driver {
   ORTX_IMPORT(cuDevicePrimaryCtxRetain);
   ORTX_IMPORT(cuCtxSetCurrent);
   ORTX_IMPORT(cuCtxSynchronize);
+  ORTX_IMPORT(cuCtxPushCurrent);
+  ORTX_IMPORT(cuCtxPopCurrent);
+  ORTX_IMPORT(cuPointerGetAttributes);
   ORTX_IMPORT(cuMemAlloc);
   ORTX_IMPORT(cuMemFree);
   ORTX_IMPORT(cuMemGetInfo);
@@ -43,6 +46,9 @@ struct Driver {
   ORTX_IMPORT(cuStreamCreate);
   ORTX_IMPORT(cuStreamDestroy);
   ORTX_IMPORT(cuStreamSynchronize);
+  ORTX_IMPORT(cuStreamWaitEvent);
+  ORTX_IMPORT(cuStreamGetId);
+  ORTX_IMPORT(cuStreamIsCapturing);
   ORTX_IMPORT(cuStreamBeginCapture);
   ORTX_IMPORT(cuStreamEndCapture);
   ORTX_IMPORT(cuGraphCreate);
@@ -65,6 +71,16 @@ const Driver& driver();
 int driver_version();  // 13000 for CUDA 13.0.
 
 void check(CUresult result, std::string_view doing);
+
+// What the driver knows of an address. For ordinary host memory, it is all zeros.
+struct PointerInfo {
+  unsigned memory_type = 0;  // A CUmemorytype.
+  unsigned managed = 0;
+  int device = 0;
+  CUdeviceptr start = 0;  // Of its allocation.
+  size_t bytes = 0;
+};
+PointerInfo describe_pointer(const std::byte* address);
 
 std::unique_ptr<Queue> open_driver_queue(CUcontext context, const Target& target);
 

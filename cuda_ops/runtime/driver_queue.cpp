@@ -85,8 +85,22 @@ class DriverQueue final : public Queue {
   void synchronize() override { check(current().cuStreamSynchronize(stream_.get()), "running kernels"); }
   uint64_t* fault_flag() override { return static_cast<uint64_t*>(flag_.get()); }
   void* native_stream() override { return stream_.get(); }
+  void wait_for(void* stream) override { order(static_cast<CUstream>(stream), stream_.get()); }
+  void make_wait(void* stream) override { order(stream_.get(), static_cast<CUstream>(stream)); }
 
  private:
+  // A wait is for the event as it was last recorded, so one event serves every time.
+  void order(CUstream first, CUstream second) {
+    constexpr std::string_view kDoing = "ordering the caller's stream";
+    current();
+    if (CUevent event = nullptr; !ordering_) {
+      check(api_.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING), kDoing);
+      ordering_.reset(event);
+    }
+    check(api_.cuEventRecord(ordering_.get(), first), kDoing);
+    check(api_.cuStreamWaitEvent(second, ordering_.get(), 0), kDoing);
+  }
+
   const Driver& current() const {
     api_.cuCtxSetCurrent(context_);
     return api_;
@@ -146,6 +160,7 @@ class DriverQueue final : public Queue {
   bool overlaps_launches_;
   Owned<CUstream> stream_{nullptr, api_.cuStreamDestroy};
   Owned<void*> flag_{nullptr, api_.cuMemFreeHost};
+  Owned<CUevent> ordering_{nullptr, api_.cuEventDestroy};
   Staging staging_;
 };
 

@@ -11,16 +11,15 @@ constexpr int64_t kMostOversize = 4;
 // Asking the driver how much is free takes time, so smaller needs are left to fail as they are allocated.
 constexpr int64_t kSmallestCheckedNeed = 64 << 20;
 
-// Eight sizes to each doubling, so that tensors that grow a little find a block to reuse.
+double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+}  // namespace
+
 int64_t size_class(int64_t bytes) {
   const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 8);
   const int64_t multiple = std::max(step, kBufferAlignment);
   return checked_add(std::max<int64_t>(bytes, 1), multiple - 1) / multiple * multiple;
 }
-
-double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
-
-}  // namespace
 
 Allocation Memory::allocate(int64_t bytes) {
   bytes = std::max<int64_t>(bytes, 1);
@@ -28,13 +27,13 @@ Allocation Memory::allocate(int64_t bytes) {
   // Gives the count back however this ends.
   auto counted = std::shared_ptr<void>(nullptr, [self = shared_from_this(), bytes](void*) { self->in_use_ -= bytes; });
   if (limit_ > 0 && bytes > limit_ - before)
-    throw MachineError(
+    throw OutOfMemory(
         "out of GPU memory: {:.1f} MiB are in use, and {:.1f} MiB more would pass the limit of {:.1f} MiB",
         mebibytes(before), mebibytes(bytes), mebibytes(limit_));
   std::byte* address = backend_->allocate(bytes);
   if (!address)
-    throw MachineError("out of GPU memory: {:.1f} MiB are in use, and {:.1f} MiB more are needed", mebibytes(before),
-                       mebibytes(bytes));
+    throw OutOfMemory("out of GPU memory: {:.1f} MiB are in use, and {:.1f} MiB more are needed", mebibytes(before),
+                      mebibytes(bytes));
   return {address, [backend = backend_, counted](std::byte* block) mutable {
             backend->release(block);
             counted.reset();
@@ -65,7 +64,7 @@ int64_t Pool::bytes_taken_by(int64_t bytes) const {
 void Pool::require_room(const MemoryNeeds& needs) {
   if (memory_->has_room(needs)) return;
   release_idle();
-  if (const Verdict room = memory_->has_room(needs); !room) throw MachineError("out of GPU memory: {}", room.reason);
+  if (const Verdict room = memory_->has_room(needs); !room) throw OutOfMemory("out of GPU memory: {}", room.reason);
 }
 
 Allocation Pool::allocate_apart(int64_t bytes) {
@@ -85,10 +84,10 @@ Allocation Pool::allocate(int64_t bytes) {
   {
     const std::scoped_lock lock(mutex_);
     // Where shapes change, a block that is somewhat too large is far cheaper than a call to the driver.
-    if (const auto fit = idle_.lower_bound(bytes); fit != idle_.end() && fit->first / kMostOversize <= bytes) {
+    if (const auto fit = idle_.lower_bound({bytes, nullptr});
+        fit != idle_.end() && fit->first / kMostOversize <= bytes) {
       bytes = fit->first;
-      block = std::move(fit->second.extract(fit->second.begin()).value());
-      if (fit->second.empty()) idle_.erase(fit);
+      block = std::move(idle_.extract(fit).value().second);
       idle_bytes_ -= bytes;
     }
     crowded = idle_bytes_ > 2 * most_lent_bytes_ + kIdleAllowance;
@@ -108,9 +107,12 @@ Allocation Pool::allocate(int64_t bytes) {
 
 void Pool::recycle(Allocation block, int64_t bytes) {
   const std::scoped_lock lock(mutex_);
-  idle_[bytes].insert(std::move(block));
-  idle_bytes_ += bytes;
   lent_bytes_ -= bytes;
+  try {
+    idle_.emplace(bytes, std::move(block));
+    idle_bytes_ += bytes;
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): a deleter cannot throw, so the block is freed.
+  }
 }
 
 void Pool::release_idle() {

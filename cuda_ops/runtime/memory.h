@@ -11,6 +11,13 @@ namespace ortx::cuda {
 
 using Allocation = std::shared_ptr<std::byte>;
 
+struct OutOfMemory : MachineError {
+  using MachineError::MachineError;
+};
+
+// Eight sizes to each doubling, so that tensors that grow a little find a block to reuse.
+int64_t size_class(int64_t bytes);
+
 // What a plan is about to allocate.
 struct MemoryNeeds {
   int64_t weights = 0;
@@ -26,7 +33,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
  public:
   Memory(std::shared_ptr<Backend> backend, int64_t limit) : backend_(std::move(backend)), limit_(limit) {}
 
-  Allocation allocate(int64_t bytes);  // Throws MachineError if there is no room.
+  Allocation allocate(int64_t bytes);  // Throws OutOfMemory if there is no room.
   Verdict has_room(const MemoryNeeds& needs) const;
   int64_t bytes_in_use() const { return in_use_; }
 
@@ -47,15 +54,15 @@ class Pool : public std::enable_shared_from_this<Pool> {
   Allocation allocate_apart(int64_t bytes);
   void release_idle();
   int64_t bytes_taken_by(int64_t bytes) const;  // Sizes are rounded up.
-  void require_room(const MemoryNeeds& needs);  // Throws MachineError, saying what is needed.
+  void require_room(const MemoryNeeds& needs);  // Throws OutOfMemory, saying what is needed.
 
  private:
   void recycle(Allocation block, int64_t bytes);
 
   std::shared_ptr<Memory> memory_;
   bool recycles_;
-  std::mutex mutex_;  // A tensor may be let go on any thread.
-  std::map<int64_t, std::set<Allocation>> idle_;
+  std::mutex mutex_;                               // A tensor may be let go on any thread.
+  std::set<std::pair<int64_t, Allocation>> idle_;  // By size, and then by address.
   int64_t idle_bytes_ = 0;
   int64_t lent_bytes_ = 0;
   int64_t most_lent_bytes_ = 0;

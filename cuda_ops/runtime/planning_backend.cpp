@@ -4,27 +4,17 @@
 #include <cstring>
 
 namespace ortx::cuda {
-namespace {
 
-class IdleQueue final : public Queue {
+void IdleQueue::copy(std::byte* to, Place to_place, const std::byte* /*from*/, Place /*from_place*/, int64_t bytes) {
+  if (to_place == Place::host) std::memset(to, 0, bytes);
+}
+
+std::unique_ptr<Replay> IdleQueue::capture(std::span<const BoundLaunch> /*launches*/) {
   struct IdleReplay final : Replay {
     void enqueue() override {}
   };
-
- public:
-  void copy(std::byte* to, Place to_place, const std::byte*, Place, int64_t bytes) override {
-    if (to_place == Place::host) std::memset(to, 0, bytes);
-  }
-  void launch(std::span<const BoundLaunch>) override {}
-  std::unique_ptr<Replay> capture(std::span<const BoundLaunch>) override { return std::make_unique<IdleReplay>(); }
-  void synchronize() override {}
-  uint64_t* fault_flag() override { return &fault_; }
-
- private:
-  uint64_t fault_ = 0;
-};
-
-}  // namespace
+  return std::make_unique<IdleReplay>();
+}
 
 std::byte* PlanningBackend::allocate(int64_t bytes) {
   return std::bit_cast<std::byte*>(next_address_.fetch_add(round_up(bytes, kBufferAlignment)));

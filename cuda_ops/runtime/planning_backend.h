@@ -17,6 +17,18 @@ inline constexpr std::array<Target, 6> kKnownTargets{{
     {.arch = 120, .multiprocessors = 170, .shared_bytes = 99 << 10, .largest_cluster = 8, .clusters_at_once = 18},
 }};
 
+class IdleQueue : public Queue {
+ public:
+  void copy(std::byte* to, Place to_place, const std::byte* from, Place from_place, int64_t bytes) override;
+  void launch(std::span<const BoundLaunch> /*launches*/) override {}
+  std::unique_ptr<Replay> capture(std::span<const BoundLaunch> launches) override;
+  void synchronize() override {}
+  uint64_t* fault_flag() override { return &fault_; }
+
+ private:
+  uint64_t fault_ = 0;
+};
+
 // Plans as for a GPU, but compiles and runs nothing. What is read back from it is zeros.
 class PlanningBackend : public Backend {
  public:
@@ -28,6 +40,7 @@ class PlanningBackend : public Backend {
   std::byte* allocate(int64_t bytes) override;
   void release(std::byte* /*address*/) noexcept override {}
   KernelHandle load(const KernelSource& /*source*/) override { return nullptr; }
+  KernelHandle load_code(const KernelSource& /*source*/, const std::string& /*cubin*/) override { return nullptr; }
   void encode(const TensorMap& /*map*/, std::byte* /*address*/, std::byte* /*descriptor*/) override {}
   std::unique_ptr<Queue> open_queue() override;
 

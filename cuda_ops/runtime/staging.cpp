@@ -34,6 +34,17 @@ std::shared_ptr<std::byte> borrow_pinned_buffer() {
           }};
 }
 
+// Pinned memory needs no staging. False, with nothing copied, for any other.
+bool copy_directly(std::byte* to, const std::byte* from, const std::byte* on_host, int64_t bytes, CUstream stream) {
+  if (bytes < kSmallestDirectCopy) return false;
+  const PointerInfo info = describe_pointer(on_host);
+  if (info.memory_type != CU_MEMORYTYPE_HOST || std::bit_cast<CUdeviceptr>(on_host + bytes) > info.start + info.bytes)
+    return false;
+  queue_copy(to, from, bytes, stream);
+  check(driver().cuStreamSynchronize(stream), "running kernels");
+  return true;
+}
+
 }  // namespace
 
 void queue_copy(std::byte* to, const std::byte* from, int64_t bytes, CUstream stream) {
@@ -62,6 +73,7 @@ Staging::Piece Staging::take(int64_t bytes) {
 
 // In both directions, this thread talks to the driver about one piece while the workers copy another.
 void Staging::upload(std::byte* to, const std::byte* from, int64_t bytes, CUstream stream) {
+  if (copy_directly(to, from, from, bytes, stream)) return;
   std::optional<Piece> filled;
   const auto send = [&](int64_t offset) {
     queue_copy(to + offset, filled->pinned, piece_bytes(bytes, offset), stream);
@@ -79,6 +91,7 @@ void Staging::upload(std::byte* to, const std::byte* from, int64_t bytes, CUstre
 }
 
 void Staging::download(std::byte* to, const std::byte* from, int64_t bytes, CUstream stream) {
+  if (copy_directly(to, from, to, bytes, stream)) return;
   std::deque<Piece> on_their_way;
   int64_t asked = 0;
   const auto ask_for_more = [&] {

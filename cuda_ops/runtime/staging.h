@@ -9,8 +9,8 @@ namespace ortx::cuda {
 // An asynchronous copy. Either side is on the device, or pinned.
 void queue_copy(std::byte* to, const std::byte* from, int64_t bytes, CUstream stream);
 
-// Copies between the device and ordinary host memory, through a ring of pinned buffers. Several cores fill or empty one
-// while the GPU works on another, and a buffer is reused only once the event after its last copy has passed.
+// Copies between the device and the host. Ordinary memory goes through a ring of pinned buffers. Several cores fill or
+// empty one while the GPU works on another, and a buffer is reused only once the event after its last copy has passed.
 class Staging {
  public:
   void upload(std::byte* to, const std::byte* from, int64_t bytes, CUstream stream);    // `from` is then free.

@@ -30,6 +30,14 @@ std::string read_to_end(int descriptor) {
 
 }  // namespace
 
+MappedFile MappedFile::holding(std::string bytes) {
+  const auto text = std::make_shared<std::string>(std::move(bytes));
+  MappedFile file;
+  file.data_ = {text, reinterpret_cast<std::byte*>(text->data())};
+  file.size_ = text->size();
+  return file;
+}
+
 MappedFile::MappedFile(const std::filesystem::path& path) {
   // Without O_NONBLOCK, opening a pipe that nobody writes to would never return.
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
@@ -39,9 +47,7 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode)) throw ModelError("this is not a regular file");
 
   if (S_ISFIFO(status.st_mode) || status.st_size < kSmallestMapped) {
-    const auto text = std::make_shared<std::string>(read_to_end(file.get()));
-    data_ = {text, reinterpret_cast<std::byte*>(text->data())};
-    size_ = text->size();
+    *this = holding(read_to_end(file.get()));
     return;
   }
   size_ = status.st_size;

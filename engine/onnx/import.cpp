@@ -123,8 +123,8 @@ struct Call {
 
 class Importer {
  public:
-  Importer(const std::filesystem::path& path, const OperatorTable& operators, const ImportOptions& options)
-      : file_(path), operators_(operators), options_(options) {
+  Importer(ProtoFile file, const OperatorTable& operators, const ImportOptions& options)
+      : file_(std::move(file)), operators_(operators), options_(options) {
     file_.parse(MessageKind::model, model_, options);
     for (const auto& function : model_.functions())
       if (!functions_
@@ -446,7 +446,12 @@ class Importer {
 }  // namespace
 
 Model import_model(const std::filesystem::path& path, const OperatorTable& operators, const ImportOptions& options) {
-  return with_context([&] { return path.string(); }, [&] { return Importer(path, operators, options).import(); });
+  return with_context([&] { return path.string(); },
+                      [&] { return Importer(ProtoFile(path), operators, options).import(); });
+}
+
+Model import_model_bytes(std::string bytes, const OperatorTable& operators, const ImportOptions& options) {
+  return Importer(ProtoFile(MappedFile::holding(std::move(bytes))), operators, options).import();
 }
 
 }  // namespace ortx

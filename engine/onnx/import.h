@@ -25,6 +25,7 @@ struct ImportOptions {
 // A node with no operator in `operators` stays in the graph, with its gap. Throws ModelError for a bad file.
 Model import_model(const std::filesystem::path& path, const OperatorTable& operators,
                    const ImportOptions& options = {});
+Model import_model_bytes(std::string bytes, const OperatorTable& operators, const ImportOptions& options = {});
 
 // A TensorProto, SequenceProto or OptionalProto, whichever `type` calls for.
 Value read_proto_value(const std::filesystem::path& path, const Type& type);

@@ -198,6 +198,7 @@ Tensor ProtoFile::external_tensor(const onnx::TensorProto& proto, const Tensor& 
 
 const MappedFile& ProtoFile::external_file(const std::string& location) {
   if (const auto found = external_files_.find(location); found != external_files_.end()) return found->second;
+  if (path_.empty()) throw ModelError("a model in memory has no folder to find it in; load the model from its path");
   const MappedFile file(resolve_external(path_, location));
   require_contents(file.text());
   return external_files_.emplace(location, file).first->second;

@@ -21,6 +21,7 @@ namespace ortx {
 class ProtoFile {
  public:
   explicit ProtoFile(const std::filesystem::path& path) : path_(path), file_(path) {}
+  explicit ProtoFile(MappedFile file) : file_(std::move(file)) {}  // It has no folder, and so no external data.
 
   void parse(MessageKind kind, google::protobuf::MessageLite& message, const ImportOptions& options = {}) const;
 

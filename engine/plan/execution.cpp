@@ -92,8 +92,12 @@ class Execution::Executor {
     if (!tensor.on_host() || tensor.type() == DType::string) return tensor;
     return copied(tensor, stream_->allocate(tensor.type(), tensor.shape()));
   }
-  void copy(const Tensor& from, Tensor& to) { stream_->copy(from, to); }
+  void copy(const Tensor& from, Tensor& to) {
+    if (from.place() != to.place()) ++stats.copies;
+    stream_->copy(from, to);
+  }
   void synchronize() { stream_->synchronize(); }
+  Stream& stream() { return *stream_; }
 
   RunStats stats;
   std::function<void(const SizedPlan&)> visit_plan;
@@ -292,6 +296,8 @@ std::vector<LaunchInfo> Execution::profile(const Values& inputs) {
 }
 
 const RunStats& Execution::stats() const { return executor_->stats; }
+
+Stream& Execution::stream() { return executor_->stream(); }
 
 void Execution::observe_plans(std::function<void(const SizedPlan&)> visit) { executor_->visit_plan = std::move(visit); }
 

@@ -44,13 +44,14 @@ class Execution {
   Values enqueue(const Values& inputs, const ProvideOutput& provide = nullptr);
   void synchronize();
   Values download(const Values& values);
-  // In place of `download`: queues the copy of a result into the caller's own memory on the device, unless it is there
-  // already.
+  // In place of `download`: queues the copy of a result into the caller's own memory, unless it is there already. A
+  // copy to the host is waited for.
   void deliver(const Tensor& result, Tensor& to);
 
   // One run, with each launch timed.
   std::vector<LaunchInfo> profile(const Values& inputs);
   const RunStats& stats() const;
+  Stream& stream();
   // Has `visit` see each plan of later runs, just before it runs.
   void observe_plans(std::function<void(const SizedPlan&)> visit);
 

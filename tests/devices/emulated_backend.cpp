@@ -110,6 +110,10 @@ class EmulatedBackend final : public cuda::Backend {
     return static_cast<std::byte*>(block);
   }
   void release(std::byte* address) noexcept override { std::free(address); }
+  std::shared_ptr<std::byte> allocate_pinned(int64_t bytes) override {
+    std::byte* block = allocate(bytes);
+    return block ? std::shared_ptr<std::byte>(block, std::free) : nullptr;
+  }
 
   cuda::KernelHandle load(const cuda::KernelSource& source) override {
     // A misaligned access is fatal on a GPU, so it traps here too.
