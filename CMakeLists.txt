@@ -67,8 +67,10 @@ set(ORTX_CORE ortx_engine ortx_engine_onnx ortx_registry ortx_cuda_ops ortx_sess
 add_executable(ortx)
 target_link_libraries(ortx PRIVATE ${ORTX_CORE} ortx_cli)
 
+add_subdirectory(library)
 if(NOT ORTX_SANITIZE)
   add_subdirectory(plugin)
+  add_subdirectory(python)
   include(cmake/install.cmake)
 endif()
 if(NOT SKBUILD)

@@ -13,12 +13,20 @@ find_program(PATCHELF patchelf REQUIRED)
 
 # install(TARGETS) would pad the built binaries' library path with an empty entry, which stands for the working folder.
 install(PROGRAMS $<TARGET_FILE:ortx> DESTINATION bin)
-install(PROGRAMS $<TARGET_FILE:ortx_ep> DESTINATION lib)
+install(PROGRAMS $<TARGET_FILE:ortx_ep> $<TARGET_FILE:ortx_c> DESTINATION lib)
+install(FILES include/ortx.h DESTINATION include)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(ortxConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES cmake/ortxConfig.cmake ${PROJECT_BINARY_DIR}/ortxConfigVersion.cmake DESTINATION lib/cmake/ortx)
+
 install(CODE "
   set(program $<TARGET_FILE:ortx>)
+  set(c_library $<TARGET_FILE:ortx_c>)
   set(nvrtc_folder [[${nvrtc_folder}]])
   set(patchelf [[${PATCHELF}]])
   set(strip [[${CMAKE_STRIP}]])
+  set(nm [[${CMAKE_NM}]])
   set(environment [[${CMAKE_PREFIX_PATH}]])
   include([[${PROJECT_SOURCE_DIR}/cmake/install_libraries.cmake]])")
 

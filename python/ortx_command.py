@@ -1,4 +1,4 @@
-"""The `ortx` command of the wheel. It is no part of the package, which would import ONNX Runtime for nothing."""
+"""The `ortx` command of the wheel. It is no part of the package, so that it starts quickly."""
 
 import os
 import signal

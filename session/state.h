@@ -23,6 +23,8 @@ class State {
   // a cache may have room to spare. `provide` is asked only for the others. If this throws, the step does not count.
   Values step(Values inputs, const ProvideOutput& provide = nullptr);
 
+  // What an output of the latest step left for the next, or `none` before the first.
+  const Value& carried(const Carry& carry) const { return held_[&carry - layout_.carries.data()].value; }
   // Waits for a result of the latest step, and gives it on the host, with no room to spare.
   Value download(size_t output, const Value& result);
   void synchronize();
