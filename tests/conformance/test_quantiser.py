@@ -56,6 +56,11 @@ def test_two_inputs(check, dtype, op):
     check(op, omitted, expected=check.onnxruntime(op, zeros))
 
 
+def test_the_sum_in_a_gelu_breaks_its_ties_alike(check):
+    erf = [np.arange(256, dtype=np.uint8), *target(np.uint8, 2 / 255, 128)]
+    check("QLinearAdd", [*erf, np.array([255], np.uint8), *target(np.uint8, 1 / 255, 0), *target(np.uint8, 2 / 255, 0)])
+
+
 @BYTES
 def test_where_and_concat(check, dtype):
     a, b = quantised(check, dtype, 0.03, 4, 9), quantised(check, dtype, 0.02, 4, 9)

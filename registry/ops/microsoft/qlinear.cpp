@@ -100,8 +100,19 @@ struct QLinearBinary {
     return {inputs[0]};
   }
   ValueIds decompose(Decomposer& graph) const {
-    const ValueId y = graph.add(float_operator(name), {dequantized(graph, 0), dequantized(graph, 3)});
-    return {quantized(graph, y, 6, graph.type(graph.input(0)))};
+    const DType type = graph.type(graph.input(0));
+    if (name == "QLinearMul")
+      return {quantized(graph, graph.add("Mul", {dequantized(graph, 0), dequantized(graph, 3)}), 6, type)};
+
+    // Each term is scaled straight to the output's codes, as in ONNX Runtime. In the erf(x) + 1 of a quantised GELU
+    // every sum is then an exact tie, which the noise of dividing afterwards would break the other way half the time.
+    const auto term = [&](size_t i) {
+      const ValueId ratio = graph.add("Div", {one_value(graph, i + 1), one_value(graph, 6)});
+      return graph.add("DequantizeLinear", {required_input(graph, i), ratio, one_value(graph, i + 2, true)});
+    };
+    const ValueId sum = graph.add("Add", {term(0), term(3)});
+    return {graph.add("QuantizeLinear", {sum, graph.scalar(DType::f32, 1), one_value(graph, 7, true)},
+                      {{"output_dtype", static_cast<int64_t>(type)}})};
   }
 };
 
