@@ -55,7 +55,7 @@ void run_probe(const Model& model, const Probe& probe, const std::function<void(
 
 // The operands of the first attempt, with a symbol for each size that another attempt has otherwise. Sizes that agree
 // in every attempt share one. Empty if the attempts differ in more than sizes.
-std::optional<Inputs> with_open_sizes(const std::vector<Attempt>& attempts) {
+std::optional<Inputs> with_open_sizes(const std::vector<Attempt>& attempts, bool error_is_fixed) {
   std::map<Ints, Size> symbols;
   const auto generalise = [&](const Shapes& seen, bool is_made_up = false) {
     Shape sizes = seen.front();
@@ -93,8 +93,12 @@ std::optional<Inputs> with_open_sizes(const std::vector<Attempt>& attempts) {
       operand = Tensor::placeholder(operand.type(), generalise(shapes));
       continue;
     }
-    if (!is_integer(operand.type()) || std::ranges::count(shapes, shapes.front()) != std::ssize(shapes))
+    if (std::ranges::count(shapes, shapes.front()) != std::ssize(shapes)) return std::nullopt;
+    // Reals, such as Resize's scales, cannot be traced. An error that is about them quotes them, and so changes.
+    if (!is_integer(operand.type())) {
+      if (attempts.front().made_up_values && error_is_fixed) continue;
       return std::nullopt;
+    }
     Shapes elements;
     for (const Attempt& attempt : attempts) elements.push_back(attempt.operands[i].sizes());
     operand = Tensor::traced(operand.type(), operand.shape(), generalise(elements, attempts.front().made_up_values));
@@ -103,14 +107,14 @@ std::optional<Inputs> with_open_sizes(const std::vector<Attempt>& attempts) {
 }
 
 // Whether the node's rule refuses without having looked at any size that changed between the attempts.
-bool refuses_any_size(const std::vector<Attempt>& attempts) {
+bool refuses_any_size(const std::vector<Attempt>& attempts, bool error_is_fixed) {
   const Attempt& first = attempts.front();
   const Operator& op = *first.node.op;
   if (first.operands.size() == 0) return false;
   Trace trace;
   const Trace::Scope scope(trace);
   try {
-    const std::optional<Inputs> operands = with_open_sizes(attempts);
+    const std::optional<Inputs> operands = with_open_sizes(attempts, error_is_fixed);
     if (operands && op.traits().has_shapes) op.shapes(*operands);
     if (operands && op.traits().has_decomposition) op.decompose(*operands, first.graph.types(first.node.outputs));
   } catch (const Error&) {
@@ -144,7 +148,8 @@ struct Suspect {
   }
   bool is_certain() const {
     const bool has_varied = std::ranges::count(stand_ins, stand_ins.front()) < std::ssize(stand_ins);
-    return has_varied && ((!attempts.front().made_up_values && has_fixed_error()) || refuses_any_size(attempts));
+    const bool is_fixed = has_fixed_error();
+    return has_varied && ((!attempts.front().made_up_values && is_fixed) || refuses_any_size(attempts, is_fixed));
   }
 };
 

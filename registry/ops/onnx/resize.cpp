@@ -66,6 +66,8 @@ void apply_sizes(std::vector<Stretch>& stretches, const Ints& axes, const Double
 std::vector<Stretch> stretches_of(const Resize& op, const Inputs& inputs) {
   const Shape& x = inputs.shape(0);
   const Ints axes = op.axes.empty() ? iota(rank_of(x)) : normalize_axes(op.axes, rank_of(x));
+  const bool crops = op.coordinates == Coordinates::tf_crop_and_resize;
+  const Doubles region = crops ? optional_list(inputs, 1, "roi", 2 * axes.size()) : Doubles{};
   const Doubles scales =
       op.fixed_scales.empty() ? optional_list(inputs, op.scales_input, "scales", axes.size()) : op.fixed_scales;
   const Doubles sizes = optional_list(inputs, 3, "sizes", axes.size());
@@ -76,12 +78,9 @@ std::vector<Stretch> stretches_of(const Resize& op, const Inputs& inputs) {
   for (const int64_t size : x) stretches.push_back({size, size, static_cast<double>(size)});
   for (size_t i = 0; i < scales.size(); ++i) apply_scale(stretches[axes[i]], scales[i]);
   if (!sizes.empty()) apply_sizes(stretches, axes, sizes, op.aspect);
-  if (op.coordinates == Coordinates::tf_crop_and_resize) {
-    const Doubles region = optional_list(inputs, 1, "roi", 2 * axes.size());
-    for (size_t i = 0; i < region.size() / 2; ++i) {
-      stretches[axes[i]].start = region[i];
-      stretches[axes[i]].end = region[axes.size() + i];
-    }
+  for (size_t i = 0; i < region.size() / 2; ++i) {
+    stretches[axes[i]].start = region[i];
+    stretches[axes[i]].end = region[axes.size() + i];
   }
   return stretches;
 }
