@@ -45,6 +45,7 @@ struct Grid {
   int blocks_per_multiprocessor = 1;  // What the register allocation must leave room for.
   // The function calls wait_for_producers() itself, in every block, and until then reads only constants.
   bool waits_itself = false;
+  bool wants_weights_in_l2 = false;  // The launch before it then fetches its largest constant, if that is small.
 };
 
 // Queues a library's work on the stream, given the addresses of its arrays. It may be captured in a CUDA graph.

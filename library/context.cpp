@@ -163,7 +163,7 @@ Tensor Context::read_state(size_t output) {
   const Value& carried = state_->carried(*state_->layout().carry_from(output));
   if (carried.is_none()) throw ModelError("there is no state before the first run");
 
-  const Tensor on_host = state_->download(output, carried).tensor();
+  Tensor on_host = state_->download(output, carried).tensor();
   if (on_host.bytes() != carried.tensor().bytes()) return on_host;
   Tensor copy(on_host.type(), on_host.shape());
   copy_on_host(on_host, copy);

@@ -33,6 +33,7 @@ RELUCTANCE = 0.03
 class Gpu:
     multiprocessors: int = 132
     shared_bytes: int = 232448
+    multiprocessors_in_clusters: int = 112  # What clusters of more than two blocks can use.
 
 
 @dataclass
@@ -83,7 +84,7 @@ def features_of(problem: re.Match[str], tile: re.Match[str], gpu: Gpu) -> dict[s
         "persistent": persistent,
         "k_bytes": k_bytes,
         "k_tiles_in_block": ceil_div(k_tiles, split_k),
-        "waves": ceil_div(blocks, gpu.multiprocessors),
+        "waves": ceil_div(blocks, gpu.multiprocessors_in_clusters if split_k > 2 else gpu.multiprocessors),
         "resident": min(max(gpu.shared_bytes // (shared_bytes + 1200), 1), by_registers),
         "half_full": 2 * blocks > gpu.multiprocessors,
         "warp": warp,
@@ -129,13 +130,14 @@ def estimate(c: Constants, timings: Timings) -> Floats:
     store = area / f["split_k"] * (c["kStoreCyclesPerElement"] + c["kOperandCyclesPerElement"] * f["operands"])
     store *= np.where(f["odd"], np.where(persistent, c["kPersistentOddStoreSlowdown"], c["kOddStoreSlowdown"]), 1)
     ping_pong = waves * np.hypot(mainloop, store / 2) + c["kPersistentExposedStore"] * store
-    ping_pong += c["kPersistentStartCycles"]
+    cooperative = waves * (mainloop + c["kCooperativeExposedStore"] * store)
+    staying = np.where(area > 128 * 128, cooperative, ping_pong) + c["kPersistentStartCycles"]
 
     store = store * 128 / f["m"] + (f["split_k"] > 1) * (c["kSplitKCycles"] + c["kSplitKCyclesPerElement"] * area)
     crowding = (f["resident"] > 1) * f["half_full"] * c["kCrowdingWaves"]
     block_to_a_tile = (waves + crowding) * mainloop + np.ceil(waves / together) * (store + c["kBlockStartCycles"])
     block_to_a_tile += (f["resident"] == 1) * c["kLoneBlockCycles"]
-    return np.where(persistent, ping_pong, block_to_a_tile)
+    return np.where(persistent, staying, block_to_a_tile)
 
 
 def errors(constants: Constants, timings: Timings) -> Floats:

@@ -268,7 +268,7 @@ Feed feed_model(const Model& model, const InputFlags& flags, const std::function
 }
 
 ShapeGuesser shape_guesser(const Model& model, const InputFlags& flags) {
-  return [maker = std::make_shared<InputMaker>(model, flags)](const NamedSizes& sizes) {
+  return [maker = std::make_shared<InputMaker>(model, flags, nullptr)](const NamedSizes& sizes) {
     return maker->shape_guesses(sizes).front();
   };
 }

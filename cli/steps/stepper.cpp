@@ -33,7 +33,8 @@ std::map<size_t, int64_t> parse_frames(const Model& model, const StateLayout& la
                    const auto [input, size] = split_assignment(text, names_of(model.inputs), "input");
                    if (layout.carry_into(input) || layout.counter_at(input) || !model.inputs[input].type.is_tensor())
                      throw ModelError("only a tensor that is not part of the state can be cut into frames");
-                   if ((frames[input] = parse_size(size)) == 0) throw ModelError("a frame cannot be empty");
+                   frames[input] = parse_size(size);
+                   if (frames[input] == 0) throw ModelError("a frame cannot be empty");
                  });
   return frames;
 }

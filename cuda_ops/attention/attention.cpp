@@ -198,6 +198,11 @@ struct WarpAttention {
 ORTX_CUDA_KERNEL(ScaledAttention, WarpAttention);
 ORTX_CUDA_KERNEL(QuantizedAttention, WarpAttention);
 
+// KV tiles of equal size, so that the last is not nearly empty.
+int even_tile(int64_t keys, int64_t most) {
+  return static_cast<int>(round_up(ceil_div(keys, ceil_div(keys, most)), 16));
+}
+
 struct WarpgroupAttention {
   static constexpr DTypeSet kTypes = WarpAttention::kTypes;
   static constexpr int kPriority = 1;
@@ -207,11 +212,8 @@ struct WarpgroupAttention {
     return flash_suits(op, problem, 128);
   }
 
-  // Tiles of equal size, so that the last is not nearly empty.
   static std::vector<FlashTile> candidates(int64_t value_width, int64_t keys) {
-    const auto even = [&](int64_t most) {
-      return static_cast<int>(round_up(ceil_div(keys, ceil_div(keys, most)), 16));
-    };
+    const auto even = std::bind_front(even_tile, keys);
     std::vector<FlashTile> tiles{{4, 1, even(128)}, {4, 1, even(64)}, {8, 1, even(128)}, {8, 1, even(64)}};
     if (value_width > 64) std::swap(tiles[0], tiles[1]);
     return tiles;
@@ -242,6 +244,60 @@ struct WarpgroupAttention {
 };
 ORTX_CUDA_KERNEL(ScaledAttention, WarpgroupAttention);
 ORTX_CUDA_KERNEL(QuantizedAttention, WarpgroupAttention);
+
+struct PersistentAttention {
+  static constexpr DTypeSet kTypes = WarpAttention::kTypes;
+  static constexpr int kPriority = 2;
+  static constexpr int64_t kLongSequence = 1024;
+
+  static Verdict suits(const ScaledAttention& op, const Problem& problem) {
+    if (const Verdict verdict = WarpgroupAttention::suits(op, problem); !verdict) return verdict;
+    if (problem.inputs().shape(2)[3] % 4 != 0) return no("the values are not a multiple of 4 wide");
+    if (problem.epilogue().quantizer) return no("it cannot quantise what it stores");
+    return block_count({.warps = 8, .tiles = 1}, problem) >= problem.target().multiprocessors / 2
+               ? yes()
+               : no("there is too little work for persistent blocks");
+  }
+
+  // A third warpgroup keeps the tensor cores busier, where long sequences leave it work and narrow heads registers.
+  static std::vector<FlashTile> candidates(bool suits_three, int64_t keys) {
+    const int even = even_tile(keys, 128);
+    std::vector<FlashTile> tiles{{8, 1, even}, {12, 1, suits_three ? even : even_tile(keys, 64)}};
+    if (suits_three && keys >= kLongSequence) std::swap(tiles[0], tiles[1]);
+    return tiles;
+  }
+
+  static void launch(const ScaledAttention& op, Launcher& gpu) {
+    const bool suits_three = std::max(padded_width(gpu, 0, 64), padded_width(gpu, 2, 64)) == 64 &&
+                             !gpu.inputs().has(3) &&
+                             block_count({.warps = 12, .tiles = 1}, gpu) >= 4 * gpu.target().multiprocessors;
+    Flash flash(op, fmt::format("persistent attention three={}", suits_three), std::bind_front(candidates, suits_three),
+                gpu);
+    const FlashTile tile = flash.tile;
+    const auto& [q, k, v] = flash.operands;
+    const int64_t width = padded_width(gpu, 0, 64);
+    const int64_t value_width = padded_width(gpu, 2, 64);
+    const int groups = tile.warps / 4;
+    const int64_t fixed_bytes = 1024 + 4 * tile.queries() * width;
+    const int64_t stage_bytes = 2 * tile.keys * (width + value_width);
+    const int64_t stages = std::min<int64_t>((gpu.target().shared_bytes - fixed_bytes) / stage_bytes, 4);
+    const Size items = flash.grid.blocks[0];
+    const Grid grid{.blocks = {smaller(items, gpu.target().multiprocessors), 1, 1},
+                    .threads = 128 * (groups + 1),
+                    .shared_bytes = fixed_bytes + stages * stage_bytes,
+                    .waits_itself = true};
+    const auto map = [](const Array& array, int64_t rows) { return TensorMap{array, {1, 1, rows, 64}, 128}; };
+    const Function function{
+        "attention/persistent.cuh",
+        fmt::format("persistent_attention<{}, {}, {}, {}, {}, {}, {}, FirstScores, Scores, Values>", flash.form, groups,
+                    tile.keys, stages, width / 64, value_width / 64, device_name(q.type)),
+        define_first_wgmma("FirstScores", q.type, tile.keys) + define_wgmma("Scores", q.type, tile.keys) +
+            define_wgmma("Values", q.type, 64, WgmmaLeft::registers)};
+    gpu.run(grid, function, map(q, tile.queries()), map(k, tile.keys), map(v, tile.keys), flash.task, int32(items));
+    count_attention_flops(gpu);
+  }
+};
+ORTX_CUDA_KERNEL(ScaledAttention, PersistentAttention);
 
 }  // namespace
 }  // namespace ortx::cuda

@@ -16,11 +16,6 @@ using Gqa = GroupQueryAttention;
 constexpr int64_t kMostSplits = 8;  // More would spend longer merging than reading.
 constexpr int64_t kLongestCache = 1 << 30;
 
-int64_t knob(const char* name, int64_t otherwise) {
-  const char* value = std::getenv(name);
-  return value ? std::atoi(value) : otherwise;
-}
-
 // The query heads that share a KV head.
 struct HeadGroup {
   DType type;
@@ -39,11 +34,11 @@ struct HeadGroup {
 
   // Enough blocks for two on each multiprocessor. The cache's length plays no part, so neither does its capacity.
   Grid grid(Size caches, const Target& target) const {
-    const int64_t most = std::min<int64_t>(target.largest_cluster, knob("SPLITS", kMostSplits));
+    const int64_t most = std::min<int64_t>(target.largest_cluster, kMostSplits);
     const int64_t splits = power_of_two_below(larger(smaller(2 * target.multiprocessors / caches, most), 1));
     return {.blocks = {caches * splits, 1, 1},
             .threads = 32 * device::kDecodeWarps,
-            .shared_bytes = device::decode_shared_bytes(heads, width) + knob("PAD", 0),
+            .shared_bytes = device::decode_shared_bytes(heads, width),
             .cluster = {static_cast<int>(splits), 1, 1},
             .blocks_per_multiprocessor = (on_tensor_cores() ? width <= 64 : heads <= 2) ? 2 : 1};
   }
@@ -130,7 +125,6 @@ struct DecodeAttention {
     task.set(&Task::scale, op.scale != 0 ? op.scale : 1 / std::sqrt(static_cast<double>(width)));
     task.set(&Task::softcap, op.softcap);
 
-    task.set(&Task::unused, knob("FLAGS", 0));
     const Size caches = past_k.shape()[0] * op.kv_heads;
     const HeadGroup group{type, op.heads / op.kv_heads, width};
     Grid grid = group.grid(caches, gpu.target());

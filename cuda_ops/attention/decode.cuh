@@ -9,17 +9,34 @@
 
 namespace ortx::device {
 
+// One element of the new token, with all that rotating it takes. Nothing is computed until `rotated`, so loads overlap.
 template <class T>
-T rotated(const DecodeTask<T>& task, const T* head, int i, i64 position) {
-  const int pairs = task.rotary_pairs;
-  if (i >= 2 * pairs) return head[i];
-  const bool is_first = task.interleaved ? i % 2 == 0 : i < pairs;
-  const int pair = task.interleaved ? i / 2 : is_first ? i : i - pairs;
-  const float partner = widen(head[task.interleaved ? i ^ 1 : is_first ? i + pairs : i - pairs]);
-  const float cosine = widen(task.cosines[position * pairs + pair]);
-  const float sine = widen(task.sines[position * pairs + pair]);
-  return convert<T>(cosine * widen(head[i]) + (is_first ? -sine : sine) * partner);
-}
+struct FreshElement {
+  T own;
+  T partner;
+  T cosine;
+  T sine;
+  int pair = -1;  // If it is not rotated.
+  bool is_first;
+
+  void load(const DecodeTask<T>& task, const T* head, int i, bool rotates) {
+    const int pairs = task.rotary_pairs;
+    own = head[i];
+    if (!rotates || i >= 2 * pairs) return;
+    is_first = task.interleaved ? i % 2 == 0 : i < pairs;
+    pair = task.interleaved ? i / 2 : is_first ? i : i - pairs;
+    partner = head[task.interleaved ? i ^ 1 : is_first ? i + pairs : i - pairs];
+  }
+  void load_angle(const DecodeTask<T>& task, i64 position) {
+    if (pair < 0 || position < 0 || position >= task.table_rows) return;
+    cosine = task.cosines[position * task.rotary_pairs + pair];
+    sine = task.sines[position * task.rotary_pairs + pair];
+  }
+  T rotated() const {
+    if (pair < 0) return own;
+    return convert<T>(widen(cosine) * widen(own) + (is_first ? -widen(sine) : widen(sine)) * widen(partner));
+  }
+};
 
 template <class T, int Group, int Width, bool Capped>
 struct CachedKeys {
@@ -40,12 +57,11 @@ struct CachedKeys {
   }
 };
 
-// Before the PDL wait the position may be stale, or anything. It is only a guess at what to bring into the L2 cache.
+// Brings what a step at that position reads into the L2 cache.
 template <int Width, class T>
-void prefetch_for_step(const DecodeTask<T>& task, const T* const (&past)[2], int sequence) {
+void prefetch_for_step(const DecodeTask<T>& task, const T* const (&past)[2], int guess) {
   constexpr int kLine = 64 / sizeof(T);
   constexpr int kMostElements = 4 * kDecodeThreads * kLine;
-  const int guess = clamp<int>(*static_cast<const volatile int*>(task.last_positions + sequence), 0, task.held);
   const i64 first = i64{larger(guess + 1 - task.window, 0)} * Width;
   for (i64 at = first + threadIdx.x * kLine; at < smaller(i64{guess} * Width, first + kMostElements);
        at += kDecodeThreads * kLine)
@@ -73,8 +89,11 @@ void decode_attention(const DecodeTask<T>& task, Fault bad_position) {
   const T* const past[2] = {task.past_k + cache * task.held * Width, task.past_v + cache * task.held * Width};
   T* const present[2] = {task.present_k + cache * task.capacity * Width,
                          task.present_v + cache * task.capacity * Width};
-  if (!(task.unused & 2)) start_next_kernel();
-  if (split == 0 && !(task.unused & 4)) prefetch_for_step<Width>(task, past, sequence);
+  start_next_kernel();
+  // Before the PDL wait the position may be stale, or anything. It is only a guess at what to load.
+  const volatile int* const last_position = task.last_positions + sequence;
+  const int guess = clamp<int>(*last_position, 0, task.held);
+  if (split == 0) prefetch_for_step<Width>(task, past, guess);
   wait_for_producers();
 
   constexpr int kElements = (Group + 2) * Width;
@@ -84,7 +103,15 @@ void decode_attention(const DecodeTask<T>& task, Fault bad_position) {
            : row == Group ? task.k + sequence * task.k_stride + kv_head * Width
                           : task.v + sequence * task.v_stride + kv_head * Width;
   };
-  const int position = larger(task.last_positions[sequence], 0);
+  const int given = *last_position;
+  FreshElement<T> elements[kRounds];
+#pragma unroll
+  for (int round = 0; round < kRounds; ++round) {
+    const int i = smaller(round * kDecodeThreads + thread, kElements - 1);
+    elements[round].load(task, head_of(i / Width), i % Width, i / Width <= Group);
+    elements[round].load_angle(task, guess);
+  }
+  const int position = larger(given, 0);
   const i64 angle = task.rotary_positions ? task.rotary_positions[sequence] : position;
   if (position >= task.capacity || (task.rotary_pairs > 0 && (angle < 0 || angle >= task.table_rows)))
     return bad_position.raise();
@@ -104,22 +131,16 @@ void decode_attention(const DecodeTask<T>& task, Fault bad_position) {
   }
   if (keys.is_idle()) return;
 
-  // All is loaded before anything is stored, so that the loads overlap.
-  T elements[kRounds];
-#pragma unroll
-  for (int round = 0; round < kRounds; ++round) {
-    const int i = smaller(round * kDecodeThreads + thread, kElements - 1);
-    const T* head = head_of(i / Width);
-    elements[round] = i / Width > Group ? head[i % Width] : rotated(task, head, i % Width, angle);
-  }
 #pragma unroll
   for (int round = 0; round < kRounds; ++round) {
     const int i = round * kDecodeThreads + thread;
     const int row = i / Width;
     if (i >= kElements) continue;
-    shared.fresh[row][i % Width] = elements[round];
+    if (angle != guess) elements[round].load_angle(task, angle);
+    const T element = elements[round].rotated();
+    shared.fresh[row][i % Width] = element;
     if (row >= Group && split == 0 && task.appends)
-      (row == Group ? present[0] : present[1])[i64{position} * Width + i % Width] = elements[round];
+      (row == Group ? present[0] : present[1])[i64{position} * Width + i % Width] = element;
   }
   __syncthreads();
 

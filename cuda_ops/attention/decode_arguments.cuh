@@ -53,7 +53,6 @@ struct DecodeTask {
 
   int kv_heads;
   int appends;  // If not, the cache has the new token already.
-  int unused2;
   int held;
   int capacity;
   int total;   // No key from here on is seen.
@@ -64,8 +63,7 @@ struct DecodeTask {
   int has_sink;
   float scale;
   float softcap;
-  int unused;
 };
-static_assert(sizeof(DecodeTask<u16>) == 184);
+static_assert(sizeof(DecodeTask<u16>) == 176);
 
 }  // namespace ortx::device

@@ -47,11 +47,12 @@ class OnlineSoftmax {
   static constexpr bool kPlain = !present<Mask> && !Form::kCapped && !Rounds::kOfScores;
 
  public:
-  explicit OnlineSoftmax(const AttentionTask<Mask, MaskRank, Y>& task, const Rounds& roundings = {})
-      : top(static_cast<int>(blockIdx.x) % task.blocks_in_head * Queries),
-        head(static_cast<int>(blockIdx.x) / task.blocks_in_head % task.heads),
+  explicit OnlineSoftmax(const AttentionTask<Mask, MaskRank, Y>& task, const Rounds& roundings = {},
+                         int block = blockIdx.x)
+      : top(block % task.blocks_in_head * Queries),
+        head(block / task.blocks_in_head % task.heads),
         key_head(head / task.group),
-        batch(static_cast<int>(blockIdx.x) / task.blocks_in_head / task.heads),
+        batch(block / task.blocks_in_head / task.heads),
         dry_tiles(Rounds::kOfWeights && task.keys > Keys ? ceil_div(task.keys, Keys) : 0),
         kv_tiles(dry_tiles +
                  ceil_div(Form::kCausal ? clamp(top + Queries + task.causal_offset, 1, task.keys) : task.keys, Keys)),
@@ -146,6 +147,33 @@ class OnlineSoftmax {
       if (const int column = 8 * n + threadIdx.x % 4 * 2; column < task_.y.shape[3])
         writer.store(task_.y.data, line + column,
                      Vector<float, 2>{sum(n, row % 2 * 2) * factor, sum(n, row % 2 * 2 + 1) * factor});
+  }
+
+  // The same for a width that is a multiple of 4. Neighbouring lanes swap pairs, so that a store fills whole sectors.
+  template <int Width, class Sum>
+  __forceinline__ void store_in_fours(int row, const Sum& sum) const {
+    if constexpr (sizeof(Y) != 2) {
+      store<Width>(row, sum);
+    } else {
+      const float total = row_total(totals_[row]);
+      const float factor = total == 0 && task_.zero_masked_rows ? 0 : 1 / total;
+      const bool cleared = total != total && task_.zero_nan_rows;
+      const bool odd = threadIdx.x % 2 != 0;
+      const int first = (odd ? 8 : 0) + threadIdx.x % 4 / 2 * 4;
+      const int width = query_of(row) < task_.y.shape[2] ? task_.y.shape[3] : 0;
+      Y* line = &task_.y(batch, head, query_of(row), 0) + first;
+      const auto pair = [&](int n) {
+        return cleared ? 0 : pack_pair<Y>(sum(n, row % 2 * 2) * factor, sum(n, row % 2 * 2 + 1) * factor);
+      };
+#pragma unroll
+      for (int n = 0; n < Width / 8; n += 2) {
+        const u32 left = pair(n);
+        const u32 right = pair(n + 1);
+        const u32 other = __shfl_xor_sync(~0U, odd ? left : right, 1);
+        if (8 * n + first < width)
+          store_vector(reinterpret_cast<u32*>(line + 8 * n), Vector<u32, 2>{odd ? other : left, odd ? right : other});
+      }
+    }
   }
 
   const int top;  // The block's first query.

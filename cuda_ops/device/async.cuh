@@ -89,6 +89,17 @@ inline void send_pair(int block, u32 address, Barrier barrier, float first, floa
       : "memory");
 }
 
+// The same, for 4 bytes. Like the others, it is illegal in a launch without clusters.
+inline void send_one(int block, u32 address, Barrier barrier, float value) {
+  asm volatile(
+      "{ .reg .b32 to, counter;\n"
+      "mapa.shared::cluster.u32 to, %1, %0;\n"
+      "mapa.shared::cluster.u32 counter, %2, %0;\n"
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [to], %3, [counter]; }" ::"r"(block),
+      "r"(address), "r"(barrier.address), "f"(value)
+      : "memory");
+}
+
 // The same, for 16 bytes.
 inline void send_four(int block, u32 address, Barrier barrier, const float (&values)[4]) {
   asm volatile(
@@ -122,12 +133,12 @@ struct alignas(64) TensorMap {
         "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z), "r"(w)
         : "memory");
   }
-  // To the same place, and barrier, in the cluster's blocks `first` and `first + 1`.
-  void multicast_box(u32 to, Barrier barrier, int x, int y, int z, int first = 0) const {
+  // To the same place, and barrier, in both blocks of the cluster.
+  void multicast_box(u32 to, Barrier barrier, int x, int y, int z) const {
     asm volatile(
         "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1, "
         "{%3, %4, %5}], [%2], %6;" ::"r"(to),
-        "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z), "h"(static_cast<u16>(3 << first))
+        "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z), "h"(u16{3})
         : "memory");
   }
   void prefetch_box(int x, int y, int z) const {

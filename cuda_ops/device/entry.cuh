@@ -1,6 +1,7 @@
 // What the generated entry point of every kernel does around its function.
 #pragma once
 
+#include "cuda_ops/device/prefetch.cuh"
 #include "cuda_ops/device/prelude.cuh"
 
 namespace ortx::device {
@@ -10,6 +11,16 @@ void for_each_index(i64 count, const Body& body) {
   const i64 step = static_cast<i64>(gridDim.x) * blockDim.x;
 #pragma unroll 1
   for (i64 i = static_cast<i64>(blockIdx.x) * blockDim.x + threadIdx.x; i < count; i += step) body(i);
+}
+
+inline void prefetch_share(const Prefetch& prefetch) {
+#if __CUDA_ARCH__ >= 900
+  if (prefetch.bytes == 0 || threadIdx.x != blockDim.x - 1 || blockIdx.z != 0) return;
+  const i64 start = (static_cast<i64>(blockIdx.y) * gridDim.x + blockIdx.x) * prefetch.share;
+  if (start < prefetch.bytes)
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(static_cast<const u8*>(prefetch.address) + start),
+                 "r"(smaller(prefetch.share, prefetch.bytes - static_cast<int>(start))));
+#endif
 }
 
 // When profiling, notes when the kernel ends, in nanoseconds. Kernels overlap, so the time between two ends is the

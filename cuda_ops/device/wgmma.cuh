@@ -6,11 +6,11 @@
 
 namespace ortx::device {
 
-// Rows of `KBytes`, swizzled as TMA wrote them, in groups of 8.
-template <int KBytes>
+// Rows of `KBytes`, swizzled as TMA wrote them, in groups of 8 that start `GroupBytes` apart.
+template <int KBytes, int GroupBytes = 8 * KBytes>
 u64 matrix_descriptor(u32 address) {
   constexpr u64 kSwizzle = KBytes == 128 ? 1 : KBytes == 64 ? 2 : 3;
-  return (address & 0x3FFFF) >> 4 | u64{1} << 16 | u64{8 * KBytes / 16} << 32 | kSwizzle << 62;
+  return (address & 0x3FFFF) >> 4 | u64{1} << 16 | u64{GroupBytes / 16} << 32 | kSwizzle << 62;
 }
 
 inline void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

@@ -6,6 +6,8 @@
 
 #include "cuda_ops/kernel.h"
 #include "cuda_ops/matrix/gemm.h"
+#include "cuda_ops/matrix/halo_conv.h"
+#include "cuda_ops/matrix/joined_groups.h"
 #include "cuda_ops/matrix/operands.h"
 
 namespace ortx::cuda {
@@ -180,10 +182,11 @@ void describe_implicit_gemm(const ConvOperands& conv, Gemm& gemm, Launcher& gpu)
   gemm.window = conv.window;
 }
 
-template <TensorCores Kind>
+// With `ReusesTiles`, launch_halo_conv has the first refusal.
+template <TensorCores Kind, bool ReusesTiles = false>
 struct TensorCoreConv {
   static constexpr DTypeSet kTypes = DTypeSet{DType::f16, DType::bf16, DType::f32} | kCodeTypes;
-  static constexpr int kPriority = Kind == TensorCores::warpgroup ? 2 : 1;
+  static constexpr int kPriority = ReusesTiles ? 3 : Kind == TensorCores::warpgroup ? 2 : 1;
 
   static Verdict suits(const Conv& op, const Problem& problem) {
     const Shape& weights = problem.inputs().shape(1);
@@ -228,15 +231,20 @@ struct TensorCoreConv {
         conv = fold_last_axis(conv, gpu);
       describe_implicit_gemm(conv, gemm, gpu);
     }
-    launch_gemm(gemm, Kind, gpu);
+    if (!ReusesTiles || !launch_halo_conv(gemm, gpu)) launch_gemm(gemm, Kind, gpu);
     gpu.count_multiply_adds(gemm.output.size(), element_count(weights, 1, rank_of(weights)));
+    if (groups != op.group && is_float(gpu.inputs()[0].type()))
+      separate_groups(op, op.group / groups, gemm.output, gpu);
   }
 };
 
+using HaloConv = TensorCoreConv<TensorCores::warpgroup, true>;
 using WarpgroupConv = TensorCoreConv<TensorCores::warpgroup>;
 using WarpConv = TensorCoreConv<TensorCores::warp>;
+ORTX_CUDA_KERNEL(Conv, HaloConv);
 ORTX_CUDA_KERNEL(Conv, WarpgroupConv);
 ORTX_CUDA_KERNEL(Conv, WarpConv);
+ORTX_CUDA_KERNEL(QuantizedConv, HaloConv);
 ORTX_CUDA_KERNEL(QuantizedConv, WarpgroupConv);
 ORTX_CUDA_KERNEL(QuantizedConv, WarpConv);
 

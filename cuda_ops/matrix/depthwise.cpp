@@ -62,7 +62,7 @@ Argument sizes_of(const Window& window, int64_t channels, int lanes, Size runs) 
 
 struct DepthwiseConv {
   static constexpr DTypeSet kTypes = DTypeSet{DType::f16, DType::bf16, DType::f32} | kCodeTypes;
-  static constexpr int kPriority = 3;
+  static constexpr int kPriority = 4;
   static constexpr bool kPortable = true;
 
   static Verdict suits(const Conv& op, const Problem& problem) {

@@ -154,29 +154,6 @@ bool tma_can_feed(const Gemm& gemm) {
   return window.rank() <= 3;
 }
 
-// A lane's sums are pairs of columns 8 apart. With B's rows prepacked in this order, they are `width` neighbours
-// instead.
-Array prepack_columns(const Array& b, int64_t width, Launcher& gpu) {
-  if (width <= 2) return b;
-  const Size planes = b.shape()[0];
-  const Size n = round_up(b.shape()[1], 4 * width);
-  const Size k = b.shape()[2];
-  const auto make = [&] {
-    const Layout padded = Layout::dense({planes, n, round_up(k, 16 / b.element_bytes())});
-    return gpu.derived(b, b.type, padded).sliced(2, 0, k);
-  };
-  Array whole = b;
-  if (n != b.shape()[1]) {
-    whole = make();
-    gpu.fill(whole, 0);
-    gpu.copy(b, whole.sliced(1, 0, b.shape()[1]));
-  }
-  Array result = make();
-  gpu.copy(whole.reshaped({planes, n / (4 * width), 4, width / 2, 2, k}).permuted({0, 1, 3, 2, 4, 5}),
-           result.reshaped({planes, n / (4 * width), width / 2, 4, 2, k}));
-  return result;
-}
-
 Argument feed_of(const Gemm& gemm, const TileConfig& tile, const Problem& problem) {
   using device::TmaFeed;
   Fields<TmaFeed> feed;
@@ -206,8 +183,8 @@ void launch_on_warpgroups(const Gemm& gemm, const TileConfig& tile, const Store&
   a.swizzle = b.swizzle = tile.k_bytes;
   a.rounds_to_tf32 = b.rounds_to_tf32 = gemm.a.type == DType::f32;
 
-  grid.threads = tile.persistent ? 3 * 128 : 2 * tile.m + 32;
-  const std::string_view kernel = tile.persistent ? "persistent_gemm" : "warpgroup_gemm";
+  grid.threads = tile.persistent ? (tile.m == 192 ? 4 : 3) * 128 : 2 * tile.m + 32;
+  const std::string_view kernel = tile.warpgroup_kernel();
   const Function function{fmt::format("matrix/{}.cuh", kernel),
                           fmt::format("{}<{}, {}, {}, {}, {}, Mma>", kernel, tile.m, tile.n, grid.cluster[0],
                                       tile.k_bytes, device_name(gemm.a.type)),
@@ -231,6 +208,27 @@ int widest_store(const Gemm& gemm, const TileConfig& tile, const Problem& proble
 }
 
 }  // namespace
+
+Array prepack_columns(const Array& b, int64_t width, Launcher& gpu) {
+  if (width <= 2) return b;
+  const Size planes = b.shape()[0];
+  const Size n = round_up(b.shape()[1], 4 * width);
+  const Size k = b.shape()[2];
+  const auto make = [&] {
+    const Layout padded = Layout::dense({planes, n, round_up(k, 16 / b.element_bytes())});
+    return gpu.derived(b, b.type, padded).sliced(2, 0, k);
+  };
+  Array whole = b;
+  if (n != b.shape()[1]) {
+    whole = make();
+    gpu.fill(whole, 0);
+    gpu.copy(b, whole.sliced(1, 0, b.shape()[1]));
+  }
+  Array result = make();
+  gpu.copy(whole.reshaped({planes, n / (4 * width), 4, width / 2, 2, k}).permuted({0, 1, 3, 2, 4, 5}),
+           result.reshaped({planes, n / (4 * width), width / 2, 4, 2, k}));
+  return result;
+}
 
 Array with_aligned_rows(const Array& array, DType type, Launcher& gpu) {
   const int64_t unit = 128 / bits_of(type);
@@ -276,10 +274,11 @@ void launch_gemm(const Gemm& gemm, TensorCores kind, Launcher& gpu) {
                   .shared_bytes = tile.shared_bytes(),
                   .cluster = {tile.split_k * tile.multicast, 1, 1},
                   .blocks_per_multiprocessor = roomy ? 2 : 1,
-                  .waits_itself = true};
+                  .waits_itself = true,
+                  .wants_weights_in_l2 = !tile.persistent};
 
   Expression epilogue = gemm.epilogue;
-  const int storing_warps = tile.persistent ? 8 : tile.m / 16;
+  const int storing_warps = tile.persistent ? std::max(tile.m / 16, 8) : tile.m / 16;
   epilogue.tap = take_range_tap(grid.blocks[0] * storing_warps, gpu);
   const Store store = make_store(epilogue, gemm.output, gemm.order,
                                  static_cast<int>(common_divisor(gemm.n, widest_store(gemm, tile, gpu))));

@@ -31,6 +31,10 @@ struct Gemm {
 // `array` in `type`, with its last axis contiguous and its other strides multiples of 16 bytes: itself, or a copy.
 Array with_aligned_rows(const Array& array, DType type, Launcher& gpu);
 
+// A lane's sums are pairs of columns 8 apart. With B's rows prepacked in this order, they are `width` neighbours
+// instead.
+Array prepack_columns(const Array& b, int64_t width, Launcher& gpu);
+
 // The operands and sizes of the MatMul being launched, without its output.
 Gemm matmul_operands(Launcher& gpu);
 

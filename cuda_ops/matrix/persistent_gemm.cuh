@@ -16,6 +16,7 @@
 #pragma once
 
 #include "cuda_ops/matrix/pipeline.cuh"
+#include "cuda_ops/matrix/row_store.cuh"
 
 namespace ortx::device {
 
@@ -101,6 +102,10 @@ class RegisterStore {
   typename Store::ByColumn by_column_[2][kVectors];
 };
 
+template <int Bands, int TileN, class Store>
+using PersistentStore =
+    Conditional<Store::kWidth == 1, RowStore<Bands, TileN, Store>, RegisterStore<Bands, TileN, Store>>;
+
 template <int TileM, int TileN, int Multicast, int KBytes, class T, class Mma, int Rank, class Store>
 __forceinline__ void persistent_gemm(const TensorMap& a, const TensorMap& b, const TmaFeed& feed, const Tiling& tiling,
                                      const Windows<Rank>& windows, const Store& store) {
@@ -147,7 +152,7 @@ __forceinline__ void persistent_gemm(const TensorMap& a, const TensorMap& b, con
 #pragma unroll 1
     for (int index = first + group * stride; index < tiling.tiles; index += 2 * stride) {
       const Tile tile = tile_at(index);
-      RegisterStore<TileM / 64, TileN, Store> output(tiling, tile, store);
+      PersistentStore<TileM / 64, TileN, Store> output(tiling, tile, store);
       typename Mma::Sum sums[TileM / 64][TileN / 2] = {};
 
       // A barrier's parity tells only one round from the next, so a group waits until the other has had its stages.

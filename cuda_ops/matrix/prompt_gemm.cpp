@@ -15,29 +15,28 @@ using device::kPromptFeatures;
 
 struct PromptTile {
   int tokens;
-  int multicast;
   int split_k;
 
   template <class Int>
   Int clusters(Int m, Int n) const {
-    return ceil_div(m, tokens) * ceil_div(n, kPromptFeatures * multicast);
+    return ceil_div(m, tokens) * ceil_div(n, kPromptFeatures);
   }
-  std::string name() const { return fmt::format("{}x{}/{}", tokens, multicast, split_k); }
+  std::string name() const { return fmt::format("{}/{}", tokens, split_k); }
 };
 
 std::vector<PromptTile> rank_prompt_tiles(int64_t m, int64_t n, int64_t k, int bits, const Target& target) {
-  constexpr int64_t kL2BytesPerCycle = 24;  // For each multiprocessor, while all are reading.
+  constexpr int64_t kL2BytesPerCycle = 44;  // For each multiprocessor, while all are reading.
   constexpr int64_t kStoreCyclesPerToken = 16;
-  constexpr int64_t kSplitCyclesPerToken = 16;
+  constexpr int64_t kSplitCyclesPerToken = 32;
   constexpr int64_t kStartCycles = 2000;
   const auto cycles = [&](const PromptTile& tile) {
     // For each 64 of K, the tensor cores or the L2 cache set the pace.
-    const int64_t bytes = 128 * tile.tokens / tile.multicast + kPromptFeatures * 8 * bits;
+    const int64_t bytes = 128 * tile.tokens + kPromptFeatures * 8 * bits;
     const int64_t mainloop =
         ceil_div(k, 64L * tile.split_k) * std::max<int64_t>(4L * tile.tokens, bytes / kL2BytesPerCycle);
     const int64_t epilogue =
         tile.tokens * (kStoreCyclesPerToken / tile.split_k + (tile.split_k > 1 ? kSplitCyclesPerToken : 0));
-    const int64_t size = int64_t{tile.multicast} * tile.split_k;
+    const int64_t size = tile.split_k;
     const int64_t at_once =
         size > 2 ? target.clusters_at_once * target.largest_cluster / size : target.multiprocessors / size;
     return ceil_div(tile.clusters(m, n), at_once) * (kStartCycles + mainloop + epilogue);
@@ -45,13 +44,10 @@ std::vector<PromptTile> rank_prompt_tiles(int64_t m, int64_t n, int64_t k, int b
 
   std::vector<PromptTile> tiles;
   for (const int split_k : {1, 2, 4})
-    for (const int multicast : {1, 2})
-      for (const int tokens : {256, 128})
-        if (multicast * split_k <= std::min(target.largest_cluster, 4) && (split_k == 1 || k >= 256L * split_k))
-          tiles.push_back({tokens, multicast, split_k});
+    for (const int tokens : {256, 128})
+      if (split_k <= target.largest_cluster && (split_k == 1 || k >= 256L * split_k))
+        tiles.push_back({tokens, split_k});
   std::ranges::stable_sort(tiles, {}, cycles);
-  if (const char* forced = std::getenv("TILE"); forced && n < 10000)
-    std::erase_if(tiles, [&](auto t) { return t.name() != forced; });
   return tiles;
 }
 
@@ -66,7 +62,7 @@ struct PromptMatMul {
   static Verdict suits(const MatMul& /*op*/, const Problem& problem) {
     const Tensor& weights = problem.inputs()[1];
     if (weights.rank() != 2 || !problem.is_constant(problem.stored_input(1)) || weights.size() < kFewestWeights ||
-        weights.shape()[1] % 8 != 0 || !is_half(operand_type(problem)) || std::getenv("NOPROMPT"))
+        weights.shape()[1] % 8 != 0 || !is_half(operand_type(problem)))
       return no("the right operand is not one large matrix of 16-bit weights");
     const Size rows = problem.inputs()[0].size() / weights.shape()[0];
     if (rows < kFewestRows || rows > kMostRows) return no("it takes {} to {} rows", kFewestRows, kMostRows);
@@ -84,7 +80,7 @@ ORTX_CUDA_KERNEL(MatMul, PromptMatMul);
 void launch_prompt_gemm(const Array& x, const StreamedWeights& weights, Launcher& gpu) {
   const Ints order = iota(gpu.outputs()[0].rank());
   const Array y = gpu.stored_output(0, order);
-  const Store store = make_store(gpu.epilogue(), y, order, 4);
+  const Store store = make_store(gpu.epilogue(), y, order, 8);
   const Size m = x.shape()[1];
   const Size n = store.columns;
   const Size k = x.shape()[2];
@@ -96,22 +92,21 @@ void launch_prompt_gemm(const Array& x, const StreamedWeights& weights, Launcher
 
   const int64_t stage_bytes = device::prompt_stage_bytes(tile.tokens, bits) + 16;  // With its two barriers.
   const int64_t stages = gpu.target().shared_bytes / stage_bytes;
-  const int cluster = tile.multicast * tile.split_k;
-  const Grid grid{.blocks = {tile.clusters(m, n) * cluster, 1, 1},
+  const Grid grid{.blocks = {tile.clusters(m, n) * tile.split_k, 1, 1},
+                  .threads = 3 * 128,
                   .shared_bytes = stages * stage_bytes,
-                  .cluster = {cluster, 1, 1},
+                  .cluster = {tile.split_k, 1, 1},
                   .waits_itself = true};
   const Array rows = weights.rows.reshaped({1, n, weights.rows.shape().back()});
   const TensorMap weight_map = bits == 4
                                    ? TensorMap{as_words(rows, 4), {1, kPromptFeatures, device::prompt_tile_k(4) / 8}}
                                    : TensorMap{rows, {1, kPromptFeatures, 64}, 128};
   const Function function{
-      "matrix/prompt_gemm.cuh",
-      fmt::format("prompt_gemm<{}, {}, {}, {}, Mma>", tile.tokens, stages, tile.multicast, tile.split_k),
+      "matrix/prompt_gemm.cuh", fmt::format("prompt_gemm<{}, {}, {}, Mma>", tile.tokens, stages, tile.split_k),
       define_wgmma("Mma", x.type, tile.tokens, bits == 4 ? WgmmaLeft::unpacked_weights : WgmmaLeft::shared_memory) +
           store.definitions};
-  gpu.run(grid, function, TensorMap{x, {1, tile.tokens / tile.multicast, 64}, 128}, weight_map, weights.argument,
-          int32(m), int32(n), int32(k), divisor(ceil_div(m, tile.tokens)), store.argument);
+  gpu.run(grid, function, TensorMap{x, {1, tile.tokens, 64}, 128}, weight_map, weights.argument, int32(m), int32(n),
+          int32(k), divisor(ceil_div(m, tile.tokens)), store.argument);
   gpu.count_multiply_adds(y.size(), k);
 }
 

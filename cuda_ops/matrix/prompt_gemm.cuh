@@ -1,16 +1,18 @@
 // GEMM of a prompt with large weights, on sm_90a. The weights are the A operand of wgmma, so that 4-bit ones can be
 // unpacked in registers, and x is its B operand. The sums come out transposed, and go through shared memory.
 //
-// A block takes 128 features and `Tokens` rows of x. Each of its two warpgroups has 64 of the features. Thread 0 also
-// issues the TMA loads, since a producer warp would cost every thread a quarter of its registers.
+// A block takes 128 features and `Tokens` rows of x.
+//   Warpgroups 0 and 1  The consumers, with 64 of the features each.
+//   Warpgroup 2         The producer. One thread issues the TMA loads. It gives its registers away, and exits early.
 //
-// Such a product is bound by the L2 cache unless its tiles are large, and then there are few of them. So in a cluster,
-// `Multicast` blocks with neighbouring features each fetch a share of x for all, and `SplitK` such sets share out K.
+// Such a product is bound by the L2 cache unless its tiles are large, and then there are few of them. So the `SplitK`
+// blocks of a cluster may share out K.
 //
 // Barriers:
-//   full, empty   As in pipeline.cuh.
-//   sync          The block's, or the cluster's: once the mbarriers are initialised, once the sums are staged, and
-//                 before a block's shared memory goes.
+//   full, empty       As in pipeline.cuh.
+//   __syncthreads     Nobody uses an mbarrier before it is initialised.
+//   Named barrier 1   The consumers are done with the stages, whose memory the sums take; and the sums are staged.
+//   The cluster's     With split-K, that the sums are staged, and at the end that they have been read.
 #pragma once
 
 #include "cuda_ops/device/collective.cuh"
@@ -20,10 +22,10 @@
 
 namespace ortx::device {
 
-inline constexpr int kPromptThreads = 256;
+inline constexpr int kPromptConsumers = 256;  // Threads.
 
 // The stages of one block. Each has x in swizzled boxes of 64 along K, and then the weights.
-template <int Tokens, int Stages, int Multicast, int Bits>
+template <int Tokens, int Stages, int Bits>
 struct PromptRing {
   static constexpr int kTileK = prompt_tile_k(Bits);
   static constexpr int kBoxBytes = Tokens * 128;
@@ -36,7 +38,6 @@ struct PromptRing {
   int first_feature;
   int first_k_tile;
   int k_tiles;
-  int rank;  // In the cluster.
   u32 base = shared_address(dynamic_shared());
   Barrier full{base + Stages * kStageBytes};
   Barrier empty = full[Stages];
@@ -50,32 +51,18 @@ struct PromptRing {
     weights.load_box(weights_at(k_tile), full[k_tile % Stages], Bits == 4 ? k / 8 : k, first_feature, 0);
   }
   void fetch_x(int k_tile) const {
-    const int share = rank % Multicast * (Tokens / Multicast);
-    for (int i = 0; i < kTileK / 64; ++i) {
-      const int k = (first_k_tile + k_tile) * kTileK + 64 * i;
-      if constexpr (Multicast == 1)
-        x.load_box(box(k_tile, i), full[k_tile % Stages], k, first_token, 0);
-      else
-        x.multicast_box(box(k_tile, i) + 128 * share, full[k_tile % Stages], k, first_token + share, 0, rank / 2 * 2);
-    }
+    for (int i = 0; i < kTileK / 64; ++i)
+      x.load_box(box(k_tile, i), full[k_tile % Stages], (first_k_tile + k_tile) * kTileK + 64 * i, first_token, 0);
   }
 
   void wait(int k_tile) const { full[k_tile % Stages].wait(k_tile / Stages % 2); }
   void release(int k_tile) const {
-    const int lane = threadIdx.x % kWarpSize;
-    if (k_tile < 0 || k_tile + Stages >= k_tiles || lane >= Multicast) return;
-    if constexpr (Multicast == 1)
-      empty[k_tile % Stages].arrive();
-    else
-      empty[k_tile % Stages].arrive_in_block(rank / 2 * 2 + lane);
+    if (k_tile >= 0 && threadIdx.x % kWarpSize == 0) empty[k_tile % Stages].arrive();
   }
   void refill(int k_tile) const {
-    if (threadIdx.x == 0 && k_tile >= 0 && k_tile + Stages < k_tiles) {
-      empty[k_tile % Stages].wait(k_tile / Stages % 2);
-      fetch_weights(k_tile + Stages);
-      fetch_x(k_tile + Stages);
-    }
-    __syncwarp();
+    empty[k_tile % Stages].wait((k_tile / Stages - 1) % 2);
+    fetch_weights(k_tile);
+    fetch_x(k_tile);
   }
 };
 
@@ -103,7 +90,6 @@ struct PromptMainloop {
       wgmma_commit();
       wgmma_wait<1>();
       ring.release(k_tile - 1);
-      ring.refill(k_tile - 1);
     }
   }
 };
@@ -173,80 +159,114 @@ struct PromptMainloop<PackedWeights<f16, 4, Block, Zero>> {
           Mma::run(sums, operands[half][step], matrix_descriptor<128>(ring.box(k_tile, half)) + 2 * step);
         wgmma_commit();
         wgmma_wait<1>();
-        if (half == 0)
-          ring.release(k_tile - 1);
-        else
-          ring.refill(k_tile - 1);
+        if (half == 0) ring.release(k_tile - 1);
       }
     }
   }
 };
 
-// Stores tokens `begin` to `end` of the tile. `sums_at(token, column)` gives a vector of sums.
-template <class Store, class SumsAt>
-void store_tokens(const Store& store, int first_token, int first_feature, int begin, int end, int n,
-                  const SumsAt& sums_at) {
-  constexpr int kVectors = kPromptFeatures / Store::kWidth;
-  constexpr int kStride = kPromptThreads / kVectors;
-  constexpr int kBatch = 8;  // All is loaded for this many rows before any is stored.
-  const int column = threadIdx.x % kVectors * Store::kWidth;
-  if (first_feature + column >= n) return;
-#pragma unroll 1
-  for (int token = begin + threadIdx.x / kVectors; token < end; token += kBatch * kStride) {
-    typename Store::Loaded loaded[kBatch];
-    Vector<float, Store::kWidth> sums[kBatch];
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      loaded[i] = store.load(first_token + smaller(token + i * kStride, end - 1), first_feature + column);
-      sums[i] = sums_at(smaller(token + i * kStride, end - 1), column);
-    }
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i)
-      if (token + i * kStride < end)
-        store.finish(loaded[i], first_token + token + i * kStride, first_feature + column, sums[i]);
-  }
-}
+// Stores up to `Tokens` rows of 128 features. A thread keeps to one vector of columns. It is made while the sums still
+// fill the registers, and fetches as many operands as there is room for beside them.
+template <int Tokens, class Store>
+class TokenStore {
+  static constexpr int kVectors = kPromptFeatures / Store::kWidth;
+  static constexpr int kStride = kPromptConsumers / kVectors;
+  static constexpr int kItems = ceil_div(Tokens, kStride);
+  static constexpr int kRowBytes = sizeof(typename Store::ByRow);
+  static constexpr int kMostInBatch = kRowBytes <= 16 ? 16 : kRowBytes <= 32 ? 8 : 4;
+  static constexpr int kBatch = kItems < kMostInBatch ? kItems : kMostInBatch;
+  static constexpr int kEarly = Tokens > 128 ? kBatch / 2 : kBatch;
 
-template <int Tokens, int Stages, int Multicast, int SplitK, class Mma, class Weights, class Store>
+ public:
+  __forceinline__ TokenStore(const Store& store, int first_token, int m, int first_feature, int n)
+      : store_(store),
+        first_token_(first_token),
+        m_(m),
+        feature_(smaller(first_feature + column(), n - Store::kWidth)),
+        is_inside_(first_feature + column() < n),
+        by_column_(store.load_by_column(feature_)) {
+    fetch(0, 0, kEarly);
+  }
+
+  // `sums_at(token, column)` gives a vector of sums, counting from this store's corner.
+  template <class SumsAt>
+  __forceinline__ void finish(const SumsAt& sums_at) {
+#pragma unroll 1
+    for (int first = 0; is_inside_ && first < kItems; first += kBatch) {
+      if (first > 0) fetch(first, 0, kEarly);
+      fetch(first, kEarly, kBatch);
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        const int row = first_token_ + token(first + i);
+        const auto results = store_.compute({by_row_[i], by_column_}, sums_at(token(first + i), column()));
+        if (row < m_) store_.out.store(store_.rows.split(row), feature_, results);
+      }
+    }
+  }
+
+ private:
+  static_assert(kItems % kBatch == 0 && Tokens % kStride == 0, "the rows are whole batches");
+  static int column() { return threadIdx.x % kVectors * Store::kWidth; }
+  static int token(int item) { return threadIdx.x / kVectors + item * kStride; }
+
+  __forceinline__ void fetch(int first, int begin, int end) {
+#pragma unroll
+    for (int i = begin; i < end; ++i)
+      by_row_[i] = store_.load_by_row(smaller(first_token_ + token(first + i), m_ - 1), feature_);
+  }
+
+  const Store& store_;
+  const int first_token_;
+  const int m_;
+  const int feature_;
+  const bool is_inside_;
+  const typename Store::ByColumn by_column_;
+  typename Store::ByRow by_row_[kBatch];
+};
+
+template <int Tokens, int Stages, int SplitK, class Mma, class Weights, class Store>
 __forceinline__ void prompt_gemm(const TensorMap& x, const TensorMap& weight_map, const Weights& weights, int m, int n,
                                  int k, Divisor token_tiles, const Store& store) {
   using Mainloop = PromptMainloop<Weights>;
-  using Ring = PromptRing<Tokens, Stages, Multicast, Mainloop::kBits>;
-  constexpr int kCluster = Multicast * SplitK;
+  using Ring = PromptRing<Tokens, Stages, Mainloop::kBits>;
   constexpr int kPitch = kPromptFeatures + 4;
   static_assert(Tokens * kPitch * 4 <= Stages * Ring::kStageBytes, "the sums take the stages' place");
-  static_assert(Multicast <= 2, "multicast_box writes to two blocks");
 
   const int thread = threadIdx.x;
-  const int cluster = blockIdx.x / kCluster;
-  const int rank = blockIdx.x % kCluster;
-  const int part = rank / Multicast;
+  const int cluster = blockIdx.x / SplitK;
+  const int part = blockIdx.x % SplitK;
   const int k_tiles = ceil_div(k, Ring::kTileK);
   const int first_k_tile = k_tiles * part / SplitK;
   const Ring ring{x,
                   weight_map,
                   cluster % token_tiles * Tokens,
-                  (cluster / token_tiles * Multicast + rank % Multicast) * kPromptFeatures,
+                  cluster / token_tiles * kPromptFeatures,
                   first_k_tile,
-                  k_tiles * (part + 1) / SplitK - first_k_tile,
-                  rank};
+                  k_tiles * (part + 1) / SplitK - first_k_tile};
   const int early = smaller(Stages, ring.k_tiles);
 
   // The weights are constants, so they start to come while the previous kernel runs.
-  if (thread == 0) {
+  if (thread == kPromptConsumers) {
     x.prefetch_descriptor();
     for (int stage = 0; stage < Stages; ++stage)
-      ring.full[stage].init(1), ring.empty[stage].init(Multicast * kPromptThreads / kWarpSize);
+      ring.full[stage].init(1), ring.empty[stage].init(kPromptConsumers / kWarpSize);
     publish_barriers();
     for (int k_tile = 0; k_tile < early; ++k_tile) ring.fetch_weights(k_tile);
   }
-  Mainloop mainloop(weights, ring, n);
   __syncthreads();
-  if constexpr (Multicast > 1) cluster_barrier<false>();
-  wait_for_producers();
-  if (thread == 0)
+
+  // 128 x 40 + 256 x 232 registers are what the block was launched with: 384 x 168.
+  if (__shfl_sync(~0U, thread / 128, 0) == 2) {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    if (thread != kPromptConsumers) return;
+    wait_for_producers();
     for (int k_tile = 0; k_tile < early; ++k_tile) ring.fetch_x(k_tile);
-  __syncwarp();
+    for (int k_tile = early; k_tile < ring.k_tiles; ++k_tile) ring.refill(k_tile);
+    return;
+  }
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+  Mainloop mainloop(weights, ring, n);
+  wait_for_producers();
 
   float sums[1][Tokens / 2] = {};
   pin(sums);
@@ -255,30 +275,31 @@ __forceinline__ void prompt_gemm(const TensorMap& x, const TensorMap& weight_map
   pin(sums);
 
   // The epilogue. Each part of split-K finishes its share of the tokens.
+  const int own_tokens = Tokens / SplitK * part;
+  TokenStore<Tokens / SplitK, Store> output(store, ring.first_token + own_tokens, m, ring.first_feature, n);
   auto* staged = reinterpret_cast<float (*)[kPitch]>(dynamic_shared());
-  __syncthreads();
+  sync_first_threads<kPromptConsumers>();
 #pragma unroll
   for (int i = 0; i < Tokens / 2; ++i)
     staged[i / 4 * 8 + thread % 4 * 2 + i % 2][my_feature() + i / 2 % 2 * 8] = sums[0][i];
   if constexpr (SplitK > 1)
     cluster_barrier();
   else
-    __syncthreads();
+    sync_first_threads<kPromptConsumers>();
 
-  store_tokens(store, ring.first_token, ring.first_feature, Tokens / SplitK * part,
-               smaller(Tokens / SplitK * (part + 1), m - ring.first_token), n, [&](int token, int column) {
-                 if constexpr (SplitK == 1) return load_vector<Store::kWidth>(&staged[token][column]);
-                 Vector<float, Store::kWidth> total{};
+  output.finish([&](int token, int column) {
+    const float* place = &staged[own_tokens + token][column];
+    if constexpr (SplitK == 1) return load_vector<Store::kWidth>(place);
+    Vector<float, Store::kWidth> total{};
 #pragma unroll
-                 for (int other = 0; other < (SplitK > 1 ? SplitK : 0); ++other) {
-                   const auto addend = load_vector<Store::kWidth>(
-                       in_block(&staged[token][column], other * Multicast + rank % Multicast));
+    for (int other = 0; other < (SplitK > 1 ? SplitK : 0); ++other) {
+      const auto addend = load_vector<Store::kWidth>(in_block(place, other));
 #pragma unroll
-                   for (int i = 0; i < Store::kWidth; ++i) total[i] += addend[i];
-                 }
-                 return total;
-               });
-  if constexpr (kCluster > 1) cluster_barrier<false>();
+      for (int i = 0; i < Store::kWidth; ++i) total[i] += addend[i];
+    }
+    return total;
+  });
+  if constexpr (SplitK > 1) cluster_barrier<false>();
 }
 
 }  // namespace ortx::device

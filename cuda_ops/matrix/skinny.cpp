@@ -17,11 +17,6 @@ constexpr int64_t kFewestWeights = 1 << 16;  // With fewer, a launch is all that
 constexpr int64_t kLargestSize = 1 << 26;    // Strides in bytes are 32-bit.
 constexpr int64_t kReservedBytes = 2048;     // Of shared memory: the driver's, and the kernel's static part.
 
-int64_t knob(const char* name, int64_t otherwise) {
-  const char* value = std::getenv(name);
-  return value ? std::atoi(value) : otherwise;
-}
-
 struct WarpSplit {
   int64_t k_warps;
 
@@ -30,42 +25,66 @@ struct WarpSplit {
 
 // Tiles come to a block in groups. Large groups need fewer barriers, but the blocks' shares must be even.
 std::vector<WarpSplit> rank_warp_splits(int64_t warps, int64_t tiles, int64_t steps, int64_t multiprocessors) {
-  const double barrier_steps = 0.01 * static_cast<double>(knob("KB", 100));  // What finishing a group costs.
   const auto cost = [&](const WarpSplit& split) {
     const int64_t rounds = ceil_div(ceil_div(tiles, warps / split.k_warps), multiprocessors);
-    return static_cast<double>(rounds) * (static_cast<double>(ceil_div(steps, split.k_warps)) + barrier_steps);
+    return rounds * (ceil_div(steps, split.k_warps) + 1);  // Finishing a group costs about a step.
   };
   std::vector<WarpSplit> splits;
-  for (int64_t k_warps = warps; k_warps >= knob("KMIN", 1); k_warps /= 2) splits.push_back({k_warps});
+  for (int64_t k_warps = warps; k_warps >= 1; k_warps /= 2) splits.push_back({k_warps});
   std::ranges::stable_sort(splits, {}, cost);
   return splits;
 }
 
-// A block leaves room for the next kernel's beside it, and with one row for the one after that too.
-struct SharedMemory {
-  int blocks_per_multiprocessor;
+// A block for one row, or for few weights, leaves room for the next kernel's beside it. Two blocks of one kernel may
+// then land on the same multiprocessor, which with several rows costs more than the overlap gains.
+struct BlockShape {
+  static constexpr int64_t kFewWeights = 1 << 21;
+  // From this many, unpacking sets the pace, and a multiprocessor needs 16 warps to keep up with memory.
+  static constexpr int64_t kManyPackedWeights = 3 << 23;
+  static constexpr int64_t kRoomForSixteenWarps = 227 << 10;
+  static constexpr int64_t kMostStages = 10;
+  static constexpr int64_t kRowBytes = 4 << 10;  // The unit in which x is given room.
+
+  int per_multiprocessor;  // How many blocks there is room for,
+  int own_blocks = 1;      // and how many of them are this kernel's.
+  int64_t warps = 8;
   int64_t stages;
   int split_k = 1;
   Size panel_steps;
-  Size bytes;
+  Size shared_bytes;
 
-  SharedMemory(const StreamedWeights& weights, int64_t warps, int64_t rows, Size steps, const Target& target)
-      : blocks_per_multiprocessor(static_cast<int>(knob("RESIDENT", 2))) {
+  BlockShape(const StreamedWeights& weights, int64_t rows, Size tiles, Size steps, const Target& target) {
+    const Size count = tiles * steps * (kTileRows * kStepBytes * 8 / weights.bits);
+    per_multiprocessor = rows == 1 || count < kFewWeights ? 2 : 1;
+    if (weights.bits < 8 && is_half(weights.type) && count >= kManyPackedWeights) {
+      if (rows == 1)
+        own_blocks = 2;
+      else if (target.shared_bytes >= kRoomForSixteenWarps)
+        warps = 16;
+    }
     const int64_t stage = warps * device::slot_bytes(weights.strip_bytes);
     const int64_t fixed = rows * (warps * device::kPartialPitch * 4 + device::kPanelPadding);
     const int64_t step_of_x = rows * kStepBytes * bits_of(weights.type) / weights.bits;
-    const int64_t wanted_for_x = rows == 1 ? 16 << 10 : rows * (knob("XB", 4) << 10);
-    const int64_t share = target.shared_bytes / blocks_per_multiprocessor - kReservedBytes;
+    const bool takes_long_rows = per_multiprocessor == 1 && steps * step_of_x > rows * kRowBytes;
+    const int64_t wanted_for_x = rows * kRowBytes * (rows == 1 ? 4 : takes_long_rows ? 2 : 1);
+    const int64_t share = target.shared_bytes / per_multiprocessor - kReservedBytes;
     const int64_t budget =
         std::min(std::max(share, fixed + 2 * stage + wanted_for_x), target.shared_bytes - kReservedBytes);
-    stages = std::max<int64_t>((budget - fixed - wanted_for_x) / stage, 2);
+    stages = std::clamp<int64_t>((budget - fixed - wanted_for_x) / stage, 2, kMostStages);
 
     const int64_t room = std::max<int64_t>((budget - fixed - stages * stage) / step_of_x, 1);
-    while (rows > 1 && split_k < std::min<int64_t>(target.largest_cluster, knob("SK", 8)) && steps > room * split_k)
-      split_k *= 2;
+    const int largest = std::min(target.largest_cluster, 4 * per_multiprocessor);
+    while (rows > 1 && split_k < largest && steps > room * split_k) split_k *= 2;
     const Size own_steps = ceil_div(steps, split_k);
     panel_steps = ceil_div(own_steps, ceil_div(own_steps, room));
-    bytes = stages * stage + fixed + panel_steps * step_of_x;
+    shared_bytes = stages * stage + fixed + panel_steps * step_of_x;
+  }
+
+  // Large clusters of blocks that fill a multiprocessor leave some over.
+  int64_t clusters(const Target& target) const {
+    const bool is_large = per_multiprocessor == 1 && split_k > 2;
+    const int usable = is_large ? target.clusters_at_once * target.largest_cluster : target.multiprocessors;
+    return std::max(own_blocks * usable / split_k, 1);
   }
 };
 
@@ -118,7 +137,7 @@ StreamedWeights packed_weights(const ExpandCodes& expand, const Array& codes, co
   bool constant = true;
   const auto set = [&](auto rows_field, auto stride_field, const Array& array) {
     if (!array) return array;
-    const Array rows = with_aligned_rows(gpu.dense(array), array.type, gpu);
+    Array rows = with_aligned_rows(gpu.dense(array), array.type, gpu);
     weights.set(rows_field, rows);
     weights.set(stride_field, rows.layout.strides[0]);
     constant &= gpu.is_constant(rows);
@@ -161,15 +180,15 @@ void launch_skinny_gemm(const SkinnyGemm& gemm, Launcher& gpu) {
   const int64_t rows = m == 1 ? 1 : m <= 8 ? 8 : 16;
   const Store store = make_store(gemm.epilogue, y, order, rows == 1 ? 1 : 4);
 
-  const int64_t warps = knob("WARPS", 8);
   const Target& target = gpu.target();
   const Size tiles = ceil_div(store.columns * std::ssize(gemm.weights), kTileRows);
   const Size steps = ceil_div(k * weights.bits, 8L * kStepBytes);
-  const SharedMemory shared(weights, warps, rows, steps, target);
-  const int64_t clusters = std::max<int64_t>(knob("PER", 1) * target.multiprocessors / shared.split_k, 1);
+  const BlockShape block(weights, rows, tiles, steps, target);
+  const int64_t warps = block.warps;
+  const int64_t clusters = block.clusters(target);
   const WarpSplit split = gpu.choose(
       fmt::format("skinny {} bits={} rows={} tiles={{}} steps={{}}", weights.type, weights.bits, rows),
-      {tiles, ceil_div(steps, shared.split_k)},
+      {tiles, ceil_div(steps, block.split_k)},
       [warps, clusters](const Ints& sizes) { return rank_warp_splits(warps, sizes[0], sizes[1], clusters); });
   const Size groups = ceil_div(tiles, warps / split.k_warps);
 
@@ -181,18 +200,16 @@ void launch_skinny_gemm(const SkinnyGemm& gemm, Launcher& gpu) {
   sizes.set(&SkinnySizes::k, k);
   sizes.set(&SkinnySizes::k_warps, split.k_warps);
   sizes.set(&SkinnySizes::groups, groups);
-  sizes.set(&SkinnySizes::panel_steps, shared.panel_steps);
+  sizes.set(&SkinnySizes::panel_steps, block.panel_steps);
   sizes.set(&SkinnySizes::weights_are_constant, std::ranges::all_of(gemm.weights, &StreamedWeights::constant) ? 1 : 0);
-  sizes.set(&SkinnySizes::ahead, gemm.weights.size() > 1 ? knob("AHEAD", 0) : 0);
-  sizes.set(&SkinnySizes::flags, knob("FLAGS", 0));
-  const Grid grid{.blocks = {ceil_div(groups, ceil_div(groups, clusters)) * shared.split_k, ceil_div(m, rows), 1},
+  const Grid grid{.blocks = {ceil_div(groups, ceil_div(groups, clusters)) * block.split_k, ceil_div(m, rows), 1},
                   .threads = static_cast<int>(32 * warps),
-                  .shared_bytes = shared.bytes,
-                  .cluster = {shared.split_k, 1, 1},
-                  .blocks_per_multiprocessor = shared.blocks_per_multiprocessor,
+                  .shared_bytes = block.shared_bytes,
+                  .cluster = {block.split_k, 1, 1},
+                  .blocks_per_multiprocessor = block.per_multiprocessor,
                   .waits_itself = true};
-  const std::string name = fmt::format("skinny_gemm<{}, {}, {}, {}, {}>", rows, warps, shared.stages, shared.split_k,
-                                       gemm.weights.size() > 1);
+  const std::string name =
+      fmt::format("skinny_gemm<{}, {}, {}, {}, {}>", rows, warps, block.stages, block.split_k, gemm.weights.size() > 1);
   const std::byte nothing{};
   gpu.run(grid, {"matrix/skinny_gemm.cuh", name, store.definitions}, x,
           gemm.norm.type.empty() ? Argument("None", &nothing, 1, 1) : gemm.norm, weights.argument,

@@ -16,11 +16,9 @@ struct SkinnySizes {
   int groups;                // Of tiles: as many as a block's warps take at once.
   int panel_steps;           // How much of x's K fits in shared memory.
   int weights_are_constant;  // If so, they are fetched before the previous kernel has ended.
-  int ahead;
-  int flags;
   int unused;
 };
-static_assert(sizeof(SkinnySizes) == 48);
+static_assert(sizeof(SkinnySizes) == 40);
 
 // Rows of `Bits`-bit codes, with a scale for each `Block` of them. `Zero` is None, u8 for packed zero points, or T.
 // Every row is padded to a multiple of 16 bytes.

@@ -1,8 +1,8 @@
 // GEMV, and GEMM of up to 16 rows, as in a decoder's step. The weights are read once, so all that matters is that they
 // never stop coming. They are the A operand of mma.sync, and the rows of x are its 8-column B operand. It needs sm_80.
 //
-// A multiprocessor has one persistent block, which leaves room for one of the next kernel. The block takes a group of
-// tiles at a time, and `k_warps` warps share out each tile's K. Each warp keeps `Stages` steps of weights in flight
+// A multiprocessor has one persistent block, which may leave room for one of the next kernel. The block takes a group
+// of tiles at a time, and `k_warps` warps share out each tile's K. Each warp keeps `Stages` steps of weights in flight
 // with cp.async, in a ring of its own that runs on from tile to tile. The rings are filled before the PDL wait.
 //
 // Where several long rows of x would not fit in shared memory, the `SplitK` blocks of a cluster share out K too. Each
@@ -17,34 +17,9 @@
 // the same order.
 #pragma once
 
-#include "cuda_ops/matrix/skinny_rows.cuh"
+#include "cuda_ops/matrix/skinny_sums.cuh"
 
 namespace ortx::device {
-
-// Adds one step of a tile's product to `sums`. `x` is this step of the lane's row, for each 8 rows.
-template <bool IsOrdered, class Run, int RowTiles, class Sum>
-void multiply_step(const Run (&runs)[2][2], const u8* const (&x)[RowTiles], Sum (&sums)[RowTiles][2]) {
-  using T = typename Run::Element;
-  using Layout = PanelLayout<Run>;
-  const u32 member = threadIdx.x % 4;
-#pragma unroll
-  for (int piece = 0; piece < Layout::kPieces; ++piece)
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const Words upper = runs[half][0].piece(piece);
-      const Words lower = runs[half][1].piece(piece);
-#pragma unroll
-      for (int r = 0; r < RowTiles; ++r) {
-        const Words stored = reinterpret_cast<const Words*>(x[r])[4 * half * Layout::kPieces + ((member * Layout::kPieces + piece) ^ Layout::swizzle(member))];
-        const Fragment<T> inputs(IsOrdered ? stored : Run::in_my_order(stored));
-#pragma unroll
-        for (int i = 0; i < 2; ++i)
-          sums[r][half].add(Fragment<T>({{upper[2 * i], lower[2 * i], upper[2 * i + 1], lower[2 * i + 1]}}), inputs, i);
-      }
-    }
-#pragma unroll
-  for (int i = 0; i < 2 * RowTiles; ++i) sums[i / 2][i % 2].settle();
-}
 
 template <int SplitK, bool Publishes>
 void sync_parts() {
@@ -63,14 +38,11 @@ void skinny_gemm(const X* x, const Norm& norm, const Weights& first, const Weigh
   using Tile = WeightTile<Weights, Gated>;
   constexpr int kThreads = Warps * kWarpSize;
   using Stager = Conditional<Rows == 1, RowNormalizer<kThreads, Run, X, Norm>, RowCopier<kThreads, Run>>;
-  constexpr int kRowTiles = ceil_div(Rows, 8);
   constexpr int kStepK = 8 * Run::kLength;
   static_assert(Tile::kColumns % Store::kWidth == 0, "a stored vector lies in one tile");
 
   const int thread = threadIdx.x;
   const int warp = __shfl_sync(~0U, thread / kWarpSize, 0);
-  const int quad = thread % kWarpSize / 4;
-  const int member = thread % 4;
   const int k_shift = __ffs(sizes.k_warps) - 1;
   const int group_columns = Warps * Tile::kColumns >> k_shift;
   const int part = blockIdx.x % SplitK;
@@ -90,10 +62,7 @@ void skinny_gemm(const X* x, const Norm& norm, const Weights& first, const Weigh
 
   // The weights are used once, so they should not push the KV cache and the kernels' code out of the L2 cache.
   u64 policy;
-  if (sizes.flags & 1)
-    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
-  else
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
   Tile next{first, second, first_group * group_columns + (warp >> k_shift) * Tile::kColumns, sizes.n - 1, policy};
   int next_step = my_first_step;
   const auto fetch = [&](int slot) {
@@ -104,18 +73,11 @@ void skinny_gemm(const X* x, const Norm& norm, const Weights& first, const Weigh
     if (next_step >= end_step) next_step = my_first_step, next.top += group_stride * group_columns;
   };
 
-  if (!(sizes.flags & 2)) start_next_kernel();
+  start_next_kernel();
   if (!sizes.weights_are_constant) wait_for_producers();
   Stager stager(x, norm, sizes, first_row, rows);
 #pragma unroll 1
   for (int slot = 0; slot < Stages; ++slot) fetch(slot);
-  if (sizes.ahead > 0 && next.top < sizes.n) {
-    const int row = thread % kTileRows;
-    const auto [base, stride] = Run::rows_of(next.matrix(row));
-    for (int i = thread / kTileRows % 2; i < 2 * sizes.ahead; i += 2)
-      if (const int at = (next_step + i / 2 * sizes.k_warps) * kStepBytes + i % 2 * 64; at < stride)
-        prefetch_line(base + next.feature(row) * stride + at);
-  }
   if (sizes.weights_are_constant) wait_for_producers();
 
   const int vectors = group_columns / Store::kWidth;  // In a group's row of results. A power of two.
@@ -131,7 +93,7 @@ void skinny_gemm(const X* x, const Norm& norm, const Weights& first, const Weigh
       loaded = store.load(first_row + row_of(thread), column_of(thread));
     if (group == first_group) stager.start();
 
-    TileSum<T, is_same<T, float>> sums[kRowTiles][2];
+    SkinnySums<Run, Rows, Stager::kOrders> sums;
     int step = my_first_step;
 #pragma unroll 1
     for (int begin = first_step; begin < end_step; begin += sizes.panel_steps) {
@@ -146,28 +108,16 @@ void skinny_gemm(const X* x, const Norm& norm, const Weights& first, const Weigh
       for (; step < end; step += sizes.k_warps) {
         wait_for_copies<Stages - 1>();
         __syncwarp();
-        Run runs[2][2];
-#pragma unroll
-        for (int i = 0; i < 4; ++i)
-          runs[i / 2][i % 2].read(ring + slot * Run::kSlotBytes, step, quad + 8 * (i % 2), member + 4 * (i / 2));
+        sums.read(ring + slot * Run::kSlotBytes, step);
         __syncwarp();
         fetch(slot);
         slot = slot + 1 == Stages ? 0 : slot + 1;
-
-        const u8* inputs[kRowTiles];
-#pragma unroll
-        for (int r = 0; r < kRowTiles; ++r)
-          inputs[r] =
-              panel + smaller(8 * r + quad, rows - 1) * pitch + (step - begin) * kStepK * sizeof(T);
-        multiply_step<Stager::kOrders>(runs, inputs, sums);
+        sums.add(panel + (step - begin) * kStepK * sizeof(T), pitch, rows);
       }
     }
 
     if (group != first_group) sync_parts<SplitK, false>();  // The last group's partial sums have been read.
-#pragma unroll
-    for (int i = 0; i < 4 * kRowTiles; ++i)
-      if (const int row = i / 4 * 8 + 2 * member + i % 2; row < Rows)
-        partial[warp][row][quad + i / 2 % 2 * 8] = sums[i / 4][0][i % 4] + sums[i / 4][1][i % 4];
+    sums.write(partial[warp]);
     sync_parts<SplitK, true>();
 
 #pragma unroll 1

@@ -76,6 +76,7 @@ struct WeightRun<PlainWeights<T>> {
   using Element = T;
   static constexpr int kLength = 16 / sizeof(T);
   static constexpr int kSlotBytes = slot_bytes(0);
+  static constexpr bool kSumsCodes = false;
   Words words;
 
   static ByteRows rows_of(const PlainWeights<T>& weights) { return byte_rows(weights.values, weights.stride); }
@@ -102,6 +103,7 @@ struct WeightRun<PackedWeights<T, Bits, Block, Zero>> {
   static constexpr int kZerosAt = kScalesAt + kTileRows * kScaleBytes;
   static constexpr int kSlotBytes = slot_bytes(kScaleBytes + kZeroBytes);
   static constexpr bool kByMasking = Bits == 4 && is_same<T, f16> && !is_same<Zero, T>;
+  static constexpr bool kSumsCodes = kByMasking && kBlocks == 1;  // See NibbleSums.
   static_assert(Block % 8 == 0 && (Block & (Block - 1)) == 0, "a piece must lie in one block");
   static_assert(kScaleBytes < kStepBytes, "only the codes are swizzled");
 
@@ -137,9 +139,11 @@ struct WeightRun<PackedWeights<T, Bits, Block, Zero>> {
     }
   }
 
+  float zero(int block) const { return present<Zero> ? zeros[block] : 1 << (Bits - 1); }
+
   Words piece(int index) const {
     const float scale = widen(scales[kPiece * index / Block]);
-    const float zero = present<Zero> ? zeros[kPiece * index / Block] : 1 << (Bits - 1);
+    const float zero = this->zero(kPiece * index / Block);
     const auto weight = [&](int j) {
       const int bit = (kPiece * index + j) * Bits;
       return (static_cast<float>(words[bit / 32] >> bit % 32 & ((1 << Bits) - 1)) - zero) * scale;

@@ -23,10 +23,11 @@ constexpr double kLoadIssueCycles = 63;  // For each k-tile.
 constexpr double kLoadLatencyCycles = 2500;
 constexpr double kStoreCyclesPerElement = 0.13;
 constexpr double kOperandCyclesPerElement = 0.047;  // For each operand of the epilogue.
-// Rows of odd length are stored an element at a time, and by persistent blocks not even side by side.
+// Rows of odd length are stored an element at a time.
 constexpr double kOddStoreSlowdown = 6;
-constexpr double kPersistentOddStoreSlowdown = 30;
+constexpr double kPersistentOddStoreSlowdown = 3;
 constexpr double kPersistentExposedStore = 0.34;  // The share of the last epilogue that nothing hides.
+constexpr double kCooperativeExposedStore = 0.8;  // The same, of every epilogue.
 constexpr double kPersistentStartCycles = 1800;
 constexpr double kSplitKCycles = 1400;
 constexpr double kSplitKCyclesPerElement = 0.74;
@@ -48,7 +49,9 @@ double fourth_power(double x) { return x * x * x * x; }
 double estimate(const TileConfig& tile, const TileProblem& gemm, int64_t k_tiles, const Target& target) {
   const int64_t blocks = tile.blocks(gemm.batch, gemm.m, gemm.n);
   const double area = tile.m * tile.n;
-  const auto waves = static_cast<double>(ceil_div(blocks, target.multiprocessors));
+  // Large clusters leave some multiprocessors over.
+  const int usable = tile.split_k > 2 ? target.clusters_at_once * target.largest_cluster : target.multiprocessors;
+  const auto waves = static_cast<double>(ceil_div(blocks, usable));
   const int64_t resident = resident_blocks(tile, target);
   const double together = std::min(static_cast<double>(resident), waves);
 
@@ -68,6 +71,7 @@ double estimate(const TileConfig& tile, const TileProblem& gemm, int64_t k_tiles
   const auto operands = static_cast<double>(gemm.operands);
   double store = area / tile.split_k * (kStoreCyclesPerElement + kOperandCyclesPerElement * operands);
   if (gemm.n % 2 != 0) store *= tile.persistent ? kPersistentOddStoreSlowdown : kOddStoreSlowdown;
+  if (tile.is_cooperative()) return waves * (mainloop + kCooperativeExposedStore * store) + kPersistentStartCycles;
   if (tile.persistent)
     return waves * std::hypot(mainloop, store / 2) + kPersistentExposedStore * store + kPersistentStartCycles;
 
@@ -124,11 +128,26 @@ std::vector<TileConfig> rank_tiles(const TileProblem& gemm, const Target& target
         }
       }
 
-  for (const auto& [m, n] :
-       {std::pair{128, 128}, {128, 96}, {128, 64}, {128, 32}, {64, 256}, {64, 192}, {64, 128}, {64, 64}})
+  for (const auto& [m, n] : {std::pair{128, 128},
+                             {128, 96},
+                             {128, 64},
+                             {128, 32},
+                             {64, 256},
+                             {64, 192},
+                             {64, 128},
+                             {64, 64},
+                             {128, 256},
+                             {128, 192},
+                             {192, 192}})
     for (const int multicast : {1, 2}) {
-      TileConfig persistent{
-          .m = m, .n = n, .stages = kMostStages, .k_bytes = tile.k_bytes, .persistent = true, .multicast = multicast};
+      TileConfig persistent{.m = m,
+                            .n = n,
+                            .stages = kMostStages,
+                            .k_bytes = tile.k_bytes,
+                            .persistent = true,
+                            .multicast = multicast,
+                            .stages_rows = gemm.n % 2 != 0};
+      if (persistent.is_cooperative() && (gemm.k_bytes < 128 || multicast != (m == 192 ? 1 : 2))) continue;
       while (persistent.shared_bytes() > target.shared_bytes) --persistent.stages;
       if (warpgroup && n < gemm.n + 32 && multicast <= target.largest_cluster &&
           10 * persistent.blocks(gemm.batch, gemm.m, gemm.n) > 9L * target.multiprocessors)

@@ -12,16 +12,22 @@ struct TileConfig {
   int stages = 2;     // How many k-tiles shared memory holds.
   int k_bytes = 128;  // The extent of a k-tile.
   bool persistent = false;
-  int multicast = 1;  // How many persistent blocks fetch each tile of B together.
+  int multicast = 1;         // How many persistent blocks fetch each tile of B together.
+  bool stages_rows = false;  // A persistent block has room for the epilogue of row_store.cuh.
 
   // Of a GEMM, in plain integers or in traced sizes.
   template <class Int>
   Int blocks(Int batch, Int gemm_m, Int gemm_n) const {
     return batch * round_up(ceil_div(gemm_m, m), multicast) * ceil_div(gemm_n, n) * split_k;
   }
+  // A persistent tile that one warpgroup cannot hold is shared by all.
+  bool is_cooperative() const { return persistent && m * n > 128 * 128; }
+  std::string_view warpgroup_kernel() const {
+    return is_cooperative() ? "cooperative_gemm" : persistent ? "persistent_gemm" : "warpgroup_gemm";
+  }
   int64_t stage_bytes() const { return int64_t{m + n} * k_bytes; }
-  int64_t staging_bytes() const { return persistent ? 0 : int64_t{m} * n * 4; }
-  int64_t staging_offset() const { return split_k > 1 ? stages * stage_bytes() : 0; }
+  int64_t staging_bytes() const { return persistent ? (stages_rows ? 12 << 10 : 0) : int64_t{m} * n * 4; }
+  int64_t staging_offset() const { return split_k > 1 || persistent ? stages * stage_bytes() : 0; }
   int64_t barrier_offset() const { return std::max(stages * stage_bytes(), staging_offset() + staging_bytes()); }
   int64_t shared_bytes() const { return barrier_offset() + int64_t{8} * (2 * stages + 1); }
   std::string name() const {

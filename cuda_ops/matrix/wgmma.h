@@ -16,4 +16,7 @@ std::string define_wgmma(std::string_view name, DType type, int n, WgmmaLeft lef
 // The operands of 8 bits may differ in type.
 std::string define_wgmma(std::string_view name, DType a, DType b, int n, WgmmaLeft left = WgmmaLeft::shared_memory);
 
+// The same in 16 bits, for a wgmma that starts its sums from zero, so they need no clearing.
+std::string define_first_wgmma(std::string_view name, DType type, int n);
+
 }  // namespace ortx::cuda

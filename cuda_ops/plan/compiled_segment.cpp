@@ -1,6 +1,7 @@
 #include "cuda_ops/plan/compiled_segment.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "engine/check/tolerance.h"
 #include "engine/graph/host_values.h"
@@ -52,6 +53,7 @@ CompiledSegment::CompiledSegment(const Graph& graph, PlanOptions options, const 
       device_options_(std::move(device_options)),
       chooser_(std::move(chooser)),
       storage_(plan_storage(graph, options_)),
+      slots_(find_concat_slots(graph, storage_)),
       gpu_(target, chooser_),
       forms_(graph.nodes.size() + 1),
       array_of_(graph.values.size(), kNoArray) {
@@ -64,6 +66,12 @@ CompiledSegment::CompiledSegment(const Graph& graph, PlanOptions options, const 
             ? gpu_.add_buffer(buffer, DType::u8, Layout::dense({ceil_div(tensor.size(), 8 / bits_of(tensor.type()))}))
             : gpu_.add_buffer(buffer, tensor.type(), Layout::dense(tensor.shape())));
   }
+
+  for (const ConcatSlot& slot : slots_)
+    if (slot.whole != kNoValue) concats_in_place_[slot.whole] = nullptr;
+  for (const Node& node : graph.nodes)
+    if (!node.outputs.empty() && concats_in_place_.contains(node.outputs[0]))
+      concats_in_place_[node.outputs[0]] = &node;
 
   const auto add_constants = [&](const ValueIds& ids) {
     for (const ValueId id : ids)
@@ -177,11 +185,38 @@ void CompiledSegment::record_node(size_t index, Form& form) {
   for (const ValueId id : node.outputs)
     work.results.push_back(id == kNoValue ? Recorder::Result{}
                                           : Recorder::Result{storage_.values[id].type, storage_.values[id].row_major});
+  if (const ValueId id = node.outputs.empty() ? kNoValue : node.outputs[0];
+      id != kNoValue && work.variability == Variability::per_run &&
+      (slots_[id].whole != kNoValue || concats_in_place_.contains(id)))
+    work.results[0].place = [this, id](const Ints& order) { return place_in_concat(id, order); };
 
   form.results = Lowering{gpu_, device_options_, options_, chooser_}.lower(graph_, node, std::move(work));
   write_traced_inputs(node.inputs, arrays, node.origins, form);
   use_lasting_buffers(index, first_own_buffer, form);
   if (options_.stepwise) form.rounding = rounding_of(graph_, node, form.results, storage_.nodes[index]);
+}
+
+// Where a value lies if it is, or is part of, the output of a Concat whose axes are in this order. A slice that would
+// allow only narrower vectors than a buffer of its own is not worth having.
+Array CompiledSegment::place_in_concat(ValueId id, const Ints& order) {
+  std::vector<ValueId> nesting{id};
+  while (slots_[nesting.back()].whole != kNoValue) nesting.push_back(slots_[nesting.back()].whole);
+  const ValueId outermost = nesting.back();
+  nesting.pop_back();
+  if (graph_.tensor(id).size() == 0) return {};
+
+  const DType type = storage_.values[id].type;
+  const auto [entry, is_new] = concat_arrays_.try_emplace({outermost, order});
+  if (is_new) {
+    entry->second = gpu_.add_buffer({.role = Buffer::Role::arena}, type, Layout::dense(graph_.shape(outermost), order));
+    makers_[entry->second.buffer] = concats_in_place_.at(outermost);
+  }
+  Array array = entry->second;
+  for (const ValueId part : nesting | std::views::reverse)
+    array = array.sliced(slots_[part].axis, slots_[part].start, graph_.shape(part)[slots_[part].axis]);
+
+  const Array alone = array.with(Layout::dense(graph_.shape(id), order));
+  return array.vector_width(order.back()) == alone.vector_width(order.back()) ? array : Array{};
 }
 
 // All forms of a node write an output to one buffer. So a new tile for this node needs no new form of the next.

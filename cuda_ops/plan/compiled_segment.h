@@ -5,6 +5,7 @@
 // records a new one only if there is none. A form never changes, so a shape always gets the same kernels.
 #pragma once
 
+#include "cuda_ops/plan/concat_slots.h"
 #include "cuda_ops/plan/lower.h"
 #include "cuda_ops/plan/storage.h"
 #include "engine/sizes/trace.h"
@@ -53,6 +54,7 @@ class CompiledSegment {
   void write_traced_inputs(const ValueIds& values, const std::vector<Array>& arrays, const Origins& origins,
                            Form& form);
   void use_lasting_buffers(size_t index, BufferId first_own_buffer, Form& form);
+  Array place_in_concat(ValueId id, const Ints& order);
   ArrayId intern(const Array& array);
 
   const Graph& graph_;
@@ -60,6 +62,7 @@ class CompiledSegment {
   DeviceOptions device_options_;
   Chooser chooser_;
   StoragePlan storage_;
+  std::vector<ConcatSlot> slots_;
   Recorder gpu_;
 
   Form arrival_;
@@ -72,6 +75,8 @@ class CompiledSegment {
   std::unordered_map<ValueId, Array> packed_;
   std::map<std::tuple<size_t, size_t, Buffer::Role, Size::Identity>, BufferId> lasting_buffers_;
   std::unordered_map<BufferId, const Node*> makers_;
+  std::unordered_map<ValueId, const Node*> concats_in_place_;  // By their output.
+  std::map<std::pair<ValueId, Ints>, Array> concat_arrays_;    // Of the outermost ones, for each order of axes.
 };
 
 }  // namespace ortx::cuda

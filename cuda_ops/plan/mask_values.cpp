@@ -65,7 +65,8 @@ Sources sources_of_fused(const Graph& body, const ValueIds& inputs) {
 }
 
 Sources sources_of(const Node& node) {
-  const Operator& op = *without_quantizer(node.op);
+  const OpPtr inner = without_quantizer(node.op);
+  const Operator& op = *inner;
   if (const auto* fused = op.as<Fused>()) return sources_of_fused(*fused->body, node.inputs);
   // These use a mask up, or round their operands anyway.
   if (is_attention(op) || op.as<Normalize>() || op.as<MatMul>() || is_quantized_product(op)) return {.computes = true};

@@ -17,6 +17,9 @@ constexpr size_t kMostBindings = 4;
 // graph only when it comes twice in a row, or this often.
 constexpr int kUsesWorthAGraph = 16;
 constexpr size_t kProfiledRuns = 15;
+// In bytes. More would crowd the activations out of the L2 cache.
+constexpr int64_t kFewestPrefetched = 64 << 10;
+constexpr int64_t kMostPrefetched = 10 << 20;
 
 bool is_aligned(const Tensor& tensor) {
   return std::bit_cast<uintptr_t>(tensor.bytes()) % 16 == 0 || tensor.size() == 0;
@@ -158,6 +161,24 @@ std::vector<BoundLaunch> SizedProgram::bind(const Launches& launches) const {
   return bound;
 }
 
+// A small product would spend much of its time waiting for its weights, while memory is idle during the launch before
+// it. So that one brings them into the L2 cache.
+std::vector<BoundLaunch> SizedProgram::bind_run() const {
+  std::vector<BoundLaunch> bound = bind(sized_.launches);
+  for (size_t i = 1; i < bound.size(); ++i) {
+    const RecordedLaunch& launch = *sized_.launches[i];
+    if (!launch.grid.wants_weights_in_l2 || bound[i - 1].call) continue;
+    const SizedSegment::Place* weights = nullptr;
+    for (const BufferId id : launch.reads)
+      if (const SizedSegment::Place& place = sized_.places[sized_.place_of[id]];
+          place.buffer->is_constant() && (!weights || place.bytes > weights->bytes))
+        weights = &place;
+    if (weights && weights->bytes >= kFewestPrefetched && weights->bytes <= kMostPrefetched)
+      request_prefetch(bound[i - 1], addresses_[sized_.place_of[weights->id]], weights->bytes);
+  }
+  return bound;
+}
+
 void SizedProgram::write_per_shape_buffers() {
   if (!sized_.per_shape_launches.empty()) stream_->queue->launch(bind(sized_.per_shape_launches));
   per_shape_->program = id_;
@@ -179,7 +200,7 @@ Tensors SizedProgram::run_into(const Tensors& inputs, const ProvideOutput& provi
   if (!repeats) write_per_shape_buffers();
 
   if (known == bindings_.end()) {
-    bindings_.push_front({std::move(key), bind(sized_.launches)});
+    bindings_.push_front({std::move(key), bind_run()});
     if (bindings_.size() > kMostBindings) bindings_.pop_back();
   } else {
     bindings_.splice(bindings_.begin(), bindings_, known);
@@ -244,7 +265,7 @@ std::vector<LaunchInfo> SizedProgram::profile(const Tensors& inputs) {
   const BoundLaunch marker =
       bind_launch(nothing, stream_->device->kernel(*nothing.source), SizeValues(), nullptr, *stream_->device->backend);
   std::vector<BoundLaunch> launches{marker};
-  for (BoundLaunch& launch : bind(sized_.launches))
+  for (BoundLaunch& launch : bind_run())
     if (launches.emplace_back(std::move(launch)).call) launches.push_back(marker);  // It cannot note its own end.
 
   Ints ends(sized_.launches.size() + 1);

@@ -45,6 +45,7 @@ class SizedProgram final : public Program {
   Tensors allocate_outputs(const Tensors& inputs, const ProvideOutput& provide = nullptr);
   void set_addresses(const Tensors& inputs, const Tensors& outputs);
   std::vector<BoundLaunch> bind(const Launches& launches) const;
+  std::vector<BoundLaunch> bind_run() const;
   void write_per_shape_buffers();
 
   std::shared_ptr<DeviceSegment> segment_;

@@ -138,7 +138,9 @@ const Array& Recorder::stored_input(size_t i) const {
 
 Array Recorder::stored_output(size_t i, const Ints& order) {
   if (!outputs().has(i)) return {};
-  Array array = scratch(stored_output_type(i), Layout::dense(outputs().shape(i), order));
+  const auto& place = work_.results[i].place;
+  Array array = place ? place(order) : Array{};
+  if (!array) array = scratch(stored_output_type(i), Layout::dense(outputs().shape(i), order));
   set_output(i, array);
   return array;
 }
@@ -215,6 +217,9 @@ void Recorder::add_launch(RecordedLaunch launch) {
   }
 
   // A node writes only to the memory that it has asked for.
+  const auto is_placed = [&](BufferId id) {
+    return std::ranges::any_of(work_.results, [&](const Result& one) { return one.place && one.array.buffer == id; });
+  };
   launch.variability = Variability::constant;
   for (Argument::Pointer& pointer : launch.arguments.pointers) {
     const Buffer& buffer = table_.buffers[pointer.buffer];
@@ -223,8 +228,8 @@ void Recorder::add_launch(RecordedLaunch launch) {
   }
   for (const Argument::Pointer& pointer : launch.arguments.pointers) {
     const Buffer& buffer = table_.buffers[pointer.buffer];
-    const bool is_own = pointer.buffer >= first_own_buffer_ && buffer.role != Buffer::Role::constant &&
-                        buffer.role != Buffer::Role::input;
+    const bool is_own = (pointer.buffer >= first_own_buffer_ || is_placed(pointer.buffer)) &&
+                        buffer.role != Buffer::Role::constant && buffer.role != Buffer::Role::input;
     std::vector<BufferId>& list = is_own && buffer.variability() == launch.variability ? launch.writes : launch.reads;
     if (std::ranges::count(list, pointer.buffer) == 0) list.push_back(pointer.buffer);
   }

@@ -15,6 +15,8 @@ class Recorder final : public Launcher {
     DType stored_type = DType::undefined;
     bool row_major = false;
     Array array;  // Set by the kernel.
+    // If set, it may offer memory that is shared with a Concat, given the kernel's order of axes.
+    std::function<Array(const Ints& order)> place;
   };
 
   // That of one node, or of moving a value into or out of the segment.

@@ -5,8 +5,12 @@
 #include <map>
 #include <mutex>
 
+#include "cuda_ops/device/prefetch.cuh"
+
 namespace ortx::cuda {
 namespace {
+
+constexpr device::Prefetch kNoPrefetch{};
 
 // Small blocks spread a small job over more multiprocessors.
 Grid grid_for_each(int64_t count) {
@@ -34,6 +38,7 @@ RecordedLaunch make_launch(const Function& function, std::vector<Argument> argum
                            std::optional<Size> count) {
   RecordedLaunch launch{.grid = grid, .count = count};
   launch.arguments.append(uint64_t{0});
+  launch.arguments.append(Argument("Prefetch", &kNoPrefetch, sizeof kNoPrefetch, alignof(device::Prefetch)));
   launch.arguments.append(count.value_or(Size(0)));
   std::string members;
   Strings passed(count ? 1 : 0, "i");
@@ -56,9 +61,10 @@ RecordedLaunch make_launch(const Function& function, std::vector<Argument> argum
 #include "cuda_ops/{}"
 namespace ortx::device {{
 {}
-struct Arguments {{ u64* clock; i64 count;{} }};
+struct Arguments {{ u64* clock; Prefetch prefetch; i64 count;{} }};
 static_assert(sizeof(Arguments) == {}, "the host lays the arguments out differently");
 extern "C" __global__ void __launch_bounds__({}, {}) {}(const __grid_constant__ Arguments a) {{
+  prefetch_share(a.prefetch);
   {}{}
   note_end(a.clock);
 }}
@@ -95,6 +101,15 @@ BoundLaunch bind_launch(const RecordedLaunch& launch, KernelHandle kernel, const
     }
   }
   return bound;
+}
+
+void request_prefetch(BoundLaunch& launch, const std::byte* address, int64_t bytes) {
+  constexpr int64_t kMostBlocks = 128;  // So they are all among the first to start.
+  const int64_t blocks = std::min<int64_t>(launch.grid.blocks[0] * launch.grid.blocks[1], kMostBlocks);
+  const device::Prefetch prefetch{.address = address,
+                                  .bytes = static_cast<int>(bytes / 16 * 16),
+                                  .share = static_cast<int>(round_up(ceil_div(bytes, blocks), 128))};
+  std::memcpy(&launch.arguments[sizeof(uint64_t)], &prefetch, sizeof prefetch);
 }
 
 LaunchInfo describe_launch(const RecordedLaunch& launch, const SizeValues& sizes, const Target& target) {

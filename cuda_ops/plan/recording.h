@@ -41,7 +41,7 @@ struct RecordedLaunch {
   std::shared_ptr<const KernelSource> source;
   Grid grid;
   std::optional<Size> count;  // For for_each, in place of the grid.
-  Argument arguments;         // One struct. It starts with the address that a profile writes to.
+  Argument arguments;         // One struct. It starts with the address that a profile writes to, and a Prefetch.
   std::vector<std::pair<size_t, TensorMap>> tensor_maps;  // By position in the arguments.
   LibraryCall call;  // In place of `source`. The arguments are then only its arrays.
 
@@ -77,6 +77,8 @@ RecordedLaunch make_launch(const Function& function, std::vector<Argument> argum
 using AddressOf = std::function<std::byte*(BufferId)>;
 BoundLaunch bind_launch(const RecordedLaunch& launch, KernelHandle kernel, const SizeValues& sizes,
                         const AddressOf& address_of, Backend& backend);
+// Has the launch also bring memory that a later one needs into the L2 cache, on sm_90 and later.
+void request_prefetch(BoundLaunch& launch, const std::byte* address, int64_t bytes);
 LaunchInfo describe_launch(const RecordedLaunch& launch, const SizeValues& sizes, const Target& target);
 Array with_sizes(Array array, const SizeValues& sizes);
 

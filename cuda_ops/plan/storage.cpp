@@ -10,12 +10,14 @@
 #include "registry/ops/internal/quantized_attention.h"
 #include "registry/ops/onnx/conv.h"
 #include "registry/ops/onnx/matmul.h"
+#include "registry/ops/onnx/movement.h"
 #include "registry/ops/onnx/pointwise.h"
 #include "registry/ops/onnx/quantize.h"
 #include "registry/ops/onnx/reduce.h"
 #include "registry/ops/onnx/softmax.h"
 #include "registry/rewrites/fused.h"
 #include "registry/rewrites/quantized/with_quantizer.h"
+#include "registry/rewrites/squeeze_excite.h"
 #include "registry/rewrites/step_products.h"
 
 namespace ortx::cuda {
@@ -80,6 +82,8 @@ std::vector<Uses> find_uses(const Graph& graph, const Strings& kept) {
       }
       continue;
     }
+    // A Pad keeps its input's order.
+    if (node->op->as<Pad>()) uses[node->inputs[0]].row_major_output |= uses[node->outputs[0]].row_major_output;
     for (const ValueId id : matrix_operands(*node)) uses[id].matrix_operand = true;
     if (node->op->as<WithQuantizer>() && node->outputs[0] != kNoValue) uses[node->outputs[0]].beyond_reductions = true;
     if (node->op->as<Softmax>()) uses[node->inputs[0]].logits = true;
@@ -93,8 +97,11 @@ std::vector<Uses> find_uses(const Graph& graph, const Strings& kept) {
 
 // Whether element-wise work may turn ordinary activations into numbers that 16 bits cannot hold.
 bool may_leave_range(const Graph& graph, const Node& node) {
-  if (const Graph* fused = fused_body(*node.op))
-    return std::ranges::any_of(fused->nodes, [&](const Node& inner) { return may_leave_range(*fused, inner); });
+  const auto any_may = [](const Graph& body) {
+    return std::ranges::any_of(body.nodes, [&](const Node& inner) { return may_leave_range(body, inner); });
+  };
+  if (const Graph* fused = fused_body(*node.op)) return any_may(*fused);
+  if (const auto* gated = node.op->as<SqueezeExcite>()) return any_may(*gated->apply.body);
   const auto* pointwise = node.op->as<Pointwise>();
   if (!pointwise) return false;
   for (const std::string_view function : {"Exp", "Pow", "Div", "Reciprocal", "Cosh", "Sinh", "Tan", "Cast"})

@@ -56,7 +56,7 @@ struct Reader {
       return std::string(take(get<uint64_t>()));
     } else {
       Value value;
-      std::memcpy(&value, take(sizeof value).data(), sizeof value);
+      take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
       return value;
     }
   }

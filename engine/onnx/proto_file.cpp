@@ -17,8 +17,6 @@
 namespace ortx {
 namespace {
 
-namespace fs = std::filesystem;
-
 void require_byte_size(const Tensor& declared, int64_t size) {
   if (declared.type() == DType::string) throw ModelError("strings cannot be stored as raw bytes");
   if (size != declared.byte_size())

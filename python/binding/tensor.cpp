@@ -75,6 +75,7 @@ struct Export {
     std::vector<int64_t> strides(info.rank, 1);
     for (int32_t axis = info.rank; axis-- > 1;) strides[axis - 1] = strides[axis] * info.shape[axis];
 
+    // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the device is set just below.
     auto* self = new Export{{}, std::move(handle), std::move(strides)};
     self->managed.dl_tensor = {
         .data = info.data,

@@ -115,10 +115,10 @@ const Node* Editor::matched(const Node* node) {
   return node;
 }
 
-ValueId Editor::add(const OpPtr& op, ValueIds inputs) {
-  Node node = make_node(graph_, op, std::move(inputs));
+ValueIds Editor::add(const OpPtr& op, ValueIds inputs, size_t output_count) {
+  Node node = make_node(graph_, op, std::move(inputs), output_count);
   node.origins = origins_;
-  return emit(std::move(node))[0];
+  return emit(std::move(node));
 }
 
 ValueId Editor::add(std::string_view op, ValueIds inputs, std::vector<Attribute> attributes) {

@@ -53,7 +53,8 @@ class Editor {
   }
 
   ValueId constant(const Tensor& tensor);
-  ValueId add(const OpPtr& op, ValueIds inputs);
+  ValueId add(const OpPtr& op, ValueIds inputs) { return add(op, std::move(inputs), 1)[0]; }
+  ValueIds add(const OpPtr& op, ValueIds inputs, size_t output_count);
   ValueId add(std::string_view op, ValueIds inputs, std::vector<Attribute> attributes = {});
   // For a node that will join the producer of its first input, and so should name that one's origins instead.
   ValueId add_to_producer(const OpPtr& op, ValueIds inputs);

@@ -9,6 +9,7 @@ std::optional<ValueId> recognize_attention(Editor& editor, const Node& node);
 std::optional<ValueId> share_grouped_heads(Editor& editor, const Node& node);
 std::optional<ValueId> keep_weights_packed(Editor& editor, const Node& node);
 std::optional<ValueId> recognize_norm(Editor& editor, const Node& node);
+std::optional<ValueId> recognize_group_norm(Editor& editor, const Node& node);
 std::optional<ValueId> rotate_halves_in_place(Editor& editor, const Node& node);
 
 // EmbedLayerNormalization reads int64 ids itself, in place of a Cast to int32.
@@ -25,6 +26,8 @@ std::optional<ValueId> recognize_quantized_attention(Editor& editor, const Node&
 void attach_quantizers(Graph& graph, const Pass& pass);
 void fold_scales(Graph& graph, const Pass& pass);
 void merge_quantized_siblings(Graph& graph, const Pass& pass);
+// A Concat that starts with all the inputs of an earlier one takes that one's result in their place.
+void nest_concats(Graph& graph, const Pass& pass);
 
 // Moves element-wise nodes up past the reshapes and transposes that part them from a Conv or MatMul.
 void hoist_elementwise(Graph& graph, const Pass& pass);
@@ -34,5 +37,7 @@ void fuse_elementwise(Graph& graph, const Pass& pass);
 
 // In a decoder's step, gathers a norm and the products behind it into StepProducts nodes.
 void join_step_products(Graph& graph, const Pass& pass);
+// Makes one node of a squeeze-and-excitation block, where a kernel claims it. Its parts have been fused already.
+void recognize_squeeze_excite(Graph& graph, const Pass& pass);
 
 }  // namespace ortx

@@ -32,6 +32,7 @@ constexpr auto kPasses = std::to_array<NamedPass>({
     {"decompose", [](Graph& graph, const Pass& pass) { decompose(graph, pass.ask_kernels); }},
     {"embedding-ids", read_wide_ids},
     {"norms", apply_rule<recognize_norm>},
+    {"group-norms", apply_rule<recognize_group_norm>},
     {"keep-codes", if_quantized<apply_rule<keep_codes>>},
     {"attention", apply_rule<recognize_attention>},
     {"grouped-heads", apply_rule<share_grouped_heads>},
@@ -41,11 +42,13 @@ constexpr auto kPasses = std::to_array<NamedPass>({
     {"quantized-attention", if_quantized<apply_rule<recognize_quantized_attention>>},
     {"packed-weights", apply_rule<keep_weights_packed>},
     {"sibling-products", merge_sibling_products},
+    {"nested-concats", nest_concats},
     {"hoist-elementwise", hoist_elementwise},
     {"fold-scales", if_quantized<fold_scales>},
     {"quantized-siblings", if_quantized<merge_quantized_siblings>},
     {"fuse-elementwise", fuse_elementwise},
     {"step-products", join_step_products},
+    {"squeeze-excite", recognize_squeeze_excite},
     {"attach-quantizers", if_quantized<attach_quantizers>},
 });
 

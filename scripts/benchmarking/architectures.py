@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
+import detector
+import diffusion
 import torch
 from torch import nn
 
@@ -11,6 +14,8 @@ from torch import nn
 class Architecture:
     build: Callable[[], nn.Module]
     inputs: Callable[[int], dict[str, torch.Tensor]]  # batch size -> inputs by name
+    outputs: tuple[str, ...] = ("output",)
+    afterwards: Callable[[Any], object] | None = None  # Work on the outputs that PyTorch cannot compile.
 
 
 class Output(nn.Module):
@@ -78,6 +83,11 @@ def tokens(length: int, mask: bool = True) -> Callable[[int], dict[str, torch.Te
     return make
 
 
+def noisy_latents(batch: int) -> dict[str, torch.Tensor]:
+    context = torch.randn(batch, 77, diffusion.CONTEXT_WIDTH)
+    return {"latent": torch.randn(batch, 4, 64, 64), "timestep": torch.randn(batch), "context": context}
+
+
 IMAGE = tensor("image", 3, 224, 224)
 TEXT = ("input_ids", "attention_mask")
 HIDDEN = "last_hidden_state"
@@ -100,5 +110,9 @@ ZOO = {
     "gpt2": Architecture(lambda: Output(hf("GPT2LMHeadModel", use_cache=False), "logits", TEXT), tokens(128)),
     "llama_135m": Architecture(lambda: Output(hf("LlamaForCausalLM", **LLAMA_135M), "logits", TEXT), tokens(128)),
     "whisper_encoder": Architecture(lambda: Output(hf("WhisperModel").encoder, HIDDEN), tensor("features", 80, 3000)),
-    "lstm_tagger": Architecture(lambda: Tagger(nn.LSTM), tokens(64, mask=False)),
+    "lstm_tagger": Architecture(lambda: Tagger(nn.LSTM), tokens(64, mask=False), ("scores", "tags")),
+    "detector": Architecture(
+        lambda: detector.Detector(640), tensor("image", 3, 640, 640), ("output", "candidates"), detector.suppress
+    ),
+    "diffusion_unet": Architecture(diffusion.UNet, noisy_latents),
 }

@@ -7,8 +7,11 @@ ROOT = Path(__file__).resolve().parents[2]
 SKELETONS = sorted((ROOT / "models/zoo").glob("*.skeleton"))
 ARCHITECTURES = (
     "resnet50", "mobilenet_v3", "efficientnet_b0", "convnext_tiny", "deeplab_v3", "upscaler",
-    "vit_base", "bert_base", "gpt2", "llama_135m", "whisper_encoder", "lstm_tagger",
+    "vit_base", "bert_base", "gpt2", "llama_135m", "whisper_encoder", "lstm_tagger", "detector", "diffusion_unet",
 )  # fmt: skip
+# The LSTM would flatter the means, and the last two are judged on their own.
+IN_THE_MEANS = ARCHITECTURES[: ARCHITECTURES.index("lstm_tagger")]
+LARGE_IMAGES = ("deeplab_v3", "upscaler", "detector", "diffusion_unet")  # Their large batch is 8.
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,7 @@ class Case:
 
 GROUPS = {
     "fp16, batch 1": [Case(name, "fp16", 1) for name in ARCHITECTURES],
-    "fp16, large batch": [
-        Case(name, "fp16", 8 if name in ("deeplab_v3", "upscaler") else 32) for name in ARCHITECTURES
-    ],
+    "fp16, large batch": [Case(name, "fp16", 8 if name in LARGE_IMAGES else 32) for name in ARCHITECTURES],
     "fp32 and tf32": [
         Case(name, precision, batch)
         for precision, batch in (("fp32", 1), ("tf32", 1), ("tf32", 32))

@@ -5,11 +5,14 @@ import json
 import math
 import tempfile
 from pathlib import Path
+from typing import Any
 
+import detector
+import numpy as np
 import onnx
 import torch
 from architectures import ZOO
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 EXPORTERS = {"torchscript17": (False, 17), "dynamo20": (True, 20), "dynamo23": (True, 23)}
 LARGEST_KEPT = 64  # Elements.
@@ -27,12 +30,32 @@ def export(name: str, exporter: str, path: Path) -> None:
         tuple(inputs.values()),
         path,
         input_names=list(inputs),
-        output_names=["scores", "tags"] if name == "lstm_tagger" else ["output"],
+        output_names=list(ZOO[name].outputs),
         opset_version=opset,
         dynamo=dynamo,
         dynamic_shapes=tuple(axes.values()) if dynamo else None,
         dynamic_axes=None if dynamo else axes,
     )
+
+
+def append_suppression(graph: onnx.GraphProto) -> None:
+    """Replaces the output `candidates` with `detections`, as detector.suppress does."""
+    lists = {"zero": [0], "two": [2], "four": [4], "five": [5], "image_and_box": [0, 2]}
+    constants = {name: np.array(values) for name, values in lists.items()} | {
+        "most_detections": np.array([detector.MOST_DETECTIONS]),
+        "overlap_threshold": np.array([detector.OVERLAP_THRESHOLD], np.float32),
+    }
+    graph.initializer.extend(numpy_helper.from_array(values, name) for name, values in constants.items())
+    steps: list[tuple[str, list[str], str, dict[str, Any]]] = [
+        ("Slice", ["candidates", "zero", "four", "two"], "corners", {}),
+        ("Slice", ["candidates", "four", "five", "two"], "score_column", {}),
+        ("Transpose", ["score_column"], "score_row", {"perm": [0, 2, 1]}),
+        ("NonMaxSuppression", ["corners", "score_row", "most_detections", "overlap_threshold"], "selected", {}),
+        ("Gather", ["selected", "image_and_box"], "kept", {"axis": 1}),
+        ("GatherND", ["candidates", "kept"], "detections", {}),
+    ]
+    graph.node.extend(helper.make_node(op, inputs, [name], name, **settings) for op, inputs, name, settings in steps)
+    graph.output[1].CopyFrom(helper.make_tensor_value_info("detections", onnx.TensorProto.FLOAT, ["detected", 5]))
 
 
 def strip(model: onnx.ModelProto, input_shapes: dict[str, list[int]]) -> None:
@@ -64,6 +87,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             export(name, exporter, Path(folder, "model.onnx"))
             model = onnx.load(Path(folder, "model.onnx"))
+        if name == "detector":
+            append_suppression(model.graph)
         strip(model, {key: list(value.shape) for key, value in ZOO[name].inputs(1).items()})
         (arguments.out / f"{stem}.skeleton").write_bytes(model.SerializeToString())
 

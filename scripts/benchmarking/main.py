@@ -88,12 +88,7 @@ def main() -> None:
             args.results.write_text(json.dumps(results, indent=1))
             if stage in TRAFFIC_STAGES:
                 write_traffic_table(stage, results)
-    if args.stages and not STAGES.keys() & args.stages:
-        return
-    if missing := [stage for stage in STAGES if stage not in results]:
-        print(f"The other tables are written once these stages have run too: {' '.join(missing)}", file=sys.stderr)
-    else:
-        write_report(results)
+    write_report(results)
 
 
 if __name__ == "__main__":

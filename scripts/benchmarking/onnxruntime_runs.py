@@ -1,37 +1,66 @@
-"""Times ONNX Runtime's GPU providers, where they are installed."""
+"""Times ONNX Runtime's GPU providers at their best, where they are installed."""
 
 import importlib.util
 import statistics
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import onnx
 from cases import CASES, Case
 from fill import make_input
 from ortx_runs import Ortx, input_shapes
 
-LABELS = {"CUDAExecutionProvider": "ONNX Runtime CUDA", "TensorrtExecutionProvider": "TensorRT"}
+CUDA = "CUDAExecutionProvider"
+LABELS = {CUDA: "ONNX Runtime CUDA", "TensorrtExecutionProvider": "TensorRT"}
+EXPORTER = "torchscript17"  # Every architecture has this export, and all its operators have CUDA kernels.
 
 
-def provider_options(provider: str, case: Case) -> dict[str, object] | None:
-    """None where the provider cannot be asked for the case's precision without converting the model."""
-    if provider == "CUDAExecutionProvider":
-        return None if case.precision == "fp16" else {"use_tf32": int(case.precision == "tf32")}
-    return None if case.precision == "fp32" else {"trt_fp16_enable": case.precision == "fp16"}
+def settings_to_try(provider: str, case: Case) -> list[dict[str, object]]:
+    """The first must work. A CUDA graph is refused where a node stays on the CPU, or a size depends on data."""
+    if provider != CUDA:
+        return [] if case.precision == "fp32" else [{"trt_fp16_enable": case.precision == "fp16"}]
+    plain: dict[str, object] = {"use_tf32": int(case.precision != "fp32")}
+    graph = plain | {"enable_cuda_graph": 1}
+    return [plain, plain | {"prefer_nhwc": 1}, graph, graph | {"prefer_nhwc": 1}]
 
 
-def median_ms(
-    model: Path, shapes: dict[str, list[int]], provider: str, options: dict[str, object], device: str
-) -> float:
+def in_float16(model: Path) -> Path:
+    """The CUDA provider has no setting for fp16, so it gets a converted model, inputs and outputs too."""
+    from onnxruntime.transformers.onnx_model import OnnxModel
+
+    converted = model.with_name("fp16.onnx")
+    if not converted.exists():
+        editor = OnnxModel(onnx.load(model))
+        editor.convert_float_to_float16(use_symbolic_shape_infer=False, keep_io_types=False)
+        editor.save_model_to_file(str(converted))
+    return converted
+
+
+def open_session(model: Path, shapes: dict[str, list[int]], provider: str, settings: dict[str, object]) -> Any:
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(model, providers=[(provider, options)])
+    # With fixed sizes it folds the shape arithmetic, which a CUDA graph needs.
+    options = onnxruntime.SessionOptions()
+    for port in onnx.load(model).graph.input:
+        for axis, size in zip(port.type.tensor_type.shape.dim, shapes[port.name], strict=True):
+            if axis.dim_param:
+                options.add_free_dimension_override_by_name(axis.dim_param, size)
+    session = onnxruntime.InferenceSession(model, options, providers=[(provider, settings)], enable_fallback=False)
     if session.get_providers()[0] != provider:
         raise SystemExit(f"{provider} is installed, but did not start")
+    return session
+
+
+def median_ms(session: Any, shapes: dict[str, list[int]], device: str) -> float:
+    import onnxruntime
+
     binding = session.io_binding()
-    for name, shape in shapes.items():
-        values = make_input(name, shape, np.random.default_rng(0))
-        binding.bind_ortvalue_input(name, onnxruntime.OrtValue.ortvalue_from_numpy(values, device))
+    for port in session.get_inputs():
+        values = make_input(port.name, shapes[port.name], np.random.default_rng(0))
+        values = values.astype(np.float16) if port.type == "tensor(float16)" else values
+        binding.bind_ortvalue_input(port.name, onnxruntime.OrtValue.ortvalue_from_numpy(values, device))
     for output in session.get_outputs():
         binding.bind_output(output.name, device)
     times = []
@@ -42,21 +71,36 @@ def median_ms(
     return statistics.median(times[10:])
 
 
+def best_ms(ortx: Ortx, case: Case, provider: str) -> float:
+    from onnxruntime.capi.onnxruntime_pybind11_state import Fail, RuntimeException
+
+    export = next(path for path in case.exports if path.stem.endswith(EXPORTER))
+    model = ortx.model(export.stem)
+    if provider == CUDA and case.precision == "fp16":
+        model = in_float16(model)
+    shapes = input_shapes(export, case.batch)
+
+    times: list[float] = []
+    for settings in settings_to_try(provider, case):
+        try:
+            times.append(median_ms(open_session(model, shapes, provider, settings), shapes, "cuda"))
+        except (Fail, RuntimeException, RuntimeError):
+            if not times:
+                raise
+    return min(times)
+
+
 def time_providers(ortx: Ortx) -> dict[str, dict[str, float]]:
-    """Like ortx, each provider is judged by a case's slowest export."""
     if importlib.util.find_spec("onnxruntime") is None:
         return {}
     import onnxruntime
 
+    installed = [provider for provider in LABELS if provider in onnxruntime.get_available_providers()]
+    if installed:
+        onnxruntime.preload_dlls()
     return {
-        label: {
-            str(case): max(
-                median_ms(ortx.model(export.stem), input_shapes(export, case.batch), provider, options, "cuda")
-                for export in case.exports
-            )
-            for case in CASES
-            if (options := provider_options(provider, case)) is not None
+        LABELS[provider]: {
+            str(case): best_ms(ortx, case, provider) for case in CASES if settings_to_try(provider, case)
         }
-        for provider, label in LABELS.items()
-        if provider in onnxruntime.get_available_providers()
+        for provider in installed
     }

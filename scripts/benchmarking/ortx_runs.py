@@ -67,11 +67,17 @@ def write_large_case(ortx: Ortx, export: Path, batch: int) -> Path:
     np.savez(folder / "samples.npz", allow_pickle=False, **samples)
     flags = ("--data", str(folder / "samples.npz"), "--save", str(folder), "--device", "cpu")
     outputs = ortx.report("run", ortx.model(export.stem), *flags)["outputs"]
-    expected = {output["name"]: np.load(folder / f"{output['name']}.npy") for output in outputs}
+    # Any further output, such as a detector's boxes after suppression, has no row for each sample.
+    expected = {output["name"]: np.load(folder / f"{output['name']}.npy") for output in outputs[:1]}
     for role, tensors in (("input", samples), ("output", expected)):
         save_tensors(data, role, {name: rows[np.arange(batch) % 3] for name, rows in tensors.items()})
     (folder / "data.json").write_text('{"relative_l2": 0}')  # So the precision's own limit applies.
-    (folder / "model.onnx").symlink_to(ortx.model(export.stem).absolute())
+    if len(outputs) == 1:
+        (folder / "model.onnx").symlink_to(ortx.model(export.stem).absolute())
+    else:
+        model = onnx.load(ortx.model(export.stem))
+        del model.graph.output[1:]
+        onnx.save(model, folder / "model.onnx")
     return folder
 
 
@@ -95,15 +101,15 @@ def check_outputs(ortx: Ortx) -> dict[str, float]:
 
 def time_models(ortx: Ortx, *flags: str) -> dict[str, float]:
     """The median of each case's slowest export, in milliseconds."""
-    return {
-        str(case): max(
-            ortx.report("bench", ortx.model(export.stem), *case_flags(case, export), "--seconds", "0.15", *flags)[
-                "median_ms"
-            ]
-            for export in case.exports
-        )
-        for case in CASES
-    }
+
+    def bench(case: Case, export: Path, *more: str) -> float:
+        return float(ortx.report("bench", ortx.model(export.stem), *case_flags(case, export), *more)["median_ms"])
+
+    # All are compiled at once, and then each has the GPU to itself.
+    with ThreadPoolExecutor(8) as pool:
+        for compiled in [pool.submit(bench, case, export, "--runs=1") for case in CASES for export in case.exports]:
+            compiled.result()
+    return {str(case): max(bench(case, export, "--seconds=0.15", *flags) for export in case.exports) for case in CASES}
 
 
 def operator_model(operator: str, shape: list[int]) -> onnx.ModelProto:

@@ -35,7 +35,7 @@ def llama(name: str, batch: int, tokens: int) -> Callable[[], object]:
     cos, sin = random(capacity, HEAD), random(capacity, HEAD)
     weights = [(HEAD * (heads + 2 * kv_heads), width), (width, width), (2 * inner, width), (width, inner)]
     layers = [[random(*shape) for shape in weights + 2 * [(batch, kv_heads, capacity, HEAD)]] for _ in range(depth)]
-    ids = torch.full([batch, tokens], 7, device="cuda")
+    ids = torch.randint(vocabulary, [batch, tokens], device="cuda")  # Equal rows would draw less power than real ones.
     at = torch.tensor([IN_USE - 1], device="cuda") if tokens == 1 else torch.arange(tokens, device="cuda")
     mask = (torch.arange(capacity, device="cuda") < IN_USE).view(1, 1, 1, -1) if tokens == 1 else None
 

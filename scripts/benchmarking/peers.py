@@ -43,9 +43,18 @@ def as_graph(run: Callable[[], object]) -> Callable[[], object]:
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, stream=stream):
-        run()
-    replay: Callable[[], object] = graph.replay
+        outputs = run()
+
+    def replay() -> object:
+        graph.replay()
+        return outputs
+
     return replay
+
+
+def followed_by(run: Callable[[], object], case: str) -> Callable[[], object]:
+    afterwards = ZOO[case.split(":", maxsplit=1)[0]].afterwards
+    return run if afterwards is None else lambda: afterwards(run())
 
 
 def load(case: str) -> tuple[torch.nn.Module, list[torch.Tensor]]:
@@ -57,7 +66,7 @@ def load(case: str) -> tuple[torch.nn.Module, list[torch.Tensor]]:
     inputs = [x.to("cuda", dtype if x.is_floating_point() else None) for x in ZOO[name].inputs(int(batch)).values()]
     if inputs[0].dim() == 4:
         model = model.to(memory_format=torch.channels_last)
-        inputs = [x.contiguous(memory_format=torch.channels_last) for x in inputs]
+        inputs = [x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x for x in inputs]
     return model, inputs
 
 
@@ -82,7 +91,7 @@ def measure(case: str, mode: str | None, ready: Barrier, turn: Lock) -> None:
             runs |= {"compiled": lambda: as_graph(lambda: compiled(*inputs))} if mode else {}
         for label, prepare in runs.items():
             try:
-                row[label] = median_ms(prepare())
+                row[label] = median_ms(followed_by(prepare(), case))
             except Exception as error:
                 row[f"{label}_error"] = repr(error)[:120]
         print(json.dumps(row), flush=True)

@@ -154,7 +154,7 @@ def measure_int4_memory(traffic: Traffic) -> dict[str, Any]:
     """After a prompt and a step, so that the weights of both count."""
     names = ("llama_135m.genai_int4", LLAMA_INT4)
     traffic.fill(names)
-    reports = together({name: partial(traffic.decode, name, 1, 32, 2, "--capacity=33", "--runs=1") for name in names})
+    reports = together({name: partial(traffic.decode, name, 1, 4, 2, "--capacity=5", "--runs=1") for name in names})
     return {
         name: {"file": traffic.ortx.model(name).with_suffix(".data").stat().st_size, "gpu": report["gpu_bytes"]}
         for name, report in reports.items()

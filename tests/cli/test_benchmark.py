@@ -17,7 +17,7 @@ def load(monkeypatch):
 
 def test_every_export_belongs_to_a_case(load):
     cases = load("cases")
-    assert len(cases.SKELETONS) == 26
+    assert len(cases.SKELETONS) == 29
     assert {export for case in cases.CASES for export in case.exports} == set(cases.SKELETONS)
 
 

@@ -40,6 +40,7 @@ void check_on_gpu(const Sketch& sketch, const std::string& kernel, DType type, s
 
   const Values expected = run_reference(sketch.graph, sketch.inputs);
   for (size_t variant = 0; variant < variants; ++variant) {
+    INFO("variant ", variant);
     const Values results = Execution(graph, gpu_device({.variant = variant})).run(sketch.inputs);
     for (size_t i = 0; i < expected.size(); ++i)
       check_close(results[i].tensor(), expected[i].tensor(), tolerance_of(type));
@@ -88,6 +89,9 @@ Sketch packed_product(const Packing& packing, int64_t n, int64_t k) {
 
 TEST_CASE("packed weights of 2, 4 and 8 bits, for few rows") {
   for (const Packing& packing : {Packing{DType::f16, 4, 32, DType::undefined, 1},
+                                 {DType::f16, 4, 64, DType::u8, 1},
+                                 {DType::f16, 4, 512, DType::u8, 1},
+                                 {DType::f16, 4, 16, DType::u8, 1},
                                  {DType::f16, 4, 16, DType::u8, 16},
                                  {DType::f16, 4, 128, DType::f16, 3},
                                  {DType::bf16, 4, 32, DType::u8, 40},
@@ -99,6 +103,12 @@ TEST_CASE("packed weights of 2, 4 and 8 bits, for few rows") {
     INFO(packing.bits, " bits in blocks of ", packing.block, ", ", packing.rows, " rows");
     check_on_gpu(packed_product(packing, 70, 4168), "skinny_gemm", packing.type, 4);
   }
+  // A block has its multiprocessor to itself, and a cluster of two, and then of four, shares out K.
+  for (const int64_t k : {8192, 9000})
+    check_on_gpu(packed_product({DType::f16, 4, 32, DType::undefined, 13}, 300, k), "skinny_gemm", DType::f16, 2);
+  // So many weights get 16 warps on each multiprocessor.
+  for (const int64_t rows : gpu_device() ? Ints{1, 9} : Ints{})
+    check_on_gpu(packed_product({DType::f16, 4, 32, DType::u8, rows}, 12001, 2120), "skinny_gemm", DType::f16, 2);
 }
 
 TEST_CASE("packed weights for a prompt") {
@@ -106,7 +116,7 @@ TEST_CASE("packed weights for a prompt") {
                                  {DType::f16, 4, 16, DType::u8, 65},
                                  {DType::f16, 4, 256, DType::u8, 100}}) {
     INFO("blocks of ", packing.block, ", ", packing.rows, " rows");
-    check_on_gpu(packed_product(packing, 200, 1096), "prompt_gemm", packing.type, 10, "expand_weights");
+    check_on_gpu(packed_product(packing, 200, 1096), "prompt_gemm", packing.type, 6, "expand_weights");
   }
   for (const Packing& packing : {Packing{DType::bf16, 8, 64, DType::u8, 100}, {DType::f32, 4, 32, DType::u8, 100}})
     check_on_gpu(packed_product(packing, 300, 264), "expand_weights", packing.type, 1);
@@ -117,7 +127,7 @@ TEST_CASE("a prompt times large weights") {
   const ValueId product =
       s.add("MatMul", {s.input(random(DType::f16, {300, 1032})), s.constant(random(DType::f16, {1032, 4104}))});
   s.graph.outputs = {s.add("Add", {product, s.input(random(DType::f16, {300, 4104}))})};
-  check_on_gpu(s, "prompt_gemm", DType::f16, 10, "warp_gemm");
+  check_on_gpu(s, "prompt_gemm", DType::f16, 6, "warp_gemm");
 }
 
 TEST_CASE("a step's norm and gated products are one launch") {

@@ -8,7 +8,8 @@ namespace ortx::test {
 namespace {
 
 TEST_CASE("A kernel file is read back as written, and only by its own release and format") {
-  const cuda::KernelSet set{90, 132, 14, "a model", {{cuda::Digest{1, 2}, std::string("co\0de", 5)}}, {{"gemm", "64x64"}}};
+  const cuda::KernelSet set{
+      90, 132, 14, "a model", {{cuda::Digest{1, 2}, std::string("co\0de", 5)}}, {{"gemm", "64x64"}}};
   const std::string bytes = cuda::encode_kernel_file({&set, 1});
   const cuda::KernelSet read = cuda::decode_kernel_file(bytes).at(0);
   CHECK((read.arch == 90 && read.multiprocessors == 132 && read.clusters_at_once == 14));

@@ -36,7 +36,7 @@ TEST_CASE("a convolutional region has one launch for each layer, and no transpos
     const std::string gemm = arch == 90 ? "warpgroup_gemm" : "warp_gemm";
     const std::string kernels = launched(s, Precision::fp16, arch);
     INFO(kernels);
-    CHECK(kernels.starts_with("pad_pixels " + gemm));
+    CHECK(kernels.starts_with("pad_pixels " + (arch == 90 ? "halo_conv" : gemm)));
     CHECK(kernels.find("depthwise " + gemm) != std::string::npos);
     CHECK(kernels.ends_with(gemm));
     CHECK(std::ranges::count(kernels, ' ') + 1 == 9);
@@ -51,8 +51,11 @@ TEST_CASE("small groups, depth multipliers and 3-D depthwise filters reach the t
                                    {{1, 54, 4, 7, 7}, {54, 1, 3, 3, 3}}}) {
     Sketch s;
     s.graph.outputs = {s.add("Conv", {s.input(x), s.weights(weights)}, {{"group", x[1] / weights[1]}})};
-    for (const Precision precision : {Precision::model, Precision::fp16})
-      CHECK(launched(s, precision, 90).find("_gemm") != std::string::npos);
+    for (const Precision precision : {Precision::model, Precision::fp16}) {
+      const std::string kernels = launched(s, precision, 90);
+      CHECK_MESSAGE((kernels.find("_gemm") != std::string::npos || kernels.find("halo_conv") != std::string::npos),
+                    kernels);
+    }
   }
 }
 

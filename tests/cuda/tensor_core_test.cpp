@@ -31,7 +31,7 @@ struct Wanted {
 
 Wanted warpgroup_gemm(std::string kernel) {
   return {.kernel = std::move(kernel),
-          .functions = {"warpgroup_gemm", "persistent_gemm"},
+          .functions = {"warpgroup_gemm", "persistent_gemm", "cooperative_gemm"},
           .precisions = {Precision::fp16, Precision::tf32, Precision::bf16},
           .needs_sm_90 = true};
 }
@@ -188,7 +188,8 @@ struct Witness {
 
 // Every tile that the tile model offers for any GEMM of a wide range. No size is a
 // multiple of a tile's. In the mma.sync kernel the count of stages is compiled in, so each count is added once.
-std::map<std::string, Witness> find_tiles(cuda::TensorCores kind, Precision precision, int64_t taps, const cuda::Target& target) {
+std::map<std::string, Witness> find_tiles(cuda::TensorCores kind, Precision precision, int64_t taps,
+                                          const cuda::Target& target) {
   const DType type = precision == Precision::fp16   ? DType::f16
                      : precision == Precision::bf16 ? DType::bf16
                                                     : DType::f32;
@@ -221,9 +222,8 @@ std::map<std::string, Witness> find_tiles(cuda::TensorCores kind, Precision prec
                                     ? tile.blocks(gemm.batch, m, n) > 2L * target.multiprocessors && k_tiles > 2
                                     : k_tiles / tile.split_k > tile.stages;
           const bool warp = kind == cuda::TensorCores::warp;
-          const std::string_view form = warp ? "warp" : tile.persistent ? "persistent" : "warpgroup";
-          const std::string name =
-              fmt::format("{}_gemm<{}, {}, {},", form, tile.m, tile.n, tile.split_k * tile.multicast);
+          const std::string name = fmt::format("{}<{}, {}, {},", warp ? "warp_gemm" : tile.warpgroup_kernel(), tile.m,
+                                               tile.n, tile.split_k * tile.multicast);
           const Witness witness{.tile = fmt::format("{} {},", name, warp ? tile.stages : tile.k_bytes),
                                 .sizes = {m, n, k},
                                 .variant = variant++,
@@ -264,7 +264,8 @@ void check_every_tile(const std::string& op, cuda::TensorCores kind, Precision p
   for (const auto& [name, witness] : find_tiles(kind, precision, taps, target)) {
     const auto [m, n, k] = witness.sizes;
     if (!sketches.contains(witness.sizes))
-      sketches[witness.sizes] = taps > 1 ? conv_sketch(operand({2, k, 5, m / 10}, 1), operand({n, k, 1, taps}, 0.2)) : gemm_sketch(operand({m, k}, 1), operand({k, n}, 0.2), true);
+      sketches[witness.sizes] = taps > 1 ? conv_sketch(operand({2, k, 5, m / 10}, 1), operand({n, k, 1, taps}, 0.2))
+                                         : gemm_sketch(operand({m, k}, 1), operand({k, n}, 0.2), true);
     trials.push_back({.sketch = &sketches[witness.sizes],
                       .precision = precision,
                       .wanted = wanted,
@@ -281,21 +282,37 @@ void check_every_tile(const std::string& op, cuda::TensorCores kind, Precision p
   }
 }
 
-TEST_CASE("every wgmma tile in fp16") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::fp16, 64); }
-TEST_CASE("every wgmma tile in bf16") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::bf16, 64); }
-TEST_CASE("every wgmma tile in tf32") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::tf32, 64); }
+TEST_CASE("every wgmma tile in fp16") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::fp16, 65); }
+TEST_CASE("every wgmma tile in bf16") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::bf16, 65); }
+TEST_CASE("every wgmma tile in tf32") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::tf32, 67); }
 TEST_CASE("every mma.sync tile in fp16") { check_every_tile("MatMul", cuda::TensorCores::warp, Precision::fp16, 35); }
 TEST_CASE("every mma.sync tile in bf16") { check_every_tile("MatMul", cuda::TensorCores::warp, Precision::bf16, 35); }
 TEST_CASE("every mma.sync tile in tf32") { check_every_tile("MatMul", cuda::TensorCores::warp, Precision::tf32, 35); }
-TEST_CASE("every mma.sync tile in float32") { check_every_tile("MatMul", cuda::TensorCores::warp, Precision::model, 19); }
+TEST_CASE("every mma.sync tile in float32") {
+  check_every_tile("MatMul", cuda::TensorCores::warp, Precision::model, 19);
+}
 
-TEST_CASE("every wgmma tile of a convolution in fp16") { check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::fp16, 64); }
-TEST_CASE("every wgmma tile of a convolution in bf16") { check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::bf16, 64); }
-TEST_CASE("every wgmma tile of a convolution in tf32") { check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::tf32, 64); }
-TEST_CASE("every mma.sync tile of a convolution in fp16") { check_every_tile("Conv", cuda::TensorCores::warp, Precision::fp16, 35); }
-TEST_CASE("every mma.sync tile of a convolution in bf16") { check_every_tile("Conv", cuda::TensorCores::warp, Precision::bf16, 35); }
-TEST_CASE("every mma.sync tile of a convolution in tf32") { check_every_tile("Conv", cuda::TensorCores::warp, Precision::tf32, 35); }
-TEST_CASE("every mma.sync tile of a convolution in float32") { check_every_tile("Conv", cuda::TensorCores::warp, Precision::model, 19); }
+TEST_CASE("every wgmma tile of a convolution in fp16") {
+  check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::fp16, 67);
+}
+TEST_CASE("every wgmma tile of a convolution in bf16") {
+  check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::bf16, 67);
+}
+TEST_CASE("every wgmma tile of a convolution in tf32") {
+  check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::tf32, 67);
+}
+TEST_CASE("every mma.sync tile of a convolution in fp16") {
+  check_every_tile("Conv", cuda::TensorCores::warp, Precision::fp16, 35);
+}
+TEST_CASE("every mma.sync tile of a convolution in bf16") {
+  check_every_tile("Conv", cuda::TensorCores::warp, Precision::bf16, 35);
+}
+TEST_CASE("every mma.sync tile of a convolution in tf32") {
+  check_every_tile("Conv", cuda::TensorCores::warp, Precision::tf32, 35);
+}
+TEST_CASE("every mma.sync tile of a convolution in float32") {
+  check_every_tile("Conv", cuda::TensorCores::warp, Precision::model, 19);
+}
 
 TEST_CASE("GEMMs with split-K") { check_gemm({100, 1100}, {1100, 136}, true, 2); }
 TEST_CASE("GEMMs with large tiles") { check_gemm({4500, 330}, {330, 1000}, true, 2); }
@@ -369,6 +386,47 @@ TEST_CASE("depthwise convolutions with every share") {
              {12, true}, {depthwise});
   check_conv({2, 7, 50}, {7, 1, 4}, {{"pads", Ints{3, 0}}, {"dilations", Ints{2}}, {"group", 7}}, {2, true},
              {depthwise});
+}
+
+TEST_CASE("depthwise convolutions from tiles in shared memory") {
+  const Wanted tiled{.kernel = "TiledDepthwiseConv", .functions = {"tiled_depthwise"}, .needs_sm_90 = true};
+  const auto check = [&](const Shape& x, int64_t side, int64_t stride, const Ints& pads) {
+    check_conv(x, {x[1], 1, side, side}, {{"pads", pads}, {"strides", Ints{stride, stride}}, {"group", int64_t{x[1]}}},
+               {}, {tiled});
+  };
+  check({2, 16, 19, 21}, 3, 1, {1, 1, 1, 1});
+  check({2, 40, 15, 13}, 5, 2, {2, 1, 2, 2});
+  check({3, 72, 17, 9}, 7, 1, {3, 3, 3, 3});
+  if (gpu_device()) check({24, 136, 57, 55}, 3, 2, {0, 1, 1, 0});  // A block has several tiles.
+}
+
+TEST_CASE("convolutions that reuse a tile for every tap") {
+  Wanted halo = warpgroup_gemm("HaloConv");
+  halo.functions = {"halo_conv"};
+  const Attribute same{"pads", Ints{1, 1, 1, 1}};
+  check_conv({1, 72, 13, 11}, {44, 72, 3, 3}, {same}, {1}, {halo});
+  check_conv({2, 3, 33, 35}, {16, 3, 7, 7}, {{"pads", Ints{3, 3, 3, 3}}, {"strides", Ints{2, 2}}}, {1}, {halo});
+  check_conv({1, 24, 12, 17}, {35, 24, 2, 5}, {{"pads", Ints{0, 3, 1, 1}}}, {1}, {halo});
+  check_conv({2, 96, 9, 9}, {96, 32, 3, 3}, {same, {"group", 3}}, {1}, {halo});
+  if (gpu_device()) check_conv({6, 32, 93, 91}, {88, 32, 3, 3}, {same}, {1}, {halo});  // A warpgroup has several tiles.
+}
+
+TEST_CASE("attention in persistent blocks") {
+  const std::vector<Wanted> persistent{{.kernel = "PersistentAttention",
+                                        .functions = {"persistent_attention"},
+                                        .precisions = {Precision::fp16, Precision::bf16},
+                                        .needs_sm_90 = true}};
+  const auto check = [&](const Shape& q, const Shape& v, const ScaledAttention& op, const Tensor& mask) {
+    INFO(describe(q), " over ", describe(v));
+    Sketch s;
+    ValueIds inputs{s.input(q), s.input({v[0], v[1], v[2], q[3]}), s.input(v)};
+    if (mask.type() != DType::undefined) inputs.push_back(s.input(mask));
+    s.graph.outputs = {s.add("Neg", {s.add(make_op(op), inputs)})};  // So that attention's result has 16 bits.
+    check_variants(s, persistent, {2, true});
+  };
+  check({6, 24, 150, 16}, {6, 4, 300, 16}, {.scale = 0.4}, {});
+  check({3, 48, 140, 72}, {3, 48, 200, 20}, {.scale = 0.2, .causal = true, .causal_offset = 60}, {});
+  check({6, 48, 70, 8}, {6, 48, 130, 72}, {.scale = 0.3, .zero_masked_rows = true}, random(DType::boolean, {70, 130}));
 }
 
 TEST_CASE("attention with every tile") {

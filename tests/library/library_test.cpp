@@ -67,9 +67,11 @@ struct Example {
     s.graph.values[x].name = "x";
     s.graph.values[y].name = "y";
     s.graph.outputs = {y};
-    for (size_t i = 0; i < s.graph.nodes.size(); ++i)
+    for (size_t i = 0; i < s.graph.nodes.size(); ++i) {
+      s.graph.nodes[i].derived = false;
       s.graph.nodes[i].origins = {std::make_shared<Origin>(
           Origin{.name = fmt::format("n{}", i), .op = i == 0 ? "Gather" : "Add", .version = 13})};
+    }
     graph = s.graph;
     inputs = s.inputs;
     export_test_case(folder.path(), graph, {{"", 13}}, inputs, run_reference(graph, inputs));

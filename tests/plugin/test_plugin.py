@@ -219,8 +219,8 @@ def test_an_input_from_the_host_is_copied_as_it_is_bound_and_may_stay_bound():
 
 def test_an_output_may_share_memory_with_an_input_that_a_later_segment_reads():
     proto = model(
-        """(float[4] x) => (float[4] y, float[4] z) { y = Neg(x) i = NonZero(x) f = Cast<to = 1>(i) s = ReduceSum<keepdims = 0>(f)
-            z = Add(x, s) }"""
+        """(float[4] x) => (float[4] y, float[4] z) { y = Neg(x) i = NonZero(x) f = Cast<to = 1>(i)
+            s = ReduceSum<keepdims = 0>(f) z = Add(x, s) }"""
     )
     session = on_ortx(proto)
     binding, x = session.io_binding(), onnxruntime.OrtValue.ortvalue_from_numpy(noise(4), "gpu", 0, NVIDIA)

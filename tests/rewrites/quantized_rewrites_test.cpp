@@ -26,7 +26,8 @@ struct Reasons : PlanObserver {
 
 // A kernel by its first operator, and the type that it stores.
 std::string describe_kernel(const Graph& graph, const Node& node) {
-  const Operator& op = *without_quantizer(node.op);
+  const OpPtr inner = without_quantizer(node.op);
+  const Operator& op = *inner;
   const auto* fused = op.as<Fused>();
   const ValueId result = node.outputs[node.op->as<WithQuantizer>() ? 1 : 0];
   return fmt::format("{}:{}", fused ? fused->body->nodes[0].op->name() : op.name(), graph.type(result).element);

@@ -10,7 +10,7 @@
 #include <vector>
 
 #define QUOTE(name) #name
-#define DRIVER(name) reinterpret_cast<decltype(&name)>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), QUOTE(name)))
+#define DRIVER(name) reinterpret_cast<decltype(&(name))>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), QUOTE(name)))
 
 namespace {
 

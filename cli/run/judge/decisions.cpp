@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "session/input_uses.h"
 #include "cli/run/judge/near_ties.h"
 #include "engine/check/rounding_noise.h"
 #include "engine/check/scales.h"
@@ -11,6 +10,7 @@
 #include "engine/graph/interpret.h"
 #include "engine/graph/reference.h"
 #include "registry/op.h"
+#include "session/input_uses.h"
 
 namespace ortx::cli {
 namespace {

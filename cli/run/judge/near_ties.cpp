@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "session/input_uses.h"
 #include "engine/check/scales.h"
 #include "engine/check/summary.h"
+#include "session/input_uses.h"
 
 namespace ortx::cli {
 

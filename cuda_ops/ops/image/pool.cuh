@@ -128,7 +128,8 @@ u32 larger_halves(u32 a, u32 b) {
 #endif
 }
 
-// The maxima of 8-bit integers, two to an instruction. A byte in the upper half of 16 bits orders them as it would alone.
+// The maxima of 8-bit integers, two to an instruction. A byte in the upper half of 16 bits orders them as it would
+// alone.
 template <class X, int kWidth, int kTaps>
 Vector<u32, kWidth / 4> largest_bytes(const Vector<u32, kWidth / 4> (&taps)[kTaps], const bool (&inside)[kTaps]) {
   constexpr u32 kLowest = is_same<X, i8> ? 0x80808080 : 0;

@@ -45,7 +45,9 @@ struct GeneralConcat {
     const Array y = gpu.stored_output(0, order).permuted(order);
     const int64_t axis = inverse_permutation(order)[normalize_axis(op.axis, y.rank())];
     const RowSizes rows = rows_along(y.shape(), axis);
-    const Array matrix = y.reshaped({rows.outer, rows.length * rows.inner});
+    // As part of another Concat's output, y may have gaps that no matrix can describe.
+    const std::optional<Layout> as_matrix = y.layout.reshaped({rows.outer, rows.length * rows.inner});
+    const Array matrix = as_matrix ? y.with(*as_matrix) : Array{};
 
     std::vector<Array> waiting;
     Size waiting_from = 0;
@@ -57,11 +59,13 @@ struct GeneralConcat {
       part = part.permuted(order);
       const Size length = part.shape()[axis];
       const std::optional<Layout> flat = part.layout.reshaped({rows.outer, length * rows.inner});
-      const bool joins = flat && part.type == y.type;
+      const Array target = y.sliced(axis, start, length);
+      const bool in_place = part.buffer == y.buffer && part.layout == target.layout;
+      const bool joins = !in_place && flat && matrix && part.type == y.type;
       if (joins)
         waiting.push_back(part.with(*flat));
-      else
-        gpu.copy(part, y.sliced(axis, start, length));
+      else if (!in_place)
+        gpu.copy(part, target);
       start += length;
       if (joins && waiting.size() < kPartsPerLaunch) continue;
       join(gpu, waiting, matrix, waiting_from * rows.inner);

@@ -26,7 +26,7 @@ struct GeneralRotaryEmbedding {
     Array x = stored.layout.strides.back() == 1 ? stored : gpu.dense(stored);
     if (x.rank() == 3) x = x.reshaped({size.batch, size.sequence, size.heads, size.width});
     const Array heads = x.sliced(3, 0, 1);
-    const Ints order = stored.rank() == 3 ? iota(4) : heads.layout.order();
+    const Ints order = stored.rank() == 3 || gpu.wants_row_major(0) ? iota(4) : heads.layout.order();
     const Array y = gpu.stored_output(0, stored.rank() == 3 ? iota(3) : order);
 
     const Array positions = gpu.input(3);

@@ -10,6 +10,7 @@ struct Box {
   double low[2];
   double high[2];
 
+  Box() = default;
   Box(const float* numbers, bool centred) {
     for (int axis = 0; axis < 2; ++axis) {
       const double a = numbers[axis];
@@ -36,38 +37,22 @@ void mark_candidates(i64 i, const float* scores, const i64* order, i64 count, co
     chosen[i] = true;
 }
 
-// Each chosen box of one class clears the flags of the later ones that it overlaps. `lanes` threads share that work,
-// and `meet` makes them wait for each other. A round writes only flags beyond its box, which no thread has read yet.
-template <class Meet>
-void suppress_row(i64 row, int lane, int lanes, const Meet& meet, const float* boxes, bool centred,
-                  const Strided<i64, 3>& orders, i64 limit, float threshold, bool* chosen) {
+// Each chosen box of one class clears the flags of the later ones that it overlaps.
+inline void suppress_in_thread(i64 row, const float* boxes, bool centred, Strided<i64, 3> orders, const i64* limit,
+                               const float* threshold, bool* chosen) {
   const i64 count = orders.shape[2];
   const i64* order = orders.data + row * count;
   boxes += row / orders.shape[1] * count * 4;
   chosen += row * count;
   i64 place = 0;
-  for (i64 taken = 0; place < count && taken < limit; ++place) {
+  for (i64 taken = 0; place < count && taken < *limit; ++place) {
     if (!chosen[place]) continue;
     ++taken;
     const Box best(boxes + 4 * order[place], centred);
-    for (i64 later = place + 1 + lane; later < count; later += lanes)
-      if (chosen[later] && best.overlap(Box(boxes + 4 * order[later], centred)) > threshold) chosen[later] = false;
-    meet();
+    for (i64 later = place + 1; later < count; ++later)
+      if (chosen[later] && best.overlap(Box(boxes + 4 * order[later], centred)) > *threshold) chosen[later] = false;
   }
-  for (place += lane; place < count; place += lanes) chosen[place] = false;
+  for (; place < count; ++place) chosen[place] = false;
 }
-
-inline void suppress_in_thread(i64 row, const float* boxes, bool centred, Strided<i64, 3> orders, const i64* limit,
-                               const float* threshold, bool* chosen) {
-  suppress_row(row, 0, 1, [] {}, boxes, centred, orders, *limit, *threshold, chosen);
-}
-
-#ifdef __CUDA_ARCH__
-inline void suppress_in_block(const float* boxes, bool centred, Strided<i64, 3> orders, const i64* limit,
-                              const float* threshold, bool* chosen) {
-  suppress_row(
-      blockIdx.x, threadIdx.x, blockDim.x, [] { __syncthreads(); }, boxes, centred, orders, *limit, *threshold, chosen);
-}
-#endif
 
 }  // namespace ortx::device

@@ -79,7 +79,7 @@ Tensors WithQuantizer::evaluate(const Inputs& inputs) const {
   return results;
 }
 
-const OpPtr& without_quantizer(const OpPtr& op) {
+OpPtr without_quantizer(const OpPtr& op) {
   const auto* both = op->as<WithQuantizer>();
   return both ? both->inner : op;
 }

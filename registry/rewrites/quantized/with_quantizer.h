@@ -21,6 +21,6 @@ struct WithQuantizer {
 };
 
 // The operator inside, if it is such a node.
-const OpPtr& without_quantizer(const OpPtr& op);
+OpPtr without_quantizer(const OpPtr& op);
 
 }  // namespace ortx
