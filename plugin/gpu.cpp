@@ -58,7 +58,8 @@ void* Gpu::allocate(size_t bytes, Access access) {
   const std::scoped_lock lock(mutex_);
   open();
   reclaim_streamed_blocks();
-  cuda::Allocation block = pool_->allocate(static_cast<int64_t>(bytes <= kLargestRoundedBlock ? std::bit_ceil(bytes) : bytes));
+  cuda::Allocation block =
+      pool_->allocate(static_cast<int64_t>(bytes <= kLargestRoundedBlock ? std::bit_ceil(bytes) : bytes));
   void* address = block.get();
   loans_.try_emplace(address, std::move(block), access);
   return address;
