@@ -104,7 +104,8 @@ typedef struct ortx_context ortx_context;
 /* With any of these options, the context keeps state on the GPU from one run to the next:
  *   state=1              carries each `present*` output into its `past*` input
  *   carry=OUTPUT=INPUT   also carries this one, and may be given many times
- *   capacity=TOKENS      the room that a KV cache starts with */
+ *   capacity=TOKENS      the room that a KV cache starts with
+ * With wait=1, ortx_run always waits for its work. */
 ortx_status ortx_context_create(ortx_model* model, const char* const* options, ortx_context** context);
 ortx_status ortx_context_reset(ortx_context* context); /* Forgets the state. */
 /* A copy on the host of the state that this output carries. The caller frees it. */

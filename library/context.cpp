@@ -62,7 +62,8 @@ class Context::Delivery {
   std::shared_ptr<cuda::Pool> pool_;  // Null if new outputs go to the host.
 };
 
-Context::Context(std::shared_ptr<LoadedModel> model, const ContextOptions& options) : model_(std::move(model)) {
+Context::Context(std::shared_ptr<LoadedModel> model, const ContextOptions& options)
+    : model_(std::move(model)), waits_(options.waits) {
   if (options.has_state) {
     StateLayout layout = find_state(model_->model(), options.carries);
     if (layout.carries.empty())
@@ -121,6 +122,12 @@ Values Context::enqueue(const Values& inputs, const ProvideOutput& provide) {
   return results;
 }
 
+// A caller that waits for each run mostly has an idle stream, and to ask is quicker than to wait on an event.
+void Context::follow(void* stream) {
+  cuda::Queue& queue = cuda::queue_of(execution_->stream());
+  if (!waits_ || !queue.is_idle(stream)) queue.wait_for(stream);
+}
+
 Values Context::run(const Values& inputs, Values outputs, void* stream) {
   const std::scoped_lock lock(mutex_);
   check(inputs, outputs);
@@ -130,11 +137,11 @@ Values Context::run(const Values& inputs, Values outputs, void* stream) {
   Delivery delivery(*this, outputs, has_gpu_input ? model_->output_pool(stream_id) : nullptr);
 
   try {
-    if (uses_stream) cuda::queue_of(execution_->stream()).wait_for(stream);
+    if (uses_stream) follow(stream);
     delivery.deliver(enqueue(inputs, std::bind_front(&Delivery::offer, &delivery)));
-    const bool ends_on_host = !uses_stream || std::ranges::any_of(outputs, [](const Value& output) {
-      return output.is_tensor() && output.tensor().on_host();
-    });
+    const bool ends_on_host = waits_ || !uses_stream || std::ranges::any_of(outputs, [](const Value& output) {
+                                return output.is_tensor() && output.tensor().on_host();
+                              });
     if (!ends_on_host)
       cuda::queue_of(execution_->stream()).make_wait(stream);
     else if (execution_)

@@ -28,9 +28,11 @@ class Context {
   void check(const Values& inputs, const Values& outputs) const;
   bool is_state(size_t output) const { return state_ && state_->layout().carry_from(output); }
   Values enqueue(const Values& inputs, const ProvideOutput& provide);
+  void follow(void* stream);
   void drain() noexcept;
 
   std::shared_ptr<LoadedModel> model_;
+  bool waits_;
   std::mutex mutex_;
   std::optional<State> state_;
   Session::Lease lease_;            // Unless the state has one.

@@ -54,10 +54,12 @@ ContextOptions read_context_options(const char* const* list, const Model& model)
     } else if (name == "carry") {
       const auto [output, input] = split_assignment(value, outputs, "output");
       options.carries.emplace_back(outputs[output], input);
+    } else if (name == "wait") {
+      options.waits = parse_switch(value);
     } else if (name == "capacity") {
       options.capacity = parse_size(value);
     } else {
-      throw ModelError("there is no such option; there are state, carry and capacity");
+      throw ModelError("there is no such option; there are state, carry, capacity and wait");
     }
   });
   options.has_state |= !options.carries.empty() || options.capacity > 0;

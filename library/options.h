@@ -19,6 +19,7 @@ struct ContextOptions {
   bool has_state = false;
   NamedCarries carries;
   int64_t capacity = 0;
+  bool waits = false;
 };
 ContextOptions read_context_options(const char* const* list, const Model& model);
 

@@ -4,6 +4,7 @@ import argparse
 import json
 import statistics
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,10 @@ import numpy as np
 import ortx
 import torch
 
-WARMUP_RUNS = 20
-SECONDS = 0.3
+# A GPU's clock falls under load, by how much depends on the data. So every column has the inputs and the warm-up of
+# `ortx bench`, starts from rest, and is the median of several turns.
+REST_SECONDS, WARMUP_SECONDS, SECONDS = 0.2, 0.05, 0.15
+TURNS = 3
 VOCABULARY = 1000
 
 
@@ -27,36 +30,38 @@ def generate(port: ortx.Port, dims: dict[str, int]) -> Any:
 
 
 def median_ms(model: ortx.Model, inputs: dict[str, Any]) -> float:
+    time.sleep(REST_SECONDS)
     times: list[float] = []
-    for _ in range(WARMUP_RUNS):
-        outputs = model.run(inputs)
-    end = time.perf_counter() + SECONDS
-    while (start := time.perf_counter()) < end:
+    warm = time.perf_counter() + WARMUP_SECONDS
+    while (start := time.perf_counter()) < warm + SECONDS or not times:
         outputs = model.run(inputs)  # The last ones live until it returns, as in most programs.
-        times.append(time.perf_counter() - start)
+        if start >= warm:
+            times.append(time.perf_counter() - start)
     del outputs
     return 1000 * statistics.median(times)
 
 
-def measure(path: Path, dims: dict[str, int], command: str) -> list[float]:
-    flags = [
-        "--precision",
-        "fp16",
-        "--device",
-        "cuda",
-        "--format",
-        "json",
-        *(f"--dim={k}={v}" for k, v in dims.items()),
-    ]
-    alone = json.loads(subprocess.check_output([command, "bench", path, *flags]))["median_ms"]
+def bench_ms(command: str, path: Path, arrays: dict[str, Any]) -> float:
+    with tempfile.NamedTemporaryFile(suffix=".npz") as data:
+        np.savez(data.name, **arrays)
+        flags = ["--precision=fp16", "--device=cuda", "--format=json", f"--seconds={SECONDS}", f"--data={data.name}"]
+        return float(json.loads(subprocess.check_output([command, "bench", path, *flags]))["median_ms"])
 
+
+def measure(path: Path, dims: dict[str, int], command: str) -> list[float]:
     model = ortx.load(path, device="cuda", precision="fp16")
     arrays = {port.name: generate(port, dims) for port in model.inputs}
     pinned = {name: model.pinned(array.shape, array.dtype) for name, array in arrays.items()}
     for name, array in arrays.items():
         pinned[name][...] = array
     tensors = {name: torch.from_numpy(array).cuda() for name, array in arrays.items()}
-    return [alone, *(median_ms(model, inputs) for inputs in (tensors, arrays, pinned))]
+    model.run(tensors)  # This compiles.
+
+    turns = [
+        [bench_ms(command, path, arrays), *(median_ms(model, inputs) for inputs in (tensors, arrays, pinned))]
+        for _ in range(TURNS)
+    ]
+    return [statistics.median(column) for column in zip(*turns, strict=True)]
 
 
 def main() -> None:

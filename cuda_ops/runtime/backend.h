@@ -45,6 +45,7 @@ class Queue {
   virtual uint64_t* fault_flag() = 0;  // Both the host and kernels can reach it.
   virtual void* native_stream() { return nullptr; }
   // Order this queue and a caller's CUstream, without the host waiting for either.
+  virtual bool is_idle(void* /*stream*/) { return false; }
   virtual void wait_for(void* /*stream*/) {}
   virtual void make_wait(void* /*stream*/) {}
 };

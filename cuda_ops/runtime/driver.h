@@ -45,6 +45,7 @@ struct Driver {
   ORTX_IMPORT(cuLaunchKernelEx);
   ORTX_IMPORT(cuStreamCreate);
   ORTX_IMPORT(cuStreamDestroy);
+  ORTX_IMPORT(cuStreamQuery);
   ORTX_IMPORT(cuStreamSynchronize);
   ORTX_IMPORT(cuStreamWaitEvent);
   ORTX_IMPORT(cuStreamGetId);

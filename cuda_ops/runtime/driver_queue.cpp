@@ -85,6 +85,7 @@ class DriverQueue final : public Queue {
   void synchronize() override { check(current().cuStreamSynchronize(stream_.get()), "running kernels"); }
   uint64_t* fault_flag() override { return static_cast<uint64_t*>(flag_.get()); }
   void* native_stream() override { return stream_.get(); }
+  bool is_idle(void* stream) override { return current().cuStreamQuery(static_cast<CUstream>(stream)) == CUDA_SUCCESS; }
   void wait_for(void* stream) override { order(static_cast<CUstream>(stream), stream_.get()); }
   void make_wait(void* stream) override { order(stream_.get(), static_cast<CUstream>(stream)); }
 

@@ -79,7 +79,8 @@ std::vector<ortx_tensor*> handles_of(const nb::list& tensors) {
 
 struct Context {
   Context(const Model& model, const Options& options) {
-    const std::vector<const char*> list = c_list(options);
+    std::vector<const char*> list = c_list(options);
+    list.insert(list.begin(), "wait=1");
     ortx_context* made = nullptr;
     check_without_gil([&] { return ortx_context_create(model.handle.get(), list.data(), &made); });
     handle.reset(made);
@@ -91,12 +92,8 @@ struct Context {
     const std::vector<ortx_tensor*> given = handles_of(outputs);
     std::vector<ortx_tensor*> targets = given;
     check_without_gil([&] {
-      ortx_status status = ortx_run(handle.get(), sources.data(), sources.size(), targets.data(), targets.size(),
-                                    std::bit_cast<void*>(stream));
-      if (status == ORTX_OK) status = ortx_wait(handle.get());
-      for (size_t i = 0; status != ORTX_OK && i < targets.size(); ++i)
-        if (given[i] == nullptr) ortx_tensor_free(targets[i]);
-      return status;
+      return ortx_run(handle.get(), sources.data(), sources.size(), targets.data(), targets.size(),
+                      std::bit_cast<void*>(stream));
     });
 
     nb::list made;

@@ -284,6 +284,8 @@ TEST_CASE("Library: wrong shapes and indices give a status, and the context goes
     const Run queued(context.get(), bad_ids, x_on_gpu);
     works(queued.status);
     refuses(ortx_wait(context.get()), "out of range");
+    const Owned<ortx_context> waiting = context_of(load(example).get(), {"wait=1"});
+    refuses(Run(waiting.get(), bad_ids, x_on_gpu).status, "out of range");
 
     const Run run(context.get(), ids, x);
     works(run.status);
