@@ -30,8 +30,8 @@ def peer_rows(script: str, *arguments: str) -> list[Any]:
 
 
 def time_pytorch(_: Ortx) -> dict[str, float]:
-    together = len(os.sched_getaffinity(0))
-    batches = (CASES[first : first + together] for first in range(0, len(CASES), together))
+    count = max(round(len(CASES) / len(os.sched_getaffinity(0))), 1)  # Each compiles on about one core.
+    batches = (CASES[first::count] for first in range(count))
     rows = [row for batch in batches for row in peer_rows("peers.py", *map(str, batch), "--compile")]
     if failed := [row for row in rows if "compiled" not in row]:
         raise SystemExit(f"PyTorch failed: {failed}")

@@ -4,7 +4,7 @@ A case is NAME:PRECISION:BATCH, e.g. resnet50:fp16:1. Prints one JSON line per c
 already on the GPU, median of synchronised runs:
   eager     plain PyTorch
   graph     the same kernels replayed as one CUDA graph
-  compiled  torch.compile with frozen weights, replayed as one CUDA graph (with --compile)
+  compiled  torch.compile with frozen weights, replayed as one CUDA graph (with --compile, in place of the others)
 Cases are prepared in parallel, then timed one at a time while the others wait.
 """
 
@@ -23,8 +23,13 @@ os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "2")
 import torch
 from architectures import ZOO
 
+# Under load a GPU lowers its clock by a tenth within moments. So this times what ortx_runs.py does: after a rest, a
+# quarter of the time to warm up, and the rest to measure.
+REST_SECONDS = 0.3
 
-def median_ms(run: Callable[[], object], seconds: float = 0.25) -> float:
+
+def median_ms(run: Callable[[], object], seconds: float = 0.2) -> float:
+    time.sleep(REST_SECONDS)
     times: list[float] = []
     deadline = time.perf_counter() + seconds
     while len(times) < 20 or time.perf_counter() < deadline:
@@ -79,7 +84,7 @@ def measure(case: str, mode: str | None, ready: Barrier, turn: Lock) -> None:
         model, inputs = load(case)
         if mode:
             start = time.perf_counter()
-            compiled = torch.compile(load(case)[0], mode=mode, dynamic=False)
+            compiled = torch.compile(model, mode=mode, dynamic=False)
             compiled(*inputs)
             row["compile_s"] = round(time.perf_counter() - start)
     except Exception as error:  # the other cases still wait for this one at the barrier
@@ -87,8 +92,8 @@ def measure(case: str, mode: str | None, ready: Barrier, turn: Lock) -> None:
     ready.wait()
     with turn:
         if "error" not in row:
-            runs = {"eager": lambda: lambda: model(*inputs), "graph": lambda: as_graph(lambda: model(*inputs))}
-            runs |= {"compiled": lambda: as_graph(lambda: compiled(*inputs))} if mode else {}
+            plain = {"eager": lambda: lambda: model(*inputs), "graph": lambda: as_graph(lambda: model(*inputs))}
+            runs = {"compiled": lambda: as_graph(lambda: compiled(*inputs))} if mode else plain
         for label, prepare in runs.items():
             try:
                 row[label] = median_ms(followed_by(prepare(), case))
