@@ -79,7 +79,7 @@ class Preparation {
       if (blocks_[id] || !buffer.is_resident() || !counted.insert(id).second) return;
       if (!kept_[id])
         passing += stream_.pool->bytes_taken_by(buffer.bytes);
-      else if (buffer.role != Buffer::Role::constant || keys.insert(buffer.key).second)
+      else if (keys.insert(buffer.key).second)
         needs.weights += std::max<int64_t>(buffer.bytes, 1);
       needs.while_loading = std::max(needs.while_loading, needs.weights + passing);
     };
@@ -118,10 +118,15 @@ class Preparation {
     made_[buffer.key] = blocks_[id];
   }
 
+  // Two nodes of one program may ask for the same constant, or for the same copy of it.
+  bool find_made(BufferId id) {
+    if (const auto twin = made_.find(buffers_[id].key); !blocks_[id] && twin != made_.end()) place(id, twin->second);
+    return blocks_[id] != nullptr;
+  }
+
   void upload(BufferId id) {
     const Buffer& buffer = buffers_[id];
-    if (blocks_[id] || (buffer.role != Buffer::Role::constant && buffer.role != Buffer::Role::state)) return;
-    if (const auto twin = made_.find(buffer.key); twin != made_.end()) return place(id, twin->second);
+    if ((buffer.role != Buffer::Role::constant && buffer.role != Buffer::Role::state) || find_made(id)) return;
     allocate(id);
     if (buffer.bytes > 0)
       stream_.queue->copy(addresses_[id], Place::device, buffer.values.bytes(), Place::host, buffer.bytes);
@@ -129,6 +134,13 @@ class Preparation {
 
   void run_setup(size_t index) {
     const Setup& setup = *setups_[index];
+    if (!std::ranges::all_of(setup.derived, [&](BufferId id) { return find_made(id); })) launch(setup);
+    for_each_buffer(setup.launches, [&](BufferId id) {
+      if (!kept_[id] && last_setup_[id] == index) place(id, nullptr);
+    });
+  }
+
+  void launch(const Setup& setup) {
     // Other streams may be reading those of its results that are there already, so it writes spare copies of them.
     std::vector<Allocation> spares;
     for (const BufferId id : setup.derived)
@@ -137,16 +149,13 @@ class Preparation {
       else
         allocate(id);
     for_each_buffer(setup.launches, [&](BufferId id) { upload(id); });
-    for (const RecordedLaunch& launch : setup.launches) {
+    for (const RecordedLaunch& one : setup.launches) {
       const BoundLaunch bound = bind_launch(
-          launch, device_.kernel(*launch.source), SizeValues(), [&](BufferId id) { return addresses_[id]; },
+          one, device_.kernel(*one.source), SizeValues(), [&](BufferId id) { return addresses_[id]; },
           *device_.backend);
       stream_.queue->launch({&bound, 1});
     }
     for (const BufferId id : setup.derived) addresses_[id] = blocks_[id].get();
-    for_each_buffer(setup.launches, [&](BufferId id) {
-      if (!kept_[id] && last_setup_[id] == index) place(id, nullptr);
-    });
   }
 
   const std::deque<Buffer>& buffers_;
