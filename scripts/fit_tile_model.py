@@ -20,20 +20,24 @@ SOURCE = Path(__file__).parents[1] / "cuda_ops/matrix/tile_choice.cpp"
 PROBLEM = re.compile(
     r"tuned (?P<kind>warp|warpgroup) (?P<exact>exact-)?(?P<type>\w+) batch=(?P<batch>\d+) rows=(?P<m>\d+) "
     r"columns=(?P<n>\d+) depth=(?P<k>\d+) taps=(?P<taps>\d+) out=\w+ operands=(?P<operands>\d+) code=\d+"
-    r"(?: k_bytes=\d+)?: (?P<times>.*)"
+    r" special=(?P<special>\d+) k_bytes=(?P<k_bytes>\d+)(?P<odd> odd)?(?P<paired> paired)?: (?P<times>.*)"
 )
-TIME = re.compile(r"(\d+)x(\d+)([p/])(\d+)s(\d+)=(\d+\.\d+)")
+TIME = re.compile(r"(\d+)x(\d+)([p/])(\d+)(?:k(\d+)|w\d+)?s(\d+)=(\d+\.\d+)")
 # Only ratios of times matter, so the hardware's peak rate stays as it is, and keeps the others in cycles.
 FIXED = "kWgmmaRate"
-# Doubling a constant must gain as much as one tile that is 2% off, so those that the logs say little about stay put.
-RELUCTANCE = 0.03
+# Doubling a constant must gain as much as one tile that is 35% off, so those that the logs say little about stay put.
+RELUCTANCE = 0.5
+# The fit minds both how near the estimates are to the times, and above all whether they put a fast tile first.
+CHOICE_WEIGHT = 8
+DOUBT = 0.02
+WORST_SLOWDOWN = 0.6  # Beyond this, a neighbouring launch is the likelier cause.
 
 
 @dataclass
 class Gpu:
     multiprocessors: int = 132
     shared_bytes: int = 232448
-    multiprocessors_in_clusters: int = 112  # What clusters of more than two blocks can use.
+    multiprocessors_in_clusters: int = 120  # What clusters of more than two blocks can use.
 
 
 @dataclass
@@ -42,6 +46,7 @@ class Timings:
 
     problem: NDArray[np.int64]  # Counts from 0.
     microseconds: Floats
+    fastest: Floats  # Of its problem.
     features: dict[str, Floats]
 
 
@@ -58,39 +63,42 @@ def ceil_div(a: int, b: int) -> int:
 def features_of(problem: re.Match[str], tile: re.Match[str], gpu: Gpu) -> dict[str, float]:
     """What TileConfig and rank_tiles work out for one tile."""
     batch, rows, columns, k, taps = (int(problem[name]) for name in ("batch", "m", "n", "k", "taps"))
-    m, n, cluster, stages = (int(tile[group]) for group in (1, 2, 4, 5))
+    m, n, cluster, stages = (int(tile[group]) for group in (1, 2, 4, 6))
     persistent, warp = tile[3] == "p", problem["kind"] == "warp"
-    split_k, multicast = (1, cluster) if persistent else (cluster, 1)
+    split_k, multicast = (int(tile[5] or 1), cluster) if persistent else (cluster, 1)
 
-    tap_bytes = k * (4 if problem["type"] == "float32" else 2)
-    if warp:
-        k_bytes = 128
-    elif taps > 1 and batch > 1:  # A grouped convolution. With one tap, the log cannot tell it from a batch.
-        k_bytes = next((size for size in (128, 64) if tap_bytes % size == 0), 32)
-    else:
-        k_bytes = next((size for size in (32, 64) if tap_bytes <= size), 128)
+    tap_bytes = k * (4 if problem["type"] == "float32" else 2 if problem["type"].endswith("16") else 1)
+    k_bytes = int(problem["k_bytes"])
     k_tiles = ceil_div(taps * ceil_div(tap_bytes, 16), 8) if warp else taps * ceil_div(tap_bytes, k_bytes)
 
     ring_bytes, staging_bytes = stages * (m + n) * k_bytes, 0 if persistent else 4 * m * n
     shared_bytes = (ring_bytes + staging_bytes if split_k > 1 else max(ring_bytes, staging_bytes)) + 16 * stages + 8
     by_registers = 1 if persistent or m * n > 128 * 128 else 2 if m * n > 64 * 96 else 4
-    blocks = batch * ceil_div(rows, m * multicast) * ceil_div(columns, n) * cluster
+    blocks = batch * ceil_div(rows, m * multicast) * ceil_div(columns, n) * multicast * split_k
+    stationary = "w" in tile[0]
+    unit = ceil_div(columns, n) if stationary else 2 if persistent else 1
+    usable = gpu.multiprocessors_in_clusters if cluster > 2 else gpu.multiprocessors // unit * unit
     return {
         "m": m,
         "n": n,
         "split_k": split_k,
         "multicast": multicast,
+        "stationary": stationary,
         "stages": stages,
         "persistent": persistent,
         "k_bytes": k_bytes,
         "k_tiles_in_block": ceil_div(k_tiles, split_k),
-        "waves": ceil_div(blocks, gpu.multiprocessors_in_clusters if split_k > 2 else gpu.multiprocessors),
+        "waves": ceil_div(blocks, usable),
+        "readers": min(blocks, usable),
+        "partial_sums": rows * columns * split_k if persistent and split_k > 1 else 0,
         "resident": min(max(gpu.shared_bytes // (shared_bytes + 1200), 1), by_registers),
         "half_full": 2 * blocks > gpu.multiprocessors,
         "warp": warp,
         "exact": problem["exact"] is not None,
         "im2col": taps > 1,
-        "odd": columns % 2,
+        "odd": problem["odd"] is not None,
+        "paired": problem["paired"] is not None,
+        "special": int(problem["special"]),
         "operands": int(problem["operands"]),
     }
 
@@ -98,18 +106,20 @@ def features_of(problem: re.Match[str], tile: re.Match[str], gpu: Gpu) -> dict[s
 def parse(lines: Iterable[str], gpu: Gpu) -> Timings:
     problems: list[int] = []
     microseconds: list[float] = []
+    fastest: list[float] = []
     rows: list[dict[str, float]] = []
     for problem in filter(None, map(PROBLEM.search, lines)):
-        tiles = [tile for tile in TIME.finditer(problem["times"]) if float(tile[6]) > 0]
+        tiles = [tile for tile in TIME.finditer(problem["times"]) if float(tile[7]) > 0]
         if len(tiles) < 2:
             continue
         problems += [problems[-1] + 1 if problems else 0] * len(tiles)
-        microseconds += [float(tile[6]) for tile in tiles]
+        microseconds += [float(tile[7]) for tile in tiles]
+        fastest += [min(microseconds[-len(tiles) :])] * len(tiles)
         rows += [features_of(problem, tile, gpu) for tile in tiles]
     if not rows:
         raise ValueError("no GEMM has two timed tiles; log `ortx bench --tune -v` on a GPU, from an empty cache")
     features = {name: np.array([row[name] for row in rows], np.float64) for name in rows[0]}
-    return Timings(np.array(problems), np.array(microseconds), features)
+    return Timings(np.array(problems), np.array(microseconds), np.array(fastest), features)
 
 
 def estimate(c: Constants, timings: Timings) -> Floats:
@@ -122,22 +132,30 @@ def estimate(c: Constants, timings: Timings) -> Floats:
     wgmma_rate = c["kWgmmaRate"] / np.where(lone_warpgroup, c["kLoneWarpgroupSlowdown"], 1)
     rate = np.where(f["warp"], np.where(f["exact"], c["kExactMmaRate"], c["kMmaRate"]), wgmma_rate)
     multiply = area * f["k_bytes"] / rate
-    fetched = f["m"] * np.where(f["im2col"], c["kIm2colSlowdown"], 1) + f["n"] / f["multicast"]
-    load = fetched * f["k_bytes"] / c["kLoadBytesPerCycle"] + c["kLoadIssueCycles"]
+    sharers_of_b = np.where(f["stationary"], waves, f["multicast"])
+    fetched = f["m"] * np.where(f["im2col"], c["kIm2colSlowdown"], 1) + f["n"] / sharers_of_b
+    bytes_per_cycle = np.minimum(c["kLoadBytesPerCycle"], c["kL2BytesPerCycle"] / f["readers"])
+    load = fetched * f["k_bytes"] / bytes_per_cycle + c["kLoadIssueCycles"]
     latency = c["kLoadLatencyCycles"] / f["stages"] / together
     mainloop = (multiply**4 + load**4 + latency**4) ** 0.25 * f["k_tiles_in_block"]
 
-    store = area / f["split_k"] * (c["kStoreCyclesPerElement"] + c["kOperandCyclesPerElement"] * f["operands"])
+    extras = c["kOperandCyclesPerElement"] * f["operands"] + c["kSpecialCyclesPerElement"] * f["special"]
+    store = area / f["split_k"] * (c["kStoreCyclesPerElement"] + extras) / (1 + f["paired"])
     store *= np.where(f["odd"], np.where(persistent, c["kPersistentOddStoreSlowdown"], c["kOddStoreSlowdown"]), 1)
-    ping_pong = waves * np.hypot(mainloop, store / 2) + c["kPersistentExposedStore"] * store
-    cooperative = waves * (mainloop + c["kCooperativeExposedStore"] * store)
-    staying = np.where(area > 128 * 128, cooperative, ping_pong) + c["kPersistentStartCycles"]
+    from_registers = store + c["kColumnCycles"] * f["n"]
+    ping_pong = waves * np.hypot(mainloop, from_registers / 2) + c["kPersistentExposedStore"] * from_registers
+    cooperative = waves * (mainloop + c["kCooperativeExposedStore"] * from_registers)
+    staying = np.where(area > 128 * 128, cooperative, ping_pong)
+    in_parts = waves * (mainloop + c["kCooperativeExposedStore"] * c["kStoreCyclesPerElement"] * area)
+    in_parts += c["kSecondLaunchCycles"] + f["partial_sums"] / c["kPartialSumsPerCycle"]
+    staying = np.where(f["partial_sums"] > 0, in_parts, staying) + c["kPersistentStartCycles"]
 
-    store = store * 128 / f["m"] + (f["split_k"] > 1) * (c["kSplitKCycles"] + c["kSplitKCyclesPerElement"] * area)
+    merge = c["kSplitKCycles"] + c["kSplitKCyclesPerBlock"] * f["split_k"] + c["kSplitKCyclesPerElement"] * area
+    store = store * 128 / f["m"] + (f["split_k"] > 1) * merge + (area > 128 * 128) * c["kWideTileCycles"]
     crowding = (f["resident"] > 1) * f["half_full"] * c["kCrowdingWaves"]
     block_to_a_tile = (waves + crowding) * mainloop + np.ceil(waves / together) * (store + c["kBlockStartCycles"])
     block_to_a_tile += (f["resident"] == 1) * c["kLoneBlockCycles"]
-    return np.where(persistent, staying, block_to_a_tile)
+    return np.where(persistent, staying, block_to_a_tile) + c["kLaunchCycles"]
 
 
 def errors(constants: Constants, timings: Timings) -> Floats:
@@ -154,15 +172,31 @@ def regret(constants: Constants, timings: Timings) -> float:
     return float(np.mean([times[cycles.argmin()] / times.min() - 1 for cycles, times in problems]))
 
 
-def fit(start: Constants, timings: Timings) -> Constants:
+def doubts(constants: Constants, timings: Timings) -> Floats:
+    """For each problem, how much slower its choice would be than the fastest tile, were each estimate a little off."""
+    starts = np.flatnonzero(np.diff(timings.problem, prepend=-1))
+    cycles = estimate(constants, timings)
+    chances = (np.minimum.reduceat(cycles, starts)[timings.problem] / cycles) ** (1 / DOUBT)
+    slowdowns = np.minimum(timings.microseconds / timings.fastest - 1, WORST_SLOWDOWN)
+    return np.asarray(np.add.reduceat(chances * slowdowns, starts) / np.add.reduceat(chances, starts), np.float64)
+
+
+def fit(
+    start: Constants, timings: Timings, reluctance: float = RELUCTANCE, choice_weight: float = CHOICE_WEIGHT
+) -> Constants:
     """Levenberg-Marquardt on the logarithms of the constants, which keeps them positive."""
     names = [name for name in start if name != FIXED]
+
+    starts = np.flatnonzero(np.diff(timings.problem, prepend=-1))
+    weights = timings.fastest**0.25 / np.mean(timings.fastest**0.25)  # Long launches are timed with less noise.
 
     def moved(shifts: Floats) -> Constants:
         return start | {name: start[name] * float(np.exp(shift)) for name, shift in zip(names, shifts, strict=True)}
 
     def residuals(shifts: Floats) -> Floats:
-        return np.concatenate([errors(moved(shifts), timings), RELUCTANCE * shifts])
+        misses = weights * errors(moved(shifts), timings) * timings.fastest / timings.microseconds
+        choices = choice_weight * weights[starts] * np.sqrt(doubts(moved(shifts), timings))
+        return np.concatenate([misses, choices, reluctance * shifts])
 
     shifts, damping, identity = np.zeros(len(names)), 1.0, np.eye(len(names))
     for _ in range(100):
@@ -183,6 +217,8 @@ def main() -> None:
     parser.add_argument("logs", nargs="+", type=Path)
     parser.add_argument("--multiprocessors", type=int, default=Gpu.multiprocessors, help="default: an H100's")
     parser.add_argument("--shared-bytes", type=int, default=Gpu.shared_bytes, help="the most that a block may have")
+    parser.add_argument("--reluctance", type=float, default=RELUCTANCE, help="to move a constant")
+    parser.add_argument("--choice-weight", type=float, default=CHOICE_WEIGHT, help="with 0, it fits the times alone")
     options = parser.parse_args()
     try:
         lines = [line for log in options.logs for line in log.read_text(errors="replace").splitlines()]
@@ -191,7 +227,8 @@ def main() -> None:
         sys.exit(f"error: {error}")
 
     old = read_constants()
-    new = {name: float(f"{value:.4g}") for name, value in fit(old, timings).items()}
+    fitted = fit(old, timings, options.reluctance, options.choice_weight)
+    new = {name: float(f"{value:.4g}") for name, value in fitted.items()}
     for name, value in new.items():
         print(f"constexpr double {name} = {value:g};  // Was {old[name]:g}.")
     print(f"\n{len(timings.problem)} tiles of {timings.problem[-1] + 1} problems")

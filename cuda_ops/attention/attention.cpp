@@ -23,6 +23,19 @@ Array full_mask(const Problem& problem) {
   return mask ? mask.broadcast({q[0], q[1], q[2], problem.inputs().shape(1)[2]}) : mask;
 }
 
+// The same, or its bits if the node has them.
+Array flash_mask(Launcher& gpu) {
+  if (!gpu.inputs().has(ScaledAttention::kMaskBits)) return full_mask(gpu);
+  const Shape& q = gpu.inputs().shape(0);
+  const Array bits = gpu.input(ScaledAttention::kMaskBits);
+  return bits.broadcast({q[0], q[1], q[2], bits.shape().back()});
+}
+
+// Such a mask takes registers, as many as half the scores do.
+bool has_unpacked_mask(const Problem& problem) {
+  return problem.inputs().has(3) && !problem.inputs().has(ScaledAttention::kMaskBits);
+}
+
 void count_attention_flops(Launcher& gpu) {
   const Shape& v = gpu.inputs().shape(2);
   gpu.count_multiply_adds(gpu.inputs()[0].size() + gpu.outputs()[0].size(), v[2]);
@@ -134,9 +147,9 @@ struct Flash {
       operands[i] = with_aligned_rows(gpu.stored_input(i), operand_type(gpu), gpu);
     const Shape& q = operands[0].shape();
     const Shape& v = operands[2].shape();
-    const Array mask = full_mask(gpu);
+    const Array mask = flash_mask(gpu);
     form = fmt::format("AttentionForm<{}, {}, {}, {}{}>", needs_float32_accuracy(gpu), op.causal, op.softcap > 0,
-                       mask && mask.vector_width(3) > 1 ? 2 : 1, op.mask_replaces ? ", true" : "");
+                       has_unpacked_mask(gpu) && mask.vector_width(3) > 1 ? 2 : 1, op.mask_replaces ? ", true" : "");
     tile = gpu.choose(fmt::format("{} {} {} q=[{{}},{{}},{{}},{}] v=[{{}},{{}},{}] mask={}", kernel, form,
                                   operands[0].type, q[3], v[3], mask.type),
                       {q[0], q[1], q[2], v[1], v[2]},
@@ -168,7 +181,7 @@ struct WarpAttention {
   // Those that fit the registers and the shared memory.
   static std::vector<FlashTile> candidates(const Problem& problem) {
     const int64_t sums = needs_float32_accuracy(problem) ? 3 : 1;
-    const int64_t masks = problem.inputs().has(3) ? 1 : 0;
+    const int64_t masks = has_unpacked_mask(problem) ? 1 : 0;
     std::vector<FlashTile> tiles;
     for (const FlashTile tile : {FlashTile{4, 1, 64}, {4, 1, 32}, {4, 2, 64}, {2, 1, 32}, {2, 1, 16}}) {
       const int64_t registers = tile.tiles * (sums * padded_width(problem, 2, 16) + (sums + masks) * tile.keys) / 2;
@@ -227,7 +240,7 @@ struct WarpgroupAttention {
     const int64_t width = padded_width(gpu, 0, 64);
     const int64_t value_width = padded_width(gpu, 2, 64);
     const Size stages = smaller(ceil_div(k.shape()[2], tile.keys), 2);
-    const int64_t registers = (value_width + tile.keys * (gpu.inputs().has(3) ? 2 : 1)) / 2 + 60;
+    const int64_t registers = (value_width + tile.keys * (has_unpacked_mask(gpu) ? 2 : 1)) / 2 + 60;
     flash.grid.shared_bytes = 1024 + 2 * (tile.queries() * width + stages * tile.keys * (width + value_width));
     flash.grid.blocks_per_multiprocessor = static_cast<int>(std::max<int64_t>(512 / registers * 4 / tile.warps, 1));
     flash.grid.waits_itself = true;
@@ -269,7 +282,7 @@ struct PersistentAttention {
 
   static void launch(const ScaledAttention& op, Launcher& gpu) {
     const bool suits_three = std::max(padded_width(gpu, 0, 64), padded_width(gpu, 2, 64)) == 64 &&
-                             !gpu.inputs().has(3) &&
+                             !has_unpacked_mask(gpu) &&
                              block_count({.warps = 12, .tiles = 1}, gpu) >= 4 * gpu.target().multiprocessors;
     Flash flash(op, fmt::format("persistent attention three={}", suits_three), std::bind_front(candidates, suits_three),
                 gpu);

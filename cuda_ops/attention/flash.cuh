@@ -6,8 +6,7 @@
 //
 // Barriers:
 //   wait_for_copies       This thread's part of the current stage has arrived. Each KV tile commits one group of
-//   copies,
-//                         even an empty one. The queries are in the first.
+//                         copies, even an empty one. The queries are in the first.
 //   First __syncthreads   So has every other thread's.
 //   Second __syncthreads  Every warp has finished with the stage, so it may be refilled.
 #pragma once
@@ -147,10 +146,10 @@ __forceinline__ void flash_attention(const Strided<T, 4>& q, const Strided<T, 4>
     for (int i = 0; i < Tiles * Keys / 2; ++i)
       p[i % Tiles][i / Tiles] = products[i % Tiles][i / Tiles / 4][i / Tiles % 4];
 #pragma unroll
-    for (int row = 0; row < 2 * Tiles; ++row) {
-      const float fade = softmax.weigh(kv_tile, row, p[row / 2]);
+    for (int m = 0; m < Tiles; ++m) {
+      const Vector<float, 2> fades = softmax.weigh(kv_tile, m, p[m]);
 #pragma unroll
-      for (auto& sum : sums[row / 2]) sum.scale_row(row % 2, fade);
+      for (auto& sum : sums[m]) sum.scale_row(0, fades[0]), sum.scale_row(1, fades[1]);
     }
 
     // O += P V.

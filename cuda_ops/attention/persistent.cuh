@@ -2,8 +2,7 @@
 // through items, each 64 x Groups queries of one head, so the next item's loads overlap this one's work.
 //
 //   Warpgroups 0 to Groups - 1  The consumers, with 64 queries each. While the tensor cores add one KV tile's P V to
-//   the
-//                               sums, a consumer turns the next tile's scores S = Q K^T into weights P.
+//                               the sums, a consumer turns the next tile's scores S = Q K^T into weights P.
 //   The last warpgroup          The producer. One thread issues the TMA loads. It gives most of its registers away.
 //
 // Queries, and KV tiles, each go through a ring of stages with mbarriers `full` and `empty`, as in matrix/pipeline.cuh.
@@ -122,14 +121,6 @@ __forceinline__ void persistent_attention(const TensorMap& q, const TensorMap& k
             Values::run(sums[panel], weights[i], right + panel * Keys * 8 + i * 16 * 8);
         wgmma_commit();
       };
-      // The empty asm keeps the packing from sinking in between the wgmmas.
-      const auto pack = [&] {
-#pragma unroll
-        for (int i = 0; i < Keys / 16; ++i) {
-          Vector<u32, 4>& w = weights[i] = pack_weights<T>(&scores[0][8 * i]);
-          asm volatile("" : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])::"memory");
-        }
-      };
 
       softmax.fetch_mask(0);
       queries.wait(round);
@@ -140,8 +131,7 @@ __forceinline__ void persistent_attention(const TensorMap& q, const TensorMap& k
       wgmma_wait<0>();
       pin(scores);
       softmax.weigh(0, 0, scores[0]);
-      softmax.weigh(0, 1, scores[0]);
-      pack();
+      pack_tile_of_weights<T>(scores[0], weights);
 
 #pragma unroll 1
       for (int kv_tile = 1; kv_tile < softmax.kv_tiles; ++kv_tile, ++turn) {
@@ -153,7 +143,7 @@ __forceinline__ void persistent_attention(const TensorMap& q, const TensorMap& k
         pass_turn();
         wgmma_wait<1>();
         pin(scores);
-        const float fades[2] = {softmax.weigh(kv_tile, 0, scores[0]), softmax.weigh(kv_tile, 1, scores[0])};
+        const Vector<float, 2> fades = softmax.weigh(kv_tile, 0, scores[0]);
         pin(scores);
         wgmma_wait<0>();
         pin(sums);
@@ -161,7 +151,7 @@ __forceinline__ void persistent_attention(const TensorMap& q, const TensorMap& k
         tiles.release(turn);
 #pragma unroll
         for (int i = 0; i < 32 * ValuePanels; ++i) sums[i / 32][i % 32] *= fades[i / 2 % 2];
-        pack();
+        pack_tile_of_weights<T>(scores[0], weights);
       }
 
       queries.release(round);

@@ -82,16 +82,12 @@ __forceinline__ void warpgroup_attention(const TensorMap& q, const TensorMap& k,
     wgmma_wait<0>();
     pin(p);
 
-    // The online softmax. The empty asm keeps the packing from sinking in between the wgmmas.
-    const float fades[2] = {softmax.weigh(kv_tile, 0, p[0]), softmax.weigh(kv_tile, 1, p[0])};
+    // The online softmax.
+    const Vector<float, 2> fades = softmax.weigh(kv_tile, 0, p[0]);
 #pragma unroll
     for (int i = 0; i < 32 * ValuePanels; ++i) sums[i / 32][i % 32] *= fades[i / 2 % 2];
     Vector<u32, 4> weights[Keys / 16];
-#pragma unroll
-    for (int i = 0; i < Keys / 16; ++i) {
-      weights[i] = pack_weights<T>(&p[0][8 * i]);
-      asm volatile("" : "+r"(weights[i][0]), "+r"(weights[i][1]), "+r"(weights[i][2]), "+r"(weights[i][3])::"memory");
-    }
+    pack_tile_of_weights<T>(p[0], weights);
 
     // O += P V.
     pin(sums);

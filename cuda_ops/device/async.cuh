@@ -20,11 +20,13 @@ inline u32 load_shared(u32 address) {
 
 inline void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
-// Lets the next kernel start even before this one's PDL wait has ended, so that its weights come earlier still.
-inline void start_next_kernel() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
+// For the L2 cache. Weights that are read once should leave it first, and spare activations, KV caches and code.
+inline u64 eviction_policy(bool goes_first) {
+  u64 first;
+  u64 normal;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+  return goes_first ? first : normal;
 }
 
 // Copies `bytes` of 16, and fills the rest with zeros.
@@ -77,6 +79,15 @@ struct Barrier {
 inline void publish_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
 inline void arrive_at_cluster() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 inline void wait_for_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+// TMA copies whole, aligned pieces of 16 bytes out of shared memory. Their writers must have published them.
+inline void publish_to_tma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+inline void store_bulk(void* to, u32 from, int bytes) {
+  asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;\ncp.async.bulk.commit_group;" ::"l"(to),
+               "r"(from), "r"(bytes)
+               : "memory");
+}
+inline void wait_for_bulk_reads() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
 
 // Writes into the shared memory of another block of the cluster, and counts the bytes on that block's barrier.
 inline void send_pair(int block, u32 address, Barrier barrier, float first, float second) {
@@ -133,14 +144,32 @@ struct alignas(64) TensorMap {
         "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z), "r"(w)
         : "memory");
   }
-  // To the same place, and barrier, in both blocks of the cluster.
-  void multicast_box(u32 to, Barrier barrier, int x, int y, int z) const {
-    asm volatile(
-        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1, "
-        "{%3, %4, %5}], [%2], %6;" ::"r"(to),
-        "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z), "h"(u16{3})
-        : "memory");
+  // With an eviction policy. A `Multicast` of 2 writes to the same place, and barrier, in both blocks of the cluster.
+#define ORTX_LOAD_WEIGHTS(rank, coordinates)                                                       \
+  if constexpr (Multicast == 1)                                                                    \
+    asm volatile("cp.async.bulk.tensor." rank                                                      \
+                 ".shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "            \
+                 "[%0], [%1, " coordinates "], [%2], %6;" ::"r"(to),                               \
+                 "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z), "l"(policy)              \
+                 : "memory");                                                                      \
+  else                                                                                             \
+    asm volatile("cp.async.bulk.tensor." rank                                                      \
+                 ".shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"         \
+                 ".L2::cache_hint [%0], [%1, " coordinates "], [%2], %7, %6;" ::"r"(to),           \
+                 "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z), "l"(policy), "h"(u16{3}) \
+                 : "memory")
+  template <int Multicast>
+  void load_weights(u32 to, Barrier barrier, int x, int y, int z, u64 policy) const {
+    ORTX_LOAD_WEIGHTS("3d", "{%3, %4, %5}");
   }
+  // The same for whole groups of rows, from group z on, of a map whose three middle axes give the order within a group.
+  template <int Multicast>
+  void load_groups(u32 to, Barrier barrier, int x, int z, u64 policy) const {
+    const int y = 0;
+    ORTX_LOAD_WEIGHTS("5d", "{%3, %4, %4, %4, %5}");
+  }
+#undef ORTX_LOAD_WEIGHTS
+
   void prefetch_box(int x, int y, int z) const {
     asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(this), "r"(x), "r"(y), "r"(z)
                  : "memory");

@@ -61,4 +61,19 @@ inline void wait_for_producers() {
 #endif
 }
 
+// Lets the next kernel start even before this one's PDL wait has ended, so that its weights come earlier still.
+inline void start_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// A short kernel ends before the next one has set itself up, unless that one starts early.
+inline void start_next_kernel_if_short() {
+#if __CUDA_ARCH__ >= 900
+  constexpr u32 kMostThreads = 1 << 16;
+  if (static_cast<u64>(gridDim.x) * gridDim.y * gridDim.z * blockDim.x <= kMostThreads) start_next_kernel();
+#endif
+}
+
 }  // namespace ortx::device

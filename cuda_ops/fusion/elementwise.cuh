@@ -120,6 +120,27 @@ T whole_power(T x) {
     return x * whole_power<Exponent - 1>(x);
 }
 
+// Lets a kernel treat two products with interleaved columns as one. Each pair of its sums gives one result.
+template <class Store>
+struct PairedStore : Store {
+  using Index = typename Store::Index;
+  static constexpr int kWidth = 2 * Store::kWidth;
+
+  auto load_by_row(Index row, Index column) const { return Store::load_by_row(row, column >> 1); }
+  auto load_by_column(Index column) const { return Store::load_by_column(column >> 1); }
+  auto load(Index row, Index column) const { return Store::load(row, column >> 1); }
+  auto compute(const typename Store::Loaded& loaded, const Vector<float, kWidth>& sums) const {
+    Vector<float, 2> pairs[Store::kWidth];
+#pragma unroll
+    for (int i = 0; i < Store::kWidth; ++i) pairs[i] = {sums[2 * i], sums[2 * i + 1]};
+    return Store::compute(loaded, pairs);
+  }
+  template <class Results>
+  void write(Index row, Index column, const Results& results) const {
+    Store::write(row, column >> 1, results);
+  }
+};
+
 // For a Store with no Conv or MatMul before it.
 struct NoSums {
   None operator[](int /*i*/) const { return {}; }

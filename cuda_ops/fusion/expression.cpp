@@ -16,6 +16,12 @@ bool is_float_scalar(const Graph& graph, ValueId id) {
   return is_scalar(graph, id) && is_float(graph.type(id).element);
 }
 
+bool is_special_function(std::string_view function) {
+  constexpr auto kSpecial = std::to_array<std::string_view>(
+      {"Sigmoid", "Tanh", "Erf", "Gelu", "GeluTanh", "Swish", "Exp", "Log", "Softplus", "Mish", "Elu", "Selu", "Celu"});
+  return std::ranges::count(kSpecial, function) > 0;
+}
+
 class Writer {
  public:
   Writer(const Graph& body, std::span<const Array> inputs, bool approximate)
@@ -31,6 +37,7 @@ class Writer {
       const std::string value = op              ? call(*op, node)
                                 : products == 1 ? "sum"
                                                 : fmt::format("sum[{}]", &node - body_.nodes.data());
+      if (op && is_special_function(op->function)) ++expression_.special_functions;
       names_[output] = fmt::format("t{}", output);
       // Each node rounds to its declared type, as in the reference, so fusing does not change a result.
       expression_.statements += fmt::format("const auto {} = widen(convert<{}>({})); ", names_[output],
@@ -180,11 +187,15 @@ Expression Expression::after_bias(const Array& bias) const {
   return result;
 }
 
-Expression Expression::applied_to(const Array& sums) const {
+Expression Expression::applied_to(const std::vector<Array>& parts) const {
   Expression applied = *this;
   applied.statements = "";
-  applied.result = fmt::format("[&](auto sum) {{ {} return {}; }}(widen(x{}))", statements, result, operands.size());
-  applied.operands.push_back(sums);
+  Strings terms;
+  for (const Array& part : parts) {
+    terms.push_back(fmt::format("widen(x{})", applied.operands.size()));
+    applied.operands.push_back(part);
+  }
+  applied.result = fmt::format("[&](auto sum) {{ {} return {}; }}({})", statements, result, fmt::join(terms, " + "));
   return applied;
 }
 

@@ -14,6 +14,7 @@ struct Expression {
   std::vector<Argument> scalars;  // c0, c1 and so on. As arguments, they let layers with other scales share a kernel.
   std::optional<Argument> edge_table;     // An EdgeTable of elementwise.cuh. In code, its entry is `edge`.
   std::optional<Argument> tap;            // Of taps.cuh, which the Store holds for its kernel.
+  int special_functions = 0;              // How many calls need the special function unit, as an exponential does.
   bool saturates = false;                 // The result is a float, which the Store rounds to an 8-bit code.
   PendingQuantizer* quantizer = nullptr;  // What comes after it, for a kernel that has a tap. See taps.h.
 
@@ -25,8 +26,8 @@ struct Expression {
 
   // The same, for `sum + bias`.
   Expression after_bias(const Array& bias) const;
-  // The same as a kernel of its own, for sums that are already in memory.
-  Expression applied_to(const Array& sums) const;
+  // The same as a kernel of its own, for sums that are already in memory, in one or more parts.
+  Expression applied_to(const std::vector<Array>& parts) const;
 };
 
 // An expression tied to its output, which it sees as rows and columns. In device code it is a `Store`, with
@@ -34,6 +35,7 @@ struct Expression {
 //   load(row, column)             fetches the operands
 //                                 or in two parts: load_by_row(row, column) and load_by_column(column)
 //   finish(loaded, row, column, sums)   computes and stores; `sums` has kWidth elements
+//                                 or in two parts: compute(loaded, sums) and write(row, column, results)
 struct Store {
   std::string definitions;
   Argument argument;
@@ -44,6 +46,9 @@ struct Store {
 
 // The last axis of `order` gives the columns, and the others the rows. `width` is at most `widest`, and divides it.
 Store make_store(const Expression& expression, const Array& output, const Ints& order, int widest = 8);
+// For an expression of two products, which a kernel computes as one with their columns interleaved. The store's width
+// and columns count those.
+Store make_paired_store(const Expression& expression, const Array& output, const Ints& order, int widest = 8);
 
 void launch_expression(const Expression& expression, const Array& output, Launcher& gpu);
 

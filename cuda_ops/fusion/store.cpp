@@ -138,9 +138,11 @@ Store store_of(const Expression& expression, std::vector<Array> arrays, int wide
     for (int i = 0; i < kWidth; ++i) {{ auto sum = sums[i]; {7}{8}y[i] = convert<{13}>({9}); }}
     return {14};
   }}
+  template <class Results>
+  void write(Index row, Index column, const Results& results) const {{ out.store(rows.split(row), column, results); }}
   template <class Sums>
   void finish(const Loaded& loaded, Index row, Index column, const Sums& sums) const {{
-    out.store(rows.split(row), column, compute(loaded, sums));
+    write(row, column, compute(loaded, sums));
   }}
 }};)",
       wide ? "i64" : "int", device_name(output.type), store.width, members, row_shape.size(), by_row.members,
@@ -182,6 +184,14 @@ Store make_store(const Expression& expression, const Array& output, const Ints& 
   std::vector<Array> arrays = align(expression, output, order);
   merge_leading_axes(arrays, std::min<int64_t>(output.rank(), 1));
   return store_of(expression, std::move(arrays), widest);
+}
+
+Store make_paired_store(const Expression& expression, const Array& output, const Ints& order, int widest) {
+  Store store = make_store(expression, output, order, widest / 2);
+  store.argument.type = "PairedStore<Store>";
+  store.width *= 2;
+  store.columns *= 2;
+  return store;
 }
 
 void launch_expression(const Expression& expression, const Array& output, Launcher& gpu) {

@@ -10,8 +10,6 @@ constexpr int64_t kMostRanges = 4096;  // Each block of the quantising kernel re
 constexpr int kThreads = 512;
 constexpr int kBatch = 4;  // Vectors that a thread has in flight.
 
-Argument no_tap() { return struct_of("NoTap", {0}); }
-
 void quantize_dynamically(const Array& source, Array ranges, size_t first_output, Launcher& gpu) {
   const Ints order = source.layout.order();
   const Array x = gpu.convert(source, source.type, order);
@@ -48,6 +46,8 @@ struct TwoStepDynamicQuantize {
 ORTX_CUDA_KERNEL(DynamicQuantizeLinear, TwoStepDynamicQuantize);
 
 }  // namespace
+
+Argument no_tap() { return struct_of("NoTap", {0}); }
 
 Argument take_range_tap(Size places, Launcher& gpu) {
   PendingQuantizer* pending = gpu.epilogue().quantizer;

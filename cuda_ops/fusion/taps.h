@@ -14,6 +14,7 @@ struct PendingQuantizer {
   Array ranges;  // [places, 2]
 };
 
+Argument no_tap();
 // The tap for a kernel that stores the dense `y`, and finishes in so many places. It is a NoTap unless one is pending.
 Argument take_tap(const Array& y, Size places, Launcher& gpu);
 // The same for a kernel that only lets the tap see its values.

@@ -21,7 +21,7 @@ void call_plan(Launcher& gpu, std::string_view library, std::string_view functio
 void finish_output(Launcher& gpu, const Array& result, const Expression& epilogue) {
   if (epilogue.statements.empty() && result.type == gpu.stored_output_type(0)) return gpu.set_output(0, result);
   const Ints order = gpu.wants_row_major(0) ? iota(result.rank()) : result.layout.order();
-  launch_expression(epilogue.applied_to(result), gpu.stored_output(0, order), gpu);
+  launch_expression(epilogue.applied_to({result}), gpu.stored_output(0, order), gpu);
 }
 
 Ints image_order(const Array& image) {

@@ -218,7 +218,8 @@ struct TensorCoreConv {
               .n = weights[0] / groups,
               .output = gpu.stored_output(0, order),
               .order = order,
-              .epilogue = epilogue_of(op, gpu)};
+              .epilogue = epilogue_of(op, gpu),
+              .terms = element_count(weights, 1, rank_of(weights))};
     if (groups == 1 && is_plain_gemm(conv.window, x[1])) {
       describe_plain_gemm(conv, gemm, gpu);
     } else {
@@ -231,8 +232,10 @@ struct TensorCoreConv {
         conv = fold_last_axis(conv, gpu);
       describe_implicit_gemm(conv, gemm, gpu);
     }
-    if (!ReusesTiles || !launch_halo_conv(gemm, gpu)) launch_gemm(gemm, Kind, gpu);
-    gpu.count_multiply_adds(gemm.output.size(), element_count(weights, 1, rank_of(weights)));
+    if (ReusesTiles && launch_halo_conv(gemm, gpu))
+      gpu.count_multiply_adds(gemm.output.size(), *gemm.terms);
+    else
+      launch_gemm(gemm, Kind, gpu);
     if (groups != op.group && is_float(gpu.inputs()[0].type()))
       separate_groups(op, op.group / groups, gemm.output, gpu);
   }

@@ -1,6 +1,7 @@
 #include "cuda_ops/matrix/gemm.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "cuda_ops/fields.h"
@@ -18,20 +19,33 @@ namespace {
 constexpr int64_t kFewestElements = 512;
 // M, N and the count of k-tiles are 32-bit, with room for a tile past the edge.
 constexpr int64_t kLargestSize = 1 << 30;
+// A persistent block starts only as the previous kernel ends, so more weights would just hold up its first load of A.
+constexpr int kEarlyKTilesOfPersistent = 2;
+constexpr int64_t kFewestStreamedBytes = 8 << 20;
+
+bool has_odd_rows(const Gemm& gemm) {
+  return !gemm.paired && (gemm.n % 2 != 0 || gemm.output.vector_width(gemm.order.back()) == 1);
+}
 
 TileConfig choose_tile(const Gemm& gemm, TensorCores kind, Launcher& gpu) {
   const TileProblem fixed{.taps = gemm.taps(),
                           .element_bytes = gemm.a.element_bytes(),
                           .k_bytes = kind == TensorCores::warpgroup ? warpgroup_k_bytes(gemm) : 128,
                           .operands = gemm.epilogue.operands.size(),
+                          .special_functions = gemm.epilogue.special_functions,
+                          .odd = has_odd_rows(gemm),
+                          .paired = gemm.paired,
                           .kind = kind,
                           .exact = needs_float32_accuracy(gpu),
                           .simt = runs_on_cuda_cores(gpu)};
   // What --tune has stored is filed under these words, and scripts/fit_tile_model.py reads them.
-  const std::string problem =
-      fmt::format("{} {}{} batch={{}} rows={{}} columns={{}} depth={{}} taps={} out={} operands={} code={} k_bytes={}",
-                  kind == TensorCores::warp ? "warp" : "warpgroup", fixed.exact ? "exact-" : "", gemm.a.type,
-                  fixed.taps, gemm.output.type, fixed.operands, gemm.epilogue.statements.size(), fixed.k_bytes);
+  const std::string problem = fmt::format(
+      "{} {}{} batch={{}} rows={{}} columns={{}} depth={{}} taps={} out={} operands={} code={} special={} k_bytes={}{}",
+      kind == TensorCores::warp ? "warp" : "warpgroup", fixed.exact ? "exact-" : "", gemm.a.type, fixed.taps,
+      gemm.output.type, fixed.operands, gemm.epilogue.statements.size(), fixed.special_functions, fixed.k_bytes,
+      fixed.odd      ? " odd"
+      : fixed.paired ? " paired"
+                     : "");
   // Every tile's M is a multiple of 64, so shapes that round alike share the work of ranking.
   return gpu.choose(problem, {gemm.batch, round_up(gemm.m, 64), gemm.n, gemm.k()},
                     [fixed, target = gpu.target()](const Ints& sizes) {
@@ -44,31 +58,37 @@ TileConfig choose_tile(const Gemm& gemm, TensorCores kind, Launcher& gpu) {
                     });
 }
 
+bool m_goes_first(const Gemm& gemm) { return gemm.n * gemm.taps() > gemm.m; }
+
 Argument tiling_of(const Gemm& gemm, const TileConfig& tile, TensorCores kind) {
   const int64_t piece_bytes =
       kind == TensorCores::warp ? 16 : tile.k_bytes;  // The unit in which the kernel walks along K.
   const Size down = ceil_div(gemm.m, int64_t{tile.m} * tile.multicast);
   const Size across = ceil_div(gemm.n, tile.n);
-  const bool m_goes_first = gemm.n * gemm.taps() > gemm.m;
+  const bool goes_down = tile.stationary_k_tiles == 0 && m_goes_first(gemm);
+  const Size k_tiles = count_k_tiles(gemm.k() * gemm.a.element_bytes(), gemm.taps(), tile.k_bytes, kind);
+  const int parts = tile.stores_partial_sums() ? tile.split_k : 1;
 
   using device::Tiling;
   Fields<Tiling> tiling;
   tiling.set(&Tiling::m, gemm.m);
   tiling.set(&Tiling::n, gemm.n);
   tiling.set(&Tiling::k, gemm.k());
-  tiling.set(&Tiling::k_tiles, count_k_tiles(gemm.k() * gemm.a.element_bytes(), gemm.taps(), tile.k_bytes, kind));
-  if (gemm.window)
+  tiling.set(&Tiling::k_tiles, k_tiles);
+  if (parts > 1) tiling.set(&Tiling::batch_stride_k, ceil_div(k_tiles, parts));
+  if (gemm.window && parts == 1)
     tiling.set(&Tiling::batch_stride_n, gemm.n);
   else
     tiling.set(&Tiling::batch_stride_m, gemm.m);
   tiling.set(&Tiling::stages, tile.stages);
+  tiling.set(&Tiling::b_is_stationary, tile.stationary_k_tiles > 0 ? 1 : 0);
   tiling.set(&Tiling::staging_offset, tile.staging_offset());
   tiling.set(&Tiling::barrier_offset, tile.barrier_offset());
-  tiling.set(&Tiling::m_goes_first, m_goes_first ? 1 : 0);
-  tiling.set(&Tiling::tiles, gemm.batch * down * across);
+  tiling.set(&Tiling::m_goes_first, goes_down ? 1 : 0);
+  tiling.set(&Tiling::tiles, gemm.batch * parts * down * across);
   tiling.set(&Tiling::taps, gemm.taps());
-  tiling.set(&Tiling::first_tiles, m_goes_first ? down : across);
-  tiling.set(&Tiling::second_tiles, m_goes_first ? across : down);
+  tiling.set(&Tiling::first_tiles, goes_down ? down : across);
+  tiling.set(&Tiling::second_tiles, goes_down ? across : down);
   tiling.set(&Tiling::pieces_in_tap, ceil_div(gemm.k() * gemm.a.element_bytes(), piece_bytes));
   return tiling;
 }
@@ -154,22 +174,41 @@ bool tma_can_feed(const Gemm& gemm) {
   return window.rank() <= 3;
 }
 
-Argument feed_of(const Gemm& gemm, const TileConfig& tile, const Problem& problem) {
+// Whether TMA can bring B's rows in the order of prepack_columns, which spares the weights a second copy. That takes
+// all five axes of a tensor map, and whole groups of rows.
+bool tma_orders_columns(const Gemm& gemm, const TileConfig& tile, int64_t width) {
+  return tile.persistent && width > 2 && !gemm.window && gemm.b.shape()[0] == 1 && gemm.n % (4 * width) == 0 &&
+         tile.n / tile.multicast % (4 * width) == 0;
+}
+
+TensorMap b_map(const Gemm& gemm, const TileConfig& tile, int64_t width, Launcher& gpu) {
+  const int64_t tile_k = tile.k_bytes / gemm.a.element_bytes();
+  const int64_t rows = tile.n / tile.multicast;
+  if (!tma_orders_columns(gemm, tile, width))
+    return {tile.persistent ? prepack_columns(gemm.b, width, gpu) : gemm.b, {1, rows, tile_k}};
+  return {gemm.b.reshaped({gemm.n / (4 * width), 4, width / 2, 2, gemm.k()}).permuted({0, 2, 1, 3, 4}),
+          {rows / (4 * width), width / 2, 4, 2, tile_k}};
+}
+
+Argument feed_of(const Gemm& gemm, const TileConfig& tile, int width, const Problem& problem) {
   using device::TmaFeed;
   Fields<TmaFeed> feed;
-  if (gemm.window) {
+  if (gemm.window && !tile.stores_partial_sums()) {
     feed.set(&TmaFeed::a_batch_stride, gemm.k());
     feed.set(&TmaFeed::b_batch_stride, gemm.n);
-  } else {
+  } else if (!gemm.window) {
     feed.set(&TmaFeed::a_batch_stride, gemm.a.shape()[0] > 1 ? 1 : 0);
     feed.set(&TmaFeed::b_batch_stride, gemm.b.shape()[0] > 1 ? 1 : 0);
   }
+  if (tma_orders_columns(gemm, tile, width)) feed.set(&TmaFeed::b_group_shift, std::countr_zero(4U * width));
 
   if (problem.is_constant(gemm.b)) {
     const bool one_wave =
         !tile.persistent && tile.blocks(gemm.batch, gemm.m, gemm.n) <= 2L * problem.target().multiprocessors;
-    feed.set(&TmaFeed::b_is_constant, 1);
+    feed.set(&TmaFeed::early_k_tiles, tile.persistent ? kEarlyKTilesOfPersistent : tile.stages);
+    const bool streams = gemm.b.size() * gemm.b.element_bytes() >= kFewestStreamedBytes && m_goes_first(gemm);
     feed.set(&TmaFeed::prefetches_all_of_b, one_wave ? 1 : 0);
+    feed.set(&TmaFeed::streams_b, streams ? 1 : 0);
   }
   return feed;
 }
@@ -177,8 +216,7 @@ Argument feed_of(const Gemm& gemm, const TileConfig& tile, const Problem& proble
 void launch_on_warpgroups(const Gemm& gemm, const TileConfig& tile, const Store& store, Grid grid, Launcher& gpu) {
   const int64_t tile_k = tile.k_bytes / gemm.a.element_bytes();
   TensorMap a = gemm.window ? window_map(gemm, *gemm.window) : TensorMap{gemm.a};
-  TensorMap b{tile.persistent ? prepack_columns(gemm.b, store.width, gpu) : gemm.b,
-              {1, tile.n / tile.multicast, tile_k}};
+  TensorMap b = b_map(gemm, tile, store.width, gpu);
   a.box = gemm.window ? Ints{tile.m, tile_k} : Ints{1, tile.m, tile_k};
   a.swizzle = b.swizzle = tile.k_bytes;
   a.rounds_to_tf32 = b.rounds_to_tf32 = gemm.a.type == DType::f32;
@@ -189,7 +227,7 @@ void launch_on_warpgroups(const Gemm& gemm, const TileConfig& tile, const Store&
                           fmt::format("{}<{}, {}, {}, {}, {}, Mma>", kernel, tile.m, tile.n, grid.cluster[0],
                                       tile.k_bytes, device_name(gemm.a.type)),
                           define_wgmma("Mma", gemm.a.type, gemm.b.type, tile.n) + store.definitions};
-  gpu.run(grid, function, a, b, feed_of(gemm, tile, gpu), tiling_of(gemm, tile, TensorCores::warpgroup),
+  gpu.run(grid, function, a, b, feed_of(gemm, tile, store.width, gpu), tiling_of(gemm, tile, TensorCores::warpgroup),
           windows_of(gemm), store.argument);
 }
 
@@ -201,10 +239,48 @@ int widest_store(const Gemm& gemm, const TileConfig& tile, const Problem& proble
     return problem.is_constant(gemm.b) && tile.n % (4 * width) == 0 &&
            (!gemm.window || gemm.batch == 1 || gemm.n % (4 * width) == 0);
   };
-  if (gemm.output.element_bytes() == 1 && gemm.epilogue.operands.size() <= kMostWideOperands &&
+  if ((gemm.output.element_bytes() == 1 || gemm.paired) && gemm.epilogue.operands.size() <= kMostWideOperands &&
       !gemm.epilogue.edge_table && prepacks(16))
     return 16;
   return prepacks(8) ? 8 : 2;
+}
+
+void launch_tiles(const Gemm& gemm, const TileConfig& tile, TensorCores kind, Launcher& gpu) {
+  const Size blocks = tile.blocks(gemm.batch, gemm.m, gemm.n);
+
+  // Two blocks overlap each other's epilogues, but the widest tiles need all the registers for themselves.
+  const bool roomy = !tile.persistent && tile.m * tile.n <= 128 * (kind == TensorCores::warp ? 64 : 128) &&
+                     !needs_float32_accuracy(gpu);
+  const Grid grid{.blocks = {tile.persistent ? smaller(blocks, tile.most_blocks(gemm.n, gpu.target())) : blocks, 1, 1},
+                  .shared_bytes = tile.shared_bytes(),
+                  .cluster = {tile.cluster(), 1, 1},
+                  .blocks_per_multiprocessor = roomy ? 2 : 1,
+                  .waits_itself = true,
+                  .wants_weights_in_l2 = !tile.persistent};
+
+  Expression epilogue = gemm.epilogue;
+  epilogue.tap = tile.stores_partial_sums() ? no_tap() : take_range_tap(grid.blocks[0] * tile.storing_warps(), gpu);
+  const auto widest = static_cast<int>(common_divisor(gemm.n, widest_store(gemm, tile, gpu)));
+  const Store store = (gemm.paired ? make_paired_store : make_store)(epilogue, gemm.output, gemm.order, widest);
+  (kind == TensorCores::warp ? launch_on_warps : launch_on_warpgroups)(gemm, tile, store, grid, gpu);
+  gpu.count_multiply_adds(gemm.batch * gemm.m * gemm.n, gemm.terms.value_or(gemm.k() * gemm.taps()));
+}
+
+// The second launch adds the parts in a fixed order, so results never vary.
+void launch_in_parts(const Gemm& gemm, const TileConfig& tile, Launcher& gpu) {
+  Gemm partial = gemm;
+  partial.output = gpu.scratch(DType::f32, Shape{tile.split_k, gemm.m, gemm.n});
+  partial.order = iota(3);
+  partial.epilogue = Expression::accumulator();
+  launch_tiles(partial, tile, TensorCores::warpgroup, gpu);
+
+  std::vector<Array> parts;
+  for (int part = 0; part < tile.split_k; ++part) {
+    Layout like_output = Layout::dense(gemm.output.shape(), gemm.order);
+    like_output.offset = part * gemm.m * gemm.n;
+    parts.push_back(partial.output.with(like_output));
+  }
+  launch_expression(gemm.epilogue.applied_to(parts), gemm.output, gpu);
 }
 
 }  // namespace
@@ -265,25 +341,10 @@ Verdict tensor_cores_suit(TensorCores kind, const Problem& problem) {
 void launch_gemm(const Gemm& gemm, TensorCores kind, Launcher& gpu) {
   if (!tma_can_feed(gemm)) kind = TensorCores::warp;
   const TileConfig tile = choose_tile(gemm, kind, gpu);
-  const Size blocks = tile.blocks(gemm.batch, gemm.m, gemm.n);
-
-  // Two blocks overlap each other's epilogues, but the widest tiles need all the registers for themselves.
-  const bool roomy = !tile.persistent && tile.m * tile.n <= 128 * (kind == TensorCores::warp ? 64 : 128) &&
-                     !needs_float32_accuracy(gpu);
-  const Grid grid{.blocks = {tile.persistent ? smaller(blocks, gpu.target().multiprocessors / 2 * 2) : blocks, 1, 1},
-                  .shared_bytes = tile.shared_bytes(),
-                  .cluster = {tile.split_k * tile.multicast, 1, 1},
-                  .blocks_per_multiprocessor = roomy ? 2 : 1,
-                  .waits_itself = true,
-                  .wants_weights_in_l2 = !tile.persistent};
-
-  Expression epilogue = gemm.epilogue;
-  const int storing_warps = tile.persistent ? std::max(tile.m / 16, 8) : tile.m / 16;
-  epilogue.tap = take_range_tap(grid.blocks[0] * storing_warps, gpu);
-  const Store store = make_store(epilogue, gemm.output, gemm.order,
-                                 static_cast<int>(common_divisor(gemm.n, widest_store(gemm, tile, gpu))));
-  (kind == TensorCores::warp ? launch_on_warps : launch_on_warpgroups)(gemm, tile, store, grid, gpu);
-  gpu.count_multiply_adds(gemm.output.size(), gemm.k() * gemm.taps());
+  if (tile.stores_partial_sums())
+    launch_in_parts(gemm, tile, gpu);
+  else
+    launch_tiles(gemm, tile, kind, gpu);
 }
 
 }  // namespace ortx::cuda

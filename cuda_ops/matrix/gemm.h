@@ -23,6 +23,8 @@ struct Gemm {
   Array output;
   Ints order;  // Of the output's axes: the last runs along N.
   Expression epilogue;
+  std::optional<Size> terms;  // Of each sum, for profiles, where the operands are padded with zeros.
+  bool paired = false;        // It is two products with interleaved columns, so N is twice the output's.
 
   Size k() const { return b.shape().back(); }  // Of one tap.
   int64_t taps() const { return window ? window->taps() : 1; }
@@ -34,6 +36,9 @@ Array with_aligned_rows(const Array& array, DType type, Launcher& gpu);
 // A lane's sums are pairs of columns 8 apart. With B's rows prepacked in this order, they are `width` neighbours
 // instead.
 Array prepack_columns(const Array& b, int64_t width, Launcher& gpu);
+
+// An operand as [count or 1, length, K], where `length` is M or N. It is copied only if its strides allow nothing else.
+Array as_batch(const Array& matrices, const Shape& batch, Size count, Size length, DType type, Launcher& gpu);
 
 // The operands and sizes of the MatMul being launched, without its output.
 Gemm matmul_operands(Launcher& gpu);

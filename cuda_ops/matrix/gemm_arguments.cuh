@@ -14,7 +14,9 @@ struct Tiling {
   int k_tiles;         // Over all taps.
   int batch_stride_m;  // How far the output moves from one GEMM of the batch to the next,
   int batch_stride_n;  // which for a grouped convolution is along N.
+  int batch_stride_k;  // In k-tiles, where the batch is the parts of one split-K sum.
   int stages;
+  int b_is_stationary;
   int staging_offset;  // In shared memory.
   int barrier_offset;
   int m_goes_first;  // Neighbouring blocks share the larger operand, while the smaller stays in the L2 cache.
@@ -24,7 +26,7 @@ struct Tiling {
   Divisor second_tiles;  // and along the other.
   Divisor pieces_in_tap;
 };
-static_assert(sizeof(Tiling) == 92);
+static_assert(sizeof(Tiling) == 100);
 
 // A convolution's windows. Row m of its implicit GEMM is output pixel m. A plain GEMM has rank 0.
 template <int Rank>
@@ -57,9 +59,15 @@ struct TmaFeed {
   static constexpr const char* kDeviceName = "TmaFeed";
   int a_batch_stride;  // Along the batch axis of `a`; for a convolution, along its channels.
   int b_batch_stride;  // Along the batch axis of `b`; for a convolution, along its filters.
-  int b_is_constant;
+  int early_k_tiles;   // Of B, if it is constant.
   int prefetches_all_of_b;
+  int streams_b;      // B is large, and each part of it is read only for a moment.
+  int b_group_shift;  // If TMA itself orders B's rows as prepacking would, log2 of the rows in a group.
 };
-static_assert(sizeof(TmaFeed) == 16);
+static_assert(sizeof(TmaFeed) == 24);
+
+// Each warp of a RowStore stages 8 rows of up to so many bytes, and needs 16 more in each to shift it.
+inline constexpr int kStagedRowBytes = 512;
+inline constexpr int kStagedWarpBytes = 8 * (kStagedRowBytes + 16);
 
 }  // namespace ortx::device

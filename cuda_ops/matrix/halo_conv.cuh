@@ -136,7 +136,7 @@ __forceinline__ void halo_conv(const TensorMap& x, const TensorMap& weights, con
 #pragma unroll
         for (int i = 0; i < kWidth; ++i) values[i] = sums[0][(first + i) / 2 * 4 + item % 2 * 2 + (first + i) % 2];
         const auto results = store.compute(loaded[strip % 2][item], values);
-        if (locate(strip, item, pixel, filter)) store.out.store(store.rows.split(pixel), filter, results);
+        if (locate(strip, item, pixel, filter)) store.write(pixel, filter, results);
       }
     }
   }

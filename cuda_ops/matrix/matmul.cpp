@@ -8,19 +8,6 @@
 namespace ortx::cuda {
 namespace {
 
-// [batch or 1, M or N, K], copied only if its strides allow nothing else.
-Array as_batch(const Array& matrices, const Shape& batch, Size count, Size length, DType type, Launcher& gpu) {
-  const Size k = matrices.shape().back();
-  Shape full = batch;
-  full.insert(full.end(), matrices.shape().end() - 2, matrices.shape().end());
-  const bool shared = matrices.size() == length * k;
-  Array array = shared ? matrices : matrices.broadcast(full);
-  const Shape shape{shared ? Size(1) : count, length, k};
-  if (!array.layout.reshaped(shape)) array = with_aligned_rows(array, type, gpu);
-  if (!array.layout.reshaped(shape)) array = gpu.dense(array);
-  return with_aligned_rows(array.reshaped(shape), type, gpu);
-}
-
 template <TensorCores Kind>
 struct TensorCoreMatMul {
   static constexpr DTypeSet kTypes = DTypeSet{DType::f16, DType::bf16, DType::f32} | kCodeTypes;
@@ -61,6 +48,18 @@ ORTX_CUDA_KERNEL(QuantizedMatMul, WarpgroupMatMul);
 ORTX_CUDA_KERNEL(QuantizedMatMul, WarpMatMul);
 
 }  // namespace
+
+Array as_batch(const Array& matrices, const Shape& batch, Size count, Size length, DType type, Launcher& gpu) {
+  const Size k = matrices.shape().back();
+  Shape full = batch;
+  full.insert(full.end(), matrices.shape().end() - 2, matrices.shape().end());
+  const bool shared = matrices.size() == length * k;
+  Array array = shared ? matrices : matrices.broadcast(full);
+  const Shape shape{shared ? Size(1) : count, length, k};
+  if (!array.layout.reshaped(shape)) array = with_aligned_rows(array, type, gpu);
+  if (!array.layout.reshaped(shape)) array = gpu.dense(array);
+  return with_aligned_rows(array.reshaped(shape), type, gpu);
+}
 
 Gemm matmul_operands(Launcher& gpu) {
   const MatMul::Sizes sizes = MatMul::sizes(gpu.inputs().shape(0), gpu.inputs().shape(1));

@@ -53,7 +53,7 @@ struct TensorCorePackedMatMul {
     const bool has_wgmma = gpu.target().arch == 90 && is_half(x.type);
     if (has_wgmma && x.type == DType::f16 && op.expand.bits == 4 && weights.constant &&
         !is_float(gpu.stored_input(PackedMatMul::kZeroPoints).type))
-      return launch_prompt_gemm(x, weights, gpu);
+      return launch_prompt_gemm({.x = x, .weights = weights, .epilogue = gpu.epilogue()}, gpu);
 
     // One layer's weights at a time are written out, into the arena.
     const Array expanded = gpu.scratch(x.type, Shape{1, n, k});

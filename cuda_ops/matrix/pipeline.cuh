@@ -1,5 +1,6 @@
 // The mainloop of both wgmma GEMMs: a ring of stages in shared memory, which one producer thread fills through TMA and
-// consumer warpgroups empty. A stage is one k-tile: TileM rows of A and then TileN rows of B, each KBytes long.
+// consumer warpgroups empty. A stage is one k-tile: TileM rows of A and TileN rows of B, each KBytes long. Where B is
+// stationary, a block's tiles all have the same columns, and B's k-tiles come once, with the first tile, and stay.
 //
 // Each stage has two mbarriers:
 //   full   The consumers wait on it. Its phase ends when the producer has announced the stage's bytes, and TMA has
@@ -30,6 +31,24 @@ struct PipelineState {
   }
 };
 
+// Where a GEMM's k-tiles come from. Taps go round fastest, so the pixels that neighbouring windows share are still in
+// the L2 cache.
+template <class T, int Rank>
+struct Operands {
+  const TensorMap& a;
+  const TensorMap& b;
+  const TmaFeed& feed;
+  const Tiling& tiling;
+  const Windows<Rank>& windows;
+
+  int early_k_tiles(const Tile& tile) const { return smaller(feed.early_k_tiles, tile.k_tiles); }
+  int tap_of(const Tile& tile, int k_tile) const { return (tile.first_k_tile + k_tile) % tiling.taps; }
+  int b_row(const Tile& tile) const { return tile.left + (Rank == 0 ? 0 : tile.batch * feed.b_batch_stride); }
+  int b_plane(const Tile& tile, int k_tile) const {
+    return Rank == 0 ? tile.batch * feed.b_batch_stride : tap_of(tile, k_tile);
+  }
+};
+
 // With `Multicast` of 2, the blocks of a cluster have tiles one above the other, and each multicasts half of B to both.
 // So a stage is empty only when the consumers of both blocks have released it.
 template <int TileM, int TileN, int KBytes, int Multicast>
@@ -37,71 +56,70 @@ class Pipeline {
   static_assert(KBytes == 32 || KBytes == 64 || KBytes == 128, "a row is as long as one of TMA's swizzles");
   static_assert(TileM % 64 == 0 && TileM <= 256, "a wgmma has 64 rows, and a TMA box up to 256");
   static_assert(TileN % 8 == 0 && TileN <= 256, "a wgmma has up to 256 columns, in eights");
-  static_assert(Multicast == 1 || Multicast == 2, "multicast_box writes to a cluster of two");
+  static_assert(Multicast == 1 || Multicast == 2, "load_weights writes to a cluster of two");
   static_assert(TileN / Multicast % 8 == 0, "the swizzle repeats every 8 rows, and each share of B starts it anew");
 
  public:
   explicit Pipeline(const Tiling& tiling)
       : base_(shared_address(dynamic_shared())),
         stages_(tiling.stages),
+        b_is_stationary_(tiling.b_is_stationary),
         full_(Barrier{base_ + tiling.barrier_offset}[1]),  // The first is TileStore's.
         empty_(full_[stages_]) {}
 
   // Every thread calls this, and the block must then synchronise. `warps` of each block multiply each stage.
   void init(int warps) const {
-    if (threadIdx.x >= stages_) return;
-    full_[threadIdx.x].init(1);
-    empty_[threadIdx.x].init(warps * Multicast);
+    // A warp's lanes would take turns at this, with a fence for each, so the warps share it out instead.
+    const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
+    if (threadIdx.x % 32 != 0) return;
+#pragma unroll 1
+    for (int stage = warp; stage < stages_; stage += blockDim.x / 32) {
+      full_[stage].init(1);
+      empty_[stage].init(warps * Multicast);
+    }
     publish_barriers();
   }
 
-  // The producer's loop over one tile. `is_first` says that it is the block's first, so the ring is still empty.
-  // Taps go round fastest, so the pixels that neighbouring windows share are still in the L2 cache.
+  // Weights do not depend on the kernel before this one, so under PDL those of the first k-tiles are on their way while
+  // it still runs. One thread calls this for the block's first tile, and it need not be the producer.
   template <class T, int Rank>
-  __forceinline__ void fill(const TensorMap& a, const TensorMap& b, const TmaFeed& feed, const Tiling& tiling,
-                            const Windows<Rank>& windows, const Tile& tile, bool is_first) {
-    const auto tap_of = [&](int k_tile) { return (tile.first_k_tile + k_tile) % tiling.taps; };
-    const auto channel_of = [&](int k_tile) -> int {
-      return (Rank == 0 ? tile.first_k_tile + k_tile : (tile.first_k_tile + k_tile) / tiling.taps) *
-             (KBytes / sizeof(T));
-    };
-    const int b_share = blockIdx.x % Multicast * (TileN / Multicast);
-    const int b_row = tile.left + b_share + (Rank == 0 ? 0 : tile.batch * feed.b_batch_stride);
-    const auto b_plane = [&](int k_tile) { return Rank == 0 ? tile.batch * feed.b_batch_stride : tap_of(k_tile); };
-    const auto load_b = [&](int k_tile, int stage) {
-      const u32 to = address(stage, TileM + b_share);
-      full_[stage].arrive_expecting((TileM + TileN) * KBytes);  // A's bytes too, and the other block's share.
-      if constexpr (Multicast == 1)
-        b.load_box(to, full_[stage], channel_of(k_tile), b_row, b_plane(k_tile));
-      else
-        b.multicast_box(to, full_[stage], channel_of(k_tile), b_row, b_plane(k_tile));
-    };
-    int corner[Windows<Rank>::kAxes];
-    const int image = corner_of(windows, tile.top, corner);
+  __forceinline__ void fetch_weights_early(const Operands<T, Rank>& from, const Tile& tile) const {
+#pragma unroll 1
+    for (int k_tile = 0; k_tile < from.early_k_tiles(tile); ++k_tile) load_b(from, tile, k_tile, k_tile);
+  }
 
-    // Weights do not depend on the kernel before this one, so under PDL they are on their way while it still runs.
-    const int early = is_first && feed.b_is_constant ? smaller(stages_, tile.k_tiles) : 0;
-    if (is_first) {
-      for (int k_tile = 0; k_tile < early; ++k_tile) load_b(k_tile, k_tile);
-      if (feed.prefetches_all_of_b)
-        for (int k_tile = early; k_tile < tile.k_tiles; ++k_tile)
-          b.prefetch_box(channel_of(k_tile), b_row, b_plane(k_tile));
-      wait_for_producers();
-    }
+  // Brings the rest of them into the L2 cache.
+  template <class T, int Rank>
+  __forceinline__ static void prefetch_weights(const Operands<T, Rank>& from, const Tile& tile) {
+#pragma unroll 1
+    for (int k_tile = from.early_k_tiles(tile); k_tile < tile.k_tiles; ++k_tile)
+      from.b.prefetch_box(channel_of(from, tile, k_tile), from.b_row(tile), from.b_plane(tile, k_tile));
+  }
+
+  // The producer's loop over one tile. `is_first` says that it is the block's first, which has had weights early.
+  template <class T, int Rank>
+  __forceinline__ void fill(const Operands<T, Rank>& from, const Tile& tile, bool is_first) {
+    int corner[Windows<Rank>::kAxes];
+    const int image = corner_of(from.windows, tile.top, corner);
+    const int early = is_first ? from.early_k_tiles(tile) : 0;
+    const int a_batch = tile.batch * from.feed.a_batch_stride;
+    if (is_first) wait_for_producers();
 
     for (int k_tile = 0; k_tile < tile.k_tiles; ++k_tile, state_.advance(stages_)) {
       if (k_tile >= early) {
         empty_[state_.stage].wait(state_.parity ^ 1);
-        load_b(k_tile, state_.stage);
+        if (is_first || !b_is_stationary_)
+          load_b(from, tile, k_tile, state_.stage);
+        else
+          full_[state_.stage].arrive_expecting(TileM * KBytes);
       }
+      const int channel = channel_of(from, tile, k_tile);
       if constexpr (Rank == 0) {
-        a.load_box(address(state_.stage, 0), full_[state_.stage], channel_of(k_tile), tile.top,
-                   tile.batch * feed.a_batch_stride);
+        from.a.load_box(a_address(state_.stage, 0), full_[state_.stage], channel, tile.top, a_batch);
       } else {
         u16 offset[Rank];
-        offset_of(windows, tap_of(k_tile), offset);
-        a.load_im2col(address(state_.stage, 0), full_[state_.stage],
-                      tile.batch * feed.a_batch_stride + channel_of(k_tile), image, corner, offset);
+        offset_of(from.windows, from.tap_of(tile, k_tile), offset);
+        from.a.load_im2col(a_address(state_.stage, 0), full_[state_.stage], a_batch + channel, image, corner, offset);
       }
     }
   }
@@ -117,11 +135,12 @@ class Pipeline {
   // running. `Mma::run` is one of 64 x TileN x 32 bytes.
   template <class Mma, int Bands>
   __forceinline__ void multiply(typename Mma::Sum (&sums)[Bands][TileN / 2], int top, int k_tiles) {
+    __builtin_assume(k_tiles > 0);
     pin(sums);
 #pragma unroll 1
     for (int k_tile = 0; k_tile < k_tiles; ++k_tile, state_.advance(stages_)) {
-      const u64 left = matrix_descriptor<KBytes>(address(state_.stage, top));
-      const u64 right = matrix_descriptor<KBytes>(address(state_.stage, TileM));
+      const u64 left = matrix_descriptor<KBytes>(a_address(state_.stage, top));
+      const u64 right = matrix_descriptor<KBytes>(b_address(state_.stage, k_tile, 0));
       full_[state_.stage].wait(state_.parity);
 
       // A descriptor counts in pieces of 16 bytes, so a band is 4 KBytes further.
@@ -142,6 +161,8 @@ class Pipeline {
   template <class Sum, int Bands>
   __forceinline__ void finish(Sum (&sums)[Bands][TileN / 2]) const {
     wgmma_wait<0>();
+    // This never runs. Without it, an epilogue that starts by rounding to 16 bits makes ptxas serialise every wgmma.
+    if (stages_ < 0) wgmma_wait<0>();
     pin(sums);
     release_latest();
   }
@@ -150,7 +171,31 @@ class Pipeline {
   void skip(int k_tiles) { state_.skip(k_tiles, stages_); }
 
  private:
-  u32 address(int stage, int row) const { return base_ + (stage * (TileM + TileN) + row) * KBytes; }
+  u32 a_address(int stage, int row) const { return base_ + (stage * TileM + row) * KBytes; }
+  u32 b_address(int stage, int k_tile, int row) const {
+    return a_address(stages_, (b_is_stationary_ ? k_tile : stage) * TileN + row);
+  }
+
+  template <class T, int Rank>
+  static int channel_of(const Operands<T, Rank>& from, const Tile& tile, int k_tile) {
+    const int index = tile.first_k_tile + k_tile;
+    return (Rank == 0 ? index : index / from.tiling.taps) * (KBytes / sizeof(T));
+  }
+
+  // A's bytes may arrive before they are announced here, but the phase cannot end without this arrival.
+  template <class T, int Rank>
+  __forceinline__ void load_b(const Operands<T, Rank>& from, const Tile& tile, int k_tile, int stage) const {
+    const int share = blockIdx.x % Multicast * (TileN / Multicast);
+    const u32 to = b_address(stage, k_tile, share);
+    const int channel = channel_of(from, tile, k_tile);
+    full_[stage].arrive_expecting((TileM + TileN) * KBytes);  // A's bytes too, and the other block's share.
+    const int row = from.b_row(tile) + share;
+    const u64 policy = eviction_policy(from.feed.streams_b);
+    if (Rank == 0 && from.feed.b_group_shift > 0)
+      from.b.template load_groups<Multicast>(to, full_[stage], channel, row >> from.feed.b_group_shift, policy);
+    else
+      from.b.template load_weights<Multicast>(to, full_[stage], channel, row, from.b_plane(tile, k_tile), policy);
+  }
 
   // One arrival for each warp, at each block that writes the stage.
   void release_latest() const {
@@ -161,6 +206,7 @@ class Pipeline {
 
   u32 base_;
   int stages_;
+  bool b_is_stationary_;
   Barrier full_;
   Barrier empty_;
   PipelineState state_;

@@ -54,33 +54,44 @@ std::vector<PromptTile> rank_prompt_tiles(int64_t m, int64_t n, int64_t k, int b
 struct PromptMatMul {
   static constexpr DTypeSet kTypes{DType::f16, DType::bf16, DType::f32};
   static constexpr int kPriority = 3;
-  // Outside these, the general GEMM has tiles enough, and its persistent blocks hide their epilogues.
-  static constexpr int64_t kFewestWeights = 1 << 22;
-  static constexpr int64_t kFewestRows = 256;
-  static constexpr int64_t kMostRows = 1024;
 
   static Verdict suits(const MatMul& /*op*/, const Problem& problem) {
-    const Tensor& weights = problem.inputs()[1];
-    if (weights.rank() != 2 || !problem.is_constant(problem.stored_input(1)) || weights.size() < kFewestWeights ||
-        weights.shape()[1] % 8 != 0 || !is_half(operand_type(problem)))
-      return no("the right operand is not one large matrix of 16-bit weights");
-    const Size rows = problem.inputs()[0].size() / weights.shape()[0];
-    if (rows < kFewestRows || rows > kMostRows) return no("it takes {} to {} rows", kFewestRows, kMostRows);
-    return tensor_cores_suit(TensorCores::warpgroup, problem);
+    const Shape& weights = problem.inputs().shape(1);
+    if (weights.size() != 2 || !problem.is_constant(problem.stored_input(1)) || weights[0] == 0)
+      return no("the right operand is not one matrix of weights");
+    const Size rows = problem.inputs()[0].size() / weights[0];
+    const Verdict verdict = prompt_gemm_suits(rows, weights[1], weights[0], operand_type(problem), problem.target());
+    return verdict ? tensor_cores_suit(TensorCores::warpgroup, problem) : verdict;
   }
 
   static void launch(const MatMul& /*op*/, Launcher& gpu) {
-    launch_prompt_gemm(matmul_operands(gpu).a, plain_weights(right_matrix(gpu), operand_type(gpu), gpu), gpu);
+    launch_prompt_gemm({.x = matmul_operands(gpu).a,
+                        .weights = plain_weights(right_matrix(gpu), operand_type(gpu), gpu),
+                        .epilogue = gpu.epilogue()},
+                       gpu);
   }
 };
 ORTX_CUDA_KERNEL(MatMul, PromptMatMul);
 
 }  // namespace
 
-void launch_prompt_gemm(const Array& x, const StreamedWeights& weights, Launcher& gpu) {
+Verdict prompt_gemm_suits(Size rows, Size n, Size k, DType type, const Target& target) {
+  // Outside these, the general GEMM has tiles enough, and its persistent blocks hide their epilogues.
+  constexpr int64_t kFewestWeights = 1 << 22;
+  constexpr int64_t kFewestRows = 256;
+  constexpr int64_t kMostRows = 1024;
+  if (target.arch != 90) return no("it needs sm_90");
+  if (n * k < kFewestWeights || n % 8 != 0 || !is_half(type)) return no("the weights are not large, and of 16 bits");
+  if (rows < kFewestRows || rows > kMostRows) return no("it takes {} to {} rows", kFewestRows, kMostRows);
+  return PromptTile{.tokens = 256}.clusters(rows, n) <= target.multiprocessors ? yes() : no("it needs a second wave");
+}
+
+void launch_prompt_gemm(const PromptGemm& gemm, Launcher& gpu) {
+  const Array& x = gemm.x;
+  const StreamedWeights& weights = gemm.weights;
   const Ints order = iota(gpu.outputs()[0].rank());
-  const Array y = gpu.stored_output(0, order);
-  const Store store = make_store(gpu.epilogue(), y, order, 8);
+  const Store store =
+      (gemm.paired ? make_paired_store : make_store)(gemm.epilogue, gpu.stored_output(0, order), order, 8);
   const Size m = x.shape()[1];
   const Size n = store.columns;
   const Size k = x.shape()[2];
@@ -107,7 +118,7 @@ void launch_prompt_gemm(const Array& x, const StreamedWeights& weights, Launcher
           store.definitions};
   gpu.run(grid, function, TensorMap{x, {1, tile.tokens, 64}, 128}, weight_map, weights.argument, int32(m), int32(n),
           int32(k), divisor(ceil_div(m, tile.tokens)), store.argument);
-  gpu.count_multiply_adds(y.size(), k);
+  gpu.count_multiply_adds(m * n, k);
 }
 
 }  // namespace ortx::cuda

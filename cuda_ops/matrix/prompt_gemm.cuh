@@ -48,7 +48,8 @@ struct PromptRing {
   void fetch_weights(int k_tile) const {
     full[k_tile % Stages].arrive_expecting(kStageBytes);
     const int k = (first_k_tile + k_tile) * kTileK;
-    weights.load_box(weights_at(k_tile), full[k_tile % Stages], Bits == 4 ? k / 8 : k, first_feature, 0);
+    weights.template load_weights<1>(weights_at(k_tile), full[k_tile % Stages], Bits == 4 ? k / 8 : k, first_feature, 0,
+                                     eviction_policy(true));
   }
   void fetch_x(int k_tile) const {
     for (int i = 0; i < kTileK / 64; ++i)
@@ -199,7 +200,7 @@ class TokenStore {
       for (int i = 0; i < kBatch; ++i) {
         const int row = first_token_ + token(first + i);
         const auto results = store_.compute({by_row_[i], by_column_}, sums_at(token(first + i), column()));
-        if (row < m_) store_.out.store(store_.rows.split(row), feature_, results);
+        if (row < m_) store_.write(row, feature_, results);
       }
     }
   }

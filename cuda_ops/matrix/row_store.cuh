@@ -1,6 +1,6 @@
 // The epilogue of a persistent GEMM whose rows cannot be stored as vectors, such as logits of odd width. Straight from
-// the registers, a store would touch 8 rows and fill no sector. So each warp turns its sums round in shared memory,
-// and then stores 32 neighbours at a time.
+// the registers, a store would touch 8 rows and fill no sector. So a warp writes 8 rows at a time into shared memory,
+// each shifted to lie as it will in the output, and TMA copies all of a row but its unaligned ends.
 #pragma once
 
 #include "cuda_ops/matrix/tiles.cuh"
@@ -9,57 +9,69 @@ namespace ortx::device {
 
 template <int Bands, int TileN, class Store>
 class RowStore {
-  static_assert(TileN % 32 == 0, "columns are stored in strips of 32");
-  static_assert(Store::kWidth == 1, "each lane stores one column of a strip");
-  static constexpr int kRows = 8;
-  static constexpr int kWarpBytes = kRows * 32 * sizeof(float);
+  using Out = typename Store::Out;
+  static constexpr int kStrips = ceil_div<int>(TileN * sizeof(Out), kStagedRowBytes);
+  static constexpr int kColumns = TileN / kStrips;
+  static_assert(TileN % (16 * kStrips) == 0, "a strip is whole batches, of 16 columns");
+  static_assert(Store::kWidth == 1, "a lane computes one element at a time");
 
  public:
   RowStore(const Tiling& tiling, const Tile& tile, const Store& store) : tiling_(tiling), tile_(tile), store_(store) {}
 
-  // Strips go round fastest, so the two stores that share a sector are close in time.
+  // The four lanes that share a row of sums also share its copy.
   template <class Sum, class Watcher>
   __forceinline__ void finish(const Sum (&sums)[Bands][TileN / 2], Watcher& watcher) const {
-    const int lane = threadIdx.x % 32;
 #pragma unroll
-    for (int line = 0; line < 2 * Bands; ++line)
+    for (int piece = 0; piece < 2 * Bands * kStrips; ++piece) {
+      const int line = piece / kStrips;
+      const int left = piece % kStrips * kColumns;
+      const int row = line / 2 * 64 + line % 2 * 8 + threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4;
+      const OutputPlace<Store> start(tiling_, tile_, row, left);
+      Out* target = store_.out.address(store_.rows.split(start.row), start.column);
+      Out* staged = reinterpret_cast<Out*>(dynamic_shared() + tiling_.staging_offset +
+                                           threadIdx.x / 4 * (kStagedWarpBytes / 8) + misalignment(target));
+
+      drain();
+      __syncwarp();
 #pragma unroll
-      for (int strip = 0; strip < TileN / 32; ++strip) {
-        __syncwarp();
-#pragma unroll
-        for (int n = 0; n < 4; ++n) {
-          const Sum* pair = &sums[line / 2][16 * strip + 4 * n + line % 2 * 2];
-          store_vector(staged<Sum>(lane / 4, 8 * n + lane % 4 * 2), Vector<Sum, 2>{pair[0], pair[1]});
-        }
-        __syncwarp();
-        store_rows<Sum>(line / 2 * 64 + line % 2 * 8 + threadIdx.x % 128 / 32 * 16, 32 * strip + lane, watcher);
-      }
+      for (int first = 0; first < kColumns; first += 16)
+        stage(&sums[line / 2][(left + first) / 2 + line % 2 * 2], row, left + first, staged + first, watcher);
+      publish_to_tma();
+      __syncwarp();
+      if (start.inside) copy_row(staged, target, smaller(tiling_.n - tile_.left - left, kColumns));
+    }
   }
+
+  // Waits until TMA has read what this thread gave it. A block must not exit before.
+  static void drain() { wait_for_bulk_reads(); }
 
  private:
-  // Groups of 8 columns are shuffled by the row, so that no two pairs of a half-warp share banks.
-  template <class Sum>
-  Sum* staged(int row, int column) const {
-    u8* own = dynamic_shared() + tiling_.staging_offset + threadIdx.x / 32 * kWarpBytes;
-    return reinterpret_cast<Sum*>(own) + row * 32 + (column ^ row % 4 * 8);
+  static int misalignment(const Out* address) { return reinterpret_cast<u64>(address) % 16; }
+
+  // A lane has two pairs among 16 columns.
+  template <class Sum, class Watcher>
+  __forceinline__ void stage(const Sum* sums, int row, int left, Out* staged, Watcher& watcher) const {
+    const auto column = [](int i) -> int { return i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2; };
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const OutputPlace<Store> place(tiling_, tile_, row, left + column(i));
+      const auto results =
+          store_.compute(store_.load(place.row, place.column), Vector<Sum, 1>{sums[i / 2 * 4 + i % 2]});
+      if (place.inside) watcher.see(results);
+      store_vector(staged + column(i), results);
+    }
   }
 
-  template <class Sum, class Watcher>
-  __forceinline__ void store_rows(int top, int column, Watcher& watcher) const {
-    typename Store::Loaded loaded[kRows];
-    Vector<Sum, 1> values[kRows];
+  static __forceinline__ void copy_row(const Out* staged, Out* target, int count) {
+    constexpr int kInPiece = 16 / sizeof(Out);
+    const int head = smaller<int>((16 - misalignment(target)) % 16 / sizeof(Out), count);
+    const int body = (count - head) / kInPiece * kInPiece;
+    if (threadIdx.x % 4 == 0 && body > 0) store_bulk(target + head, shared_address(staged + head), body * sizeof(Out));
 #pragma unroll
-    for (int row = 0; row < kRows; ++row) {
-      const OutputPlace<Store> place(tiling_, tile_, top + row, column);
-      loaded[row] = store_.load(place.row, place.column);
-      values[row][0] = *staged<Sum>(row, threadIdx.x % 32);
-    }
-#pragma unroll
-    for (int row = 0; row < kRows; ++row) {
-      const OutputPlace<Store> place(tiling_, tile_, top + row, column);
-      const auto results = store_.compute(loaded[row], values[row]);
-      if (place.inside) watcher.see(results);
-      if (place.inside) store_.out.store(store_.rows.split(place.row), place.column, results);
+    for (int first = 0; first < kInPiece; first += 4) {
+      const int i = first + threadIdx.x % 4;
+      if (i < head) target[i] = staged[i];
+      if (head + body + i < count) target[head + body + i] = staged[head + body + i];
     }
   }
 

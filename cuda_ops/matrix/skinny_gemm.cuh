@@ -60,9 +60,7 @@ void skinny_gemm(const X* x, const Norm& norm, const Weights& first, const Weigh
   u8* const panel = reinterpret_cast<u8*>(partial + Warps);
   const int pitch = sizes.panel_steps * kStepK * sizeof(T) + PanelLayout<Run>::kPadding;
 
-  // The weights are used once, so they should not push the KV cache and the kernels' code out of the L2 cache.
-  u64 policy;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  const u64 policy = eviction_policy(true);
   Tile next{first, second, first_group * group_columns + (warp >> k_shift) * Tile::kColumns, sizes.n - 1, policy};
   int next_step = my_first_step;
   const auto fetch = [&](int slot) {

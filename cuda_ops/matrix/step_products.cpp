@@ -1,15 +1,47 @@
-// A norm and the one or two products behind it, as one launch of the kernel for few rows.
+// A StepProducts node as one launch: of the kernel for few rows, or for a gated MLP of any other GEMM.
 #include "registry/rewrites/step_products.h"
 
 #include "cuda_ops/fields.h"
 #include "cuda_ops/kernel.h"
-#include "cuda_ops/matrix/skinny.h"
+#include "cuda_ops/matrix/gemm.h"
+#include "cuda_ops/matrix/operands.h"
+#include "cuda_ops/matrix/prompt_gemm.h"
 #include "cuda_ops/matrix/skinny_arguments.cuh"
 #include "registry/ops/internal/packed_matmul.h"
 #include "registry/ops/onnx/norm.h"
 
 namespace ortx::cuda {
 namespace {
+
+// Which of the node's inputs is input i of a node inside it. One past the last stands for an omitted one.
+size_t outer_input(const StepProducts& op, const Node& inner, size_t i) {
+  const ValueIds& inputs = op.body->inputs;
+  return i < inner.inputs.size() ? std::ranges::find(inputs, inner.inputs[i]) - inputs.begin() : inputs.size();
+}
+
+Expression epilogue_of(const StepProducts& op, const Launcher& gpu) {
+  std::vector<Array> arrays;
+  for (size_t i = 0; i < gpu.inputs().size(); ++i) arrays.push_back(gpu.stored_input(i));
+  Graph without_norm = *op.body;
+  if (op.norm()) without_norm.nodes.erase(without_norm.nodes.begin());
+  return Expression::of(without_norm, arrays, is_half(gpu.stored_output_type(0)));
+}
+
+// The weights of its MatMuls as [N, products, K], so that the rows of two take turns. Both kernels share this copy.
+Array interleaved_weights(const StepProducts& op, Launcher& gpu) {
+  const auto rows_of = [&](const Node& product) {
+    const Array weights = gpu.stored_input(outer_input(op, product, 1));
+    return weights.permuted({1, 0}).reshaped({weights.shape()[1], 1, weights.shape()[0]});
+  };
+  Array first = rows_of(op.products().front());
+  if (op.products().size() == 1) return first;
+
+  const DType type = operand_type(gpu, outer_input(op, op.products().front(), 1));
+  Array both = gpu.derived(first, type, Layout::dense({first.shape()[0], 2, first.shape()[2]}));
+  gpu.copy(first, both.sliced(1, 0, 1));
+  gpu.copy(rows_of(op.products().back()), both.sliced(1, 1, 1));
+  return both;
+}
 
 struct SkinnyStepProducts {
   static constexpr DTypeSet kTypes{DType::f16, DType::bf16, DType::f32};
@@ -27,34 +59,23 @@ struct SkinnyStepProducts {
   }
 
   static void launch(const StepProducts& op, Launcher& gpu) {
-    const Graph& body = *op.body;
-    std::vector<Array> arrays;
-    for (size_t i = 0; i < gpu.inputs().size(); ++i) arrays.push_back(gpu.stored_input(i));
-    const auto operand = [&](const Node& node, size_t i) {
-      const auto place = i < node.inputs.size() ? std::ranges::find(body.inputs, node.inputs[i]) : body.inputs.end();
-      return place == body.inputs.end() ? Array{} : arrays[place - body.inputs.begin()];
-    };
-
-    SkinnyGemm gemm{.x = arrays[0]};
-    Graph without_norm = body;
-    if (const Node* norm = op.norm()) {
+    const auto operand = [&](const Node& node, size_t i) { return gpu.stored_input(outer_input(op, node, i)); };
+    SkinnyGemm gemm{.x = gpu.stored_input(0), .epilogue = epilogue_of(op, gpu)};
+    if (const Node* norm = op.norm())
       gemm.norm = row_norm(*norm->op->as<Normalize>(), gpu.dense(operand(*norm, 1)), gpu.dense(operand(*norm, 2)));
-      without_norm.nodes.erase(without_norm.nodes.begin());
-    }
-    for (const Node& product : op.products()) {
-      const auto* packed = product.op->as<PackedMatMul>();
-      const Array weights = operand(product, 1);
-      gemm.weights.push_back(
-          packed ? packed_weights(packed->expand, weights, operand(product, 2), operand(product, 3), gpu)
-                 : plain_weights(weights.permuted({1, 0}), lowered(weights.type, gpu.precision()), gpu));
-    }
-    gemm.epilogue = Expression::of(without_norm, arrays, is_half(gpu.stored_output_type(0)));
-    launch_skinny_gemm(gemm, gpu);
-  }
 
-  static DType lowered(DType type, Precision precision) {
-    if (type != DType::f32) return type;
-    return precision == Precision::fp16 ? DType::f16 : precision == Precision::bf16 ? DType::bf16 : type;
+    const Node& first = op.products().front();
+    if (const auto* packed = first.op->as<PackedMatMul>()) {
+      for (const Node& product : op.products())
+        gemm.weights.push_back(
+            packed_weights(packed->expand, operand(product, 1), operand(product, 2), operand(product, 3), gpu));
+    } else {
+      const Array all = interleaved_weights(op, gpu);
+      for (int64_t i = 0; i < std::ssize(op.products()); ++i)
+        gemm.weights.push_back(plain_weights(all.sliced(1, i, 1).reshaped({all.shape()[0], all.shape()[2]}),
+                                             operand_type(gpu, outer_input(op, first, 1)), gpu));
+    }
+    launch_skinny_gemm(gemm, gpu);
   }
 
   static Argument row_norm(const Normalize& op, const Array& scale, const Array& bias) {
@@ -67,6 +88,54 @@ struct SkinnyStepProducts {
   }
 };
 ORTX_CUDA_KERNEL(StepProducts, SkinnyStepProducts);
+
+// It claims before the kernel above is asked, and for any number of rows, so one plan serves prompts of every length.
+struct GatedProducts {
+  static constexpr DTypeSet kTypes = SkinnyStepProducts::kTypes;
+  static constexpr int kPriority = 1;
+  static constexpr int64_t kLargestSize = 1 << 26;
+
+  static Verdict claims(const StepProducts& op, const Inputs& inputs, const Outputs& outputs, const Target& target) {
+    if (op.norm() || op.products().size() != 2 || op.products().front().op->as<PackedMatMul>())
+      return no("it takes only the two products of a gated MLP, with plain weights");
+    const Size n = outputs.shape(0).back();
+    const Size k = inputs.shape(0).back();
+    if (n % 8 != 0 || k == 0) return no("N is not a multiple of 8, or K is 0");
+    if (larger(inputs[0].size() / k, larger(n, k)) > kLargestSize) return no("an axis is too long for 32-bit indices");
+    return skinny_suits(n, k, target);
+  }
+
+  static Verdict suits(const StepProducts& /*op*/, const Problem& problem) {
+    const Tensor& x = problem.inputs()[0];
+    return x.size() > kSkinnyRows * x.shape().back() ? yes() : no("there are 16 rows or fewer");
+  }
+
+  static void launch(const StepProducts& op, Launcher& gpu) {
+    const DType type = operand_type(gpu);
+    const Size k = gpu.inputs().shape(0).back();
+    const Size m = gpu.inputs()[0].size() / k;
+    const Size n = 2 * gpu.outputs().shape(0).back();
+    const Array x = as_batch(gpu.stored_input(0), {}, 1, m, type, gpu);
+    const Array weights = interleaved_weights(op, gpu).reshaped({n, k});
+    const Expression epilogue = epilogue_of(op, gpu);
+    if (prompt_gemm_suits(m, n, k, type, gpu.target()))
+      return launch_prompt_gemm(
+          {.x = x, .weights = plain_weights(weights, type, gpu), .epilogue = epilogue, .paired = true}, gpu);
+
+    const Ints order = iota(gpu.outputs()[0].rank());
+    const Gemm gemm{.a = x,
+                    .b = weights.reshaped({1, n, k}),
+                    .m = m,
+                    .n = n,
+                    .output = gpu.stored_output(0, order),
+                    .order = order,
+                    .epilogue = epilogue,
+                    .paired = true};
+    const bool has_wgmma = gpu.target().arch == 90 && !needs_float32_accuracy(gpu);
+    launch_gemm(gemm, has_wgmma ? TensorCores::warpgroup : TensorCores::warp, gpu);
+  }
+};
+ORTX_CUDA_KERNEL(StepProducts, GatedProducts);
 
 }  // namespace
 }  // namespace ortx::cuda

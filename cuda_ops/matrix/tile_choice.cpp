@@ -10,30 +10,40 @@ namespace {
 
 constexpr size_t kMostCandidates = 24;
 constexpr int kMostStages = 12;
+constexpr int64_t kMostParts = 8;
+constexpr int64_t kFewestKTilesInPart = kMostParts;  // So rounding up leaves the last part some.
 
-// The tile model's constants, fitted to what --tune measures on an H100. scripts/fit_tile_model.py refits them.
+// The tile model's constants, fitted to what --tune measures on Hopper. scripts/fit_tile_model.py refits them.
 // Times are in cycles. A rate is of m x n x bytes of K, for each cycle of a multiprocessor.
 constexpr double kWgmmaRate = 4096;
 constexpr double kMmaRate = 2400;
-constexpr double kExactMmaRate = 600;
-constexpr double kLoneWarpgroupSlowdown = 1.4;  // With nothing to overlap, it cannot keep the tensor cores busy.
-constexpr double kIm2colSlowdown = 1.3;         // Of fetching A through windows.
-constexpr double kLoadBytesPerCycle = 60;
-constexpr double kLoadIssueCycles = 63;  // For each k-tile.
-constexpr double kLoadLatencyCycles = 2500;
-constexpr double kStoreCyclesPerElement = 0.13;
-constexpr double kOperandCyclesPerElement = 0.047;  // For each operand of the epilogue.
+constexpr double kExactMmaRate = 800;
+constexpr double kLoneWarpgroupSlowdown = 2.12;  // With nothing to overlap, it cannot keep the tensor cores busy.
+constexpr double kIm2colSlowdown = 1.06;         // Of fetching A through windows.
+constexpr double kLoadBytesPerCycle = 70.3;
+constexpr double kL2BytesPerCycle = 6660;  // For all multiprocessors together.
+constexpr double kLoadIssueCycles = 112;   // For each k-tile.
+constexpr double kLoadLatencyCycles = 2480;
+constexpr double kStoreCyclesPerElement = 0.0177;
+constexpr double kOperandCyclesPerElement = 0.0225;  // For each operand of the epilogue.
+constexpr double kSpecialCyclesPerElement = 0.0253;  // For each of its special functions.
 // Rows of odd length are stored an element at a time.
-constexpr double kOddStoreSlowdown = 6;
-constexpr double kPersistentOddStoreSlowdown = 3;
-constexpr double kPersistentExposedStore = 0.34;  // The share of the last epilogue that nothing hides.
-constexpr double kCooperativeExposedStore = 0.8;  // The same, of every epilogue.
-constexpr double kPersistentStartCycles = 1800;
-constexpr double kSplitKCycles = 1400;
-constexpr double kSplitKCyclesPerElement = 0.74;
-constexpr double kCrowdingWaves = 0.34;  // Blocks that PDL starts beside the previous kernel's are not spread evenly.
-constexpr double kBlockStartCycles = 380;
-constexpr double kLoneBlockCycles = 420;  // A block that fills its multiprocessor gains nothing from PDL.
+constexpr double kOddStoreSlowdown = 7.32;
+constexpr double kPersistentOddStoreSlowdown = 4.34;
+constexpr double kColumnCycles = 8.67;             // A persistent block has no time to fetch a bias early.
+constexpr double kPersistentExposedStore = 0.95;   // The weight of the last epilogue, which nothing hides.
+constexpr double kCooperativeExposedStore = 1.55;  // The same, of every epilogue.
+constexpr double kPersistentStartCycles = 81;
+constexpr double kSplitKCycles = 279;
+constexpr double kSplitKCyclesPerBlock = 165;
+constexpr double kSplitKCyclesPerElement = 0.518;
+constexpr double kSecondLaunchCycles = 4630;  // That which adds up partial sums.
+constexpr double kPartialSumsPerCycle = 367;
+constexpr double kCrowdingWaves = 0.285;  // Blocks that PDL starts beside the previous kernel's are not spread evenly.
+constexpr double kBlockStartCycles = 658;
+constexpr double kWideTileCycles = 9030;                // Its epilogue runs out of registers.
+[[maybe_unused]] constexpr double kLaunchCycles = 102;  // The same for every tile, but the fit needs it.
+constexpr double kLoneBlockCycles = 21.5;               // A block that fills its multiprocessor gains nothing from PDL.
 
 // How many blocks a multiprocessor holds at once.
 int64_t resident_blocks(const TileConfig& tile, const Target& target) {
@@ -43,14 +53,21 @@ int64_t resident_blocks(const TileConfig& tile, const Target& target) {
   return std::clamp<int64_t>(target.shared_bytes / (tile.shared_bytes() + kReservedBytes), 1, by_registers);
 }
 
+// The second launch has no epilogue for zero points, or for pairs.
+bool can_store_partial_sums(const TileProblem& gemm) {
+  return gemm.batch == 1 && gemm.element_bytes > 1 && !gemm.odd && !gemm.paired;
+}
+
 double fourth_power(double x) { return x * x * x * x; }
 
-// A rough time in cycles. It only has to order the candidates.
+// A rough time in cycles, beyond kLaunchCycles. It only has to order the candidates.
 double estimate(const TileConfig& tile, const TileProblem& gemm, int64_t k_tiles, const Target& target) {
   const int64_t blocks = tile.blocks(gemm.batch, gemm.m, gemm.n);
   const double area = tile.m * tile.n;
   // Large clusters leave some multiprocessors over.
-  const int usable = tile.split_k > 2 ? target.clusters_at_once * target.largest_cluster : target.multiprocessors;
+  const int64_t usable = tile.persistent    ? tile.most_blocks(gemm.n, target)
+                         : tile.split_k > 2 ? target.clusters_at_once * target.largest_cluster
+                                            : target.multiprocessors;
   const auto waves = static_cast<double>(ceil_div(blocks, usable));
   const int64_t resident = resident_blocks(tile, target);
   const double together = std::min(static_cast<double>(resident), waves);
@@ -62,20 +79,32 @@ double estimate(const TileConfig& tile, const TileProblem& gemm, int64_t k_tiles
                       : lone_warpgroup                 ? kWgmmaRate / kLoneWarpgroupSlowdown
                                                        : kWgmmaRate;
   const double multiply = area * tile.k_bytes / rate;
-  const double fetched = tile.m * (gemm.taps > 1 ? kIm2colSlowdown : 1) + static_cast<double>(tile.n) / tile.multicast;
-  const double load = fetched * tile.k_bytes / kLoadBytesPerCycle + kLoadIssueCycles;
+  const double fetched =
+      tile.m * (gemm.taps > 1 ? kIm2colSlowdown : 1) + tile.n / (tile.stationary_k_tiles > 0 ? waves : tile.multicast);
+  const auto readers = static_cast<double>(std::min<int64_t>(blocks, usable));
+  const double load =
+      fetched * tile.k_bytes / std::min(kLoadBytesPerCycle, kL2BytesPerCycle / readers) + kLoadIssueCycles;
   const double latency = kLoadLatencyCycles / tile.stages / together;
   const double k_tile = std::sqrt(std::sqrt(fourth_power(multiply) + fourth_power(load) + fourth_power(latency)));
   const double mainloop = k_tile * static_cast<double>(ceil_div(k_tiles, tile.split_k));
 
+  if (tile.stores_partial_sums())
+    return waves * (mainloop + kCooperativeExposedStore * kStoreCyclesPerElement * area) + kPersistentStartCycles +
+           kSecondLaunchCycles + static_cast<double>(gemm.m * gemm.n * tile.split_k) / kPartialSumsPerCycle;
+
   const auto operands = static_cast<double>(gemm.operands);
-  double store = area / tile.split_k * (kStoreCyclesPerElement + kOperandCyclesPerElement * operands);
-  if (gemm.n % 2 != 0) store *= tile.persistent ? kPersistentOddStoreSlowdown : kOddStoreSlowdown;
+  double store = area / tile.split_k *
+                 (kStoreCyclesPerElement + kOperandCyclesPerElement * operands +
+                  kSpecialCyclesPerElement * gemm.special_functions);
+  if (gemm.paired) store /= 2;
+  if (gemm.odd) store *= tile.persistent ? kPersistentOddStoreSlowdown : kOddStoreSlowdown;
+  if (tile.persistent) store += kColumnCycles * tile.n;
   if (tile.is_cooperative()) return waves * (mainloop + kCooperativeExposedStore * store) + kPersistentStartCycles;
   if (tile.persistent)
     return waves * std::hypot(mainloop, store / 2) + kPersistentExposedStore * store + kPersistentStartCycles;
 
-  store = store * 128 / tile.m + (tile.split_k > 1 ? kSplitKCycles + kSplitKCyclesPerElement * area : 0);
+  const double merge = kSplitKCycles + kSplitKCyclesPerBlock * tile.split_k + kSplitKCyclesPerElement * area;
+  store = store * 128 / tile.m + (tile.split_k > 1 ? merge : 0) + (area > 128 * 128 ? kWideTileCycles : 0);
   const double crowding = resident > 1 && 2 * blocks > target.multiprocessors ? kCrowdingWaves : 0;
   return (waves + crowding) * mainloop + std::ceil(waves / together) * (store + kBlockStartCycles) +
          (resident == 1 ? kLoneBlockCycles : 0);
@@ -94,6 +123,58 @@ std::vector<int> stage_counts(TileConfig tile, int64_t all_k_tiles, TensorCores 
     if (tile.shared_bytes() <= budget && std::ranges::count(counts, tile.stages) == 0) counts.push_back(tile.stages);
   }
   return counts;
+}
+
+// With as many stages as fit, if that is at least `fewest`.
+bool fit_stages(TileConfig& tile, int fewest, const Target& target) {
+  tile.stages = kMostStages;
+  while (tile.stages > fewest && tile.shared_bytes() > target.shared_bytes) --tile.stages;
+  return tile.shared_bytes() <= target.shared_bytes;
+}
+
+std::vector<TileConfig> persistent_tiles(const TileProblem& gemm, int64_t k_tiles, const Target& target) {
+  constexpr int kFewestStages = 3;
+  constexpr int kFewestStagesOfA = 4;
+  constexpr int kMostStationaryKTiles = 64;
+  constexpr auto kShapes = std::to_array<std::pair<int, int>>({{128, 128},
+                                                               {128, 96},
+                                                               {128, 64},
+                                                               {128, 32},
+                                                               {64, 256},
+                                                               {64, 192},
+                                                               {64, 128},
+                                                               {64, 64},
+                                                               {128, 256},
+                                                               {128, 192},
+                                                               {192, 192}});
+
+  std::vector<TileConfig> tiles;
+  for (const auto& [m, n] : kShapes)
+    for (const int multicast : {1, 2}) {
+      TileConfig tile{
+          .m = m, .n = n, .k_bytes = gemm.k_bytes, .persistent = true, .multicast = multicast, .stages_rows = gemm.odd};
+      if (n >= gemm.n + 32 || multicast > target.largest_cluster) continue;
+      if (tile.is_cooperative() && (gemm.k_bytes < 128 || multicast != (m == 192 ? 1 : 2))) continue;
+      const int64_t blocks = tile.blocks(gemm.batch, gemm.m, gemm.n);
+
+      // A short sum's weights can stay in shared memory, for all the tiles of a block.
+      if (multicast == 1 && gemm.batch == 1 && blocks > target.multiprocessors && k_tiles <= kMostStationaryKTiles &&
+          ceil_div(gemm.n, n) <= target.multiprocessors) {
+        TileConfig stationary = tile;
+        stationary.stationary_k_tiles = static_cast<int>(k_tiles);
+        if (fit_stages(stationary, kFewestStagesOfA, target)) {
+          tiles.push_back(stationary);
+          continue;
+        }
+      }
+
+      // Where large tiles are too few, a long sum is cut into as many parts as fill the GPU once.
+      const int64_t parts = std::min({target.multiprocessors / blocks, k_tiles / kFewestKTilesInPart, kMostParts});
+      if (tile.is_cooperative() && can_store_partial_sums(gemm) && parts > 1) tile.split_k = static_cast<int>(parts);
+      const int64_t fewest_blocks = target.multiprocessors * (tile.split_k > 1 ? 6L : 9L) / 10;
+      if (blocks * tile.split_k > fewest_blocks && fit_stages(tile, kFewestStages, target)) tiles.push_back(tile);
+    }
+  return tiles;
 }
 
 }  // namespace
@@ -128,31 +209,9 @@ std::vector<TileConfig> rank_tiles(const TileProblem& gemm, const Target& target
         }
       }
 
-  for (const auto& [m, n] : {std::pair{128, 128},
-                             {128, 96},
-                             {128, 64},
-                             {128, 32},
-                             {64, 256},
-                             {64, 192},
-                             {64, 128},
-                             {64, 64},
-                             {128, 256},
-                             {128, 192},
-                             {192, 192}})
-    for (const int multicast : {1, 2}) {
-      TileConfig persistent{.m = m,
-                            .n = n,
-                            .stages = kMostStages,
-                            .k_bytes = tile.k_bytes,
-                            .persistent = true,
-                            .multicast = multicast,
-                            .stages_rows = gemm.n % 2 != 0};
-      if (persistent.is_cooperative() && (gemm.k_bytes < 128 || multicast != (m == 192 ? 1 : 2))) continue;
-      while (persistent.shared_bytes() > target.shared_bytes) --persistent.stages;
-      if (warpgroup && n < gemm.n + 32 && multicast <= target.largest_cluster &&
-          10 * persistent.blocks(gemm.batch, gemm.m, gemm.n) > 9L * target.multiprocessors)
-        ranked.emplace_back(estimate(persistent, gemm, k_tiles, target), persistent);
-    }
+  if (warpgroup)
+    for (const TileConfig& persistent : persistent_tiles(gemm, k_tiles, target))
+      ranked.emplace_back(estimate(persistent, gemm, k_tiles, target), persistent);
 
   std::ranges::stable_sort(ranked, {}, &std::pair<double, TileConfig>::first);
   std::vector<TileConfig> best;

@@ -160,7 +160,7 @@ class TileStore {
         if (!item.inside) continue;
         const auto results = store_.compute(loaded_[i], gather(item));
         watcher.see(results);
-        store_.out.store(store_.rows.split(item.row), item.column, results);
+        store_.write(item.row, item.column, results);
       }
     }
     watcher.template finish<32>(blockIdx.x * (Threads / 32) + threadIdx.x / 32);

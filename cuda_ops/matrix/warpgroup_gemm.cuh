@@ -3,7 +3,7 @@
 //
 //   Warps 0 to 3   Consumers: a warpgroup that multiplies rows 0 to 63 of the tile, and then runs the epilogue.
 //   Warps 4 to 7   With a TileM of 128, the same for rows 64 to 127.
-//   The last warp  The producer. One lane issues every TMA load, and the warp then exits.
+//   The last warp  The producer. One lane issues all TMA loads but the first weights, and the warp then exits.
 //
 // Barriers:
 //   __syncthreads    Nobody uses an mbarrier before it is initialised.
@@ -26,6 +26,7 @@ __forceinline__ void warpgroup_gemm(const TensorMap& a, const TensorMap& b, cons
   const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
   const int lane = threadIdx.x % 32;
   const Tile tile = Tile::of_block<TileM, TileN, SplitK>(tiling);
+  const Operands<T, Rank> operands{a, b, feed, tiling, windows};
   Pipeline<TileM, TileN, KBytes, 1> pipeline(tiling);
   TileStore<TileM, TileN, SplitK, kConsumers, typename Mma::Sum, Store> output(tiling, tile, store);
 
@@ -39,10 +40,15 @@ __forceinline__ void warpgroup_gemm(const TensorMap& a, const TensorMap& b, cons
 
   // The producer.
   if (warp == kConsumers / 32) {
-    if (lane == 0) pipeline.template fill<T>(a, b, feed, tiling, windows, tile, true);
+    if (lane == 0) pipeline.fill(operands, tile, true);
     if constexpr (SplitK > 1) wait_for_cluster();  // It has arrived there, in `start`, like every thread.
     return;
   }
+
+  // A block that starts late would otherwise issue its first load of A only after all of these.
+  if (threadIdx.x == 0) pipeline.fetch_weights_early(operands, tile);
+  if (threadIdx.x == 32 && feed.prefetches_all_of_b) pipeline.prefetch_weights(operands, tile);
+  __syncwarp();
 
   // The mainloop.
   wait_for_producers();

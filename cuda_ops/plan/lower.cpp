@@ -9,6 +9,7 @@
 #include "registry/ops/internal/quantized.h"
 #include "registry/ops/onnx/conv.h"
 #include "registry/ops/onnx/matmul.h"
+#include "registry/ops/onnx/views.h"
 #include "registry/rewrites/fused.h"
 
 namespace ortx::cuda {
@@ -29,11 +30,29 @@ const Operator* open_anchor(const Fused& fused, Recorder::Work& work) {
   return anchor.op.get();
 }
 
+// A Reshape that must copy, and only merges axes of a channels-last image, as a channel shuffle does, leaves it so.
+bool reshape_channels_last(const Operator& op, Recorder& gpu) {
+  const Array source = gpu.stored_input(0);
+  const Shape& shape = gpu.outputs().shape(0);
+  if (!op.as<Reshape>() || gpu.wants_row_major(0) || shape.size() < 4 || source.rank() <= rank_of(shape) ||
+      gpu.is_prepared(source))
+    return false;
+  const Layout target = Layout::dense(shape, channels_last_order(rank_of(shape)));
+  const std::optional<Layout> split = target.reshaped(source.shape());
+  if (!split || split->strides[source.layout.order().back()] >= shape[1]) return false;
+
+  const Array result = gpu.scratch(source.type, target);
+  gpu.copy(source, result.with(*split));
+  gpu.set_output(0, result);
+  return true;
+}
+
 void take_views(const Operator& op, Recorder& gpu) {
   Array source = gpu.stored_input(0);
   auto layouts = op.views(gpu.inputs(), source.layout, gpu.outputs().size());
   for (size_t i = 0; i < gpu.outputs().size(); ++i) {
     if (!gpu.outputs().has(i)) continue;
+    if (!layouts[i] && reshape_channels_last(op, gpu)) return;
     if (!layouts[i]) {
       source = gpu.convert(source, gpu.wants_row_major(i) ? gpu.outputs()[i].type() : source.type, iota(source.rank()));
       layouts = op.views(gpu.inputs(), source.layout, layouts.size());

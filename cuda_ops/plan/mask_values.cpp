@@ -67,7 +67,7 @@ Sources sources_of_fused(const Graph& body, const ValueIds& inputs) {
 Sources sources_of(const Node& node) {
   const OpPtr inner = without_quantizer(node.op);
   const Operator& op = *inner;
-  if (const auto* fused = op.as<Fused>()) return sources_of_fused(*fused->body, node.inputs);
+  if (const Graph* body = fused_body(op)) return sources_of_fused(*body, node.inputs);
   // These use a mask up, or round their operands anyway.
   if (is_attention(op) || op.as<Normalize>() || op.as<MatMul>() || is_quantized_product(op)) return {.computes = true};
   if (const auto* softmax = op.as<Softmax>(); softmax && !softmax->logarithm) return {.computes = true};

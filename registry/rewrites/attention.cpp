@@ -46,11 +46,33 @@ struct Scores {
   bool filled = false;                          // One of them stands for a Where, which also hides a score that is NaN.
 };
 
-std::optional<Scores> match_scores(Editor& editor, ValueId x, int masks_left = 3) {
+std::optional<Scores> match_scores(Editor& editor, ValueId x, int masks_left = 3);
+
+// Swin splits the batch into images and windows to add each window's mask, and then merges them again.
+std::optional<Scores> match_windows(Editor& editor, ValueId x, int masks_left) {
+  const Shape shape = editor.shape(x);
+  const ValueId masked = editor.match<Reshape>(x)->inputs[0];
+  const Node* sum = editor.match(masked, "Add");
+  const Node* split = sum ? editor.match<Reshape>(sum->inputs[0]) : nullptr;
+  if (!split || masks_left == 0 || !editor.depends_only_on_constants(sum->inputs[1]) ||
+      editor.shape(sum->inputs[0]) != editor.shape(masked) || editor.shape(split->inputs[0]) != shape)
+    return std::nullopt;
+
+  std::optional<Scores> inner = match_scores(editor, split->inputs[0], masks_left - 1);
+  if (inner)
+    inner->masks.emplace_back([&editor, mask = sum->inputs[1], masked, shape] {
+      return editor.reshape(editor.add(make_op(Expand{}), {mask, editor.constant(Tensor::ints(editor.shape(masked)))}),
+                            shape);
+    });
+  return inner;
+}
+
+std::optional<Scores> match_scores(Editor& editor, ValueId x, int masks_left) {
   Scores scores;
   x = peel_cast(editor, x);
   scores.product = editor.match<MatMul>(peel_cast(editor, peel_scale(editor, x, scores.scale)));
   if (scores.product) return scores;
+  if (editor.producer(x) && editor.producer(x)->op->as<Reshape>()) return match_windows(editor, x, masks_left);
   const Node* sum = editor.match(x, "Add");
   const Node* node = sum ? sum : editor.match(x, "Where");
   if (!node || masks_left == 0) return std::nullopt;

@@ -7,6 +7,7 @@ namespace ortx {
 // Rules for Editor::apply.
 std::optional<ValueId> recognize_attention(Editor& editor, const Node& node);
 std::optional<ValueId> share_grouped_heads(Editor& editor, const Node& node);
+std::optional<ValueId> pack_attention_mask(Editor& editor, const Node& node);
 std::optional<ValueId> keep_weights_packed(Editor& editor, const Node& node);
 std::optional<ValueId> recognize_norm(Editor& editor, const Node& node);
 std::optional<ValueId> recognize_group_norm(Editor& editor, const Node& node);
@@ -35,7 +36,8 @@ void hoist_elementwise(Graph& graph, const Pass& pass);
 // Gathers element-wise nodes, and the Conv or MatMul that feeds them, into Fused nodes.
 void fuse_elementwise(Graph& graph, const Pass& pass);
 
-// In a decoder's step, gathers a norm and the products behind it into StepProducts nodes.
+// Gathers the two products of a gated MLP, and in a decoder's step a norm and the products behind it, into
+// StepProducts.
 void join_step_products(Graph& graph, const Pass& pass);
 // Makes one node of a squeeze-and-excitation block, where a kernel claims it. Its parts have been fused already.
 void recognize_squeeze_excite(Graph& graph, const Pass& pass);

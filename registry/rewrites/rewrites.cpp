@@ -40,6 +40,7 @@ constexpr auto kPasses = std::to_array<NamedPass>({
     {"quantized-products", if_quantized<apply_rule<multiply_codes>>},
     {"zero-points", if_quantized<apply_rule<drop_zero_points>>},
     {"quantized-attention", if_quantized<apply_rule<recognize_quantized_attention>>},
+    {"mask-bits", apply_rule<pack_attention_mask>},
     {"packed-weights", apply_rule<keep_weights_packed>},
     {"sibling-products", merge_sibling_products},
     {"nested-concats", nest_concats},

@@ -1,5 +1,5 @@
-// With one token for each sequence, a launch costs as much as its work. So products take in the norm before them, and
-// the two of a gated MLP become one.
+// With one token for each sequence, a launch costs as much as its work. So products take in the norm before them. The
+// two of a gated MLP become one for any number of tokens, which spares the gate a trip through memory.
 #include "registry/rewrites/step_products.h"
 
 #include <algorithm>
@@ -100,8 +100,8 @@ class Finder {
     }
     for (const ValueId id : graph.outputs) users_[id].push_back(nullptr);
     for (ValueId id = 0; id < std::ssize(graph.values); ++id)
-      feeds_only_products_.push_back(
-          std::ranges::all_of(users_[id], [&](const Node* user) { return user && multiplies(*user, id); }));
+      feeds_only_products_.push_back(std::ranges::all_of(
+          users_[id], [&](const Node* user) { return user && is_one_token(id) && multiplies(*user, id); }));
   }
 
   // What joins this node, and then itself.
@@ -117,13 +117,17 @@ class Finder {
  private:
   bool is_constant(ValueId id) const { return id == kNoValue || variability_[id] == Variability::constant; }
 
-  // Whether the node takes x, one token for each sequence, times weights, and uses it for nothing else.
+  bool is_one_token(ValueId x) const {
+    const Shape& shape = graph_.shape(x);
+    return shape.size() >= 2 && always_equal(shape.end()[-2], 1);
+  }
+
+  // Whether the node takes x times weights, and uses it for nothing else.
   bool multiplies(const Node& node, ValueId x) const {
     if (x == kNoValue || variability_[x] != Variability::per_run) return false;
-    const Shape& shape = graph_.shape(x);
-    if (shape.size() < 2 || !always_equal(shape.end()[-2], 1)) return false;
     const std::optional<Node> product = product_in(node);
     if (!product || product->inputs[0] != x || graph_.shape(product->inputs[1]).size() != 2) return false;
+    if (!is_one_token(x) && (graph_.shape(x).size() < 2 || !product->op->as<MatMul>())) return false;
     if (!std::all_of(product->inputs.begin() + 1, product->inputs.end(), [&](ValueId id) { return is_constant(id); }))
       return false;
     const auto* fused = node.op->as<Fused>();

@@ -4,8 +4,8 @@
 
 namespace ortx {
 
-// Nodes of a decoder's step that run as one kernel: perhaps a norm; then one product of its result with weights, or the
-// two of a gated MLP; then element-wise operators. The first input is what the norm, or else the products, read.
+// Nodes that run as one kernel: in a decoder's step, perhaps a norm; then one product of its result with weights, or
+// the two of a gated MLP; then element-wise operators. The first input is what the norm, or else the products, read.
 struct StepProducts {
   static constexpr std::string_view kName = "StepProducts";
   std::shared_ptr<const Graph> body;

@@ -83,3 +83,13 @@ def test_bad_usage(cli):
     assert "ortx compile wrote" in cli.error("compile", SOFTMAX, "-o", "k", "--merge", "model.onnx")
     assert "absent: cannot read" in cli.error(*BENCH, "absent")
     assert not (cli.folder / "k").exists()
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(128, 768, 768), (4096, 960, 576), (512, 16384, 2048)])
+def test_a_product_that_only_rounds_its_sums_keeps_its_wgmmas_in_flight(cli, m, n, k):
+    plain = model("(float16[m, k] a, float16[k, n] b) => (float16[m, n] y) { y = MatMul(a, b) }")
+    sizes = (f"--dim={name}={size}" for name, size in (("m", m), ("n", n), ("k", k)))
+    env = {**os.environ, "ORTX_CACHE_DIR": str(cli.folder / "cache")}
+    log = cli("compile", plain, "-o", "kernels", "-vv", *sizes, env=env).stderr
+    assert "_gemm' for 'sm_90a'" in log
+    assert "serialized" not in log

@@ -130,6 +130,16 @@ TEST_CASE("a prompt times large weights") {
   check_on_gpu(s, "prompt_gemm", DType::f16, 6, "warp_gemm");
 }
 
+TEST_CASE("a prompt's gated products are one launch") {
+  Sketch s;
+  const ValueId x = s.input(random(DType::f16, {300, 1032}));
+  const auto product = [&] { return s.add("MatMul", {x, s.constant(random(DType::f16, {1032, 2056}, -0.1, 0.1))}); };
+  const ValueId gate = s.add("Sigmoid", {product()});
+  s.graph.outputs = {s.add("Mul", {gate, product()})};
+  CHECK(record_launches(s.graph, s.inputs).size() == 1);
+  check_on_gpu(s, "prompt_gemm", DType::f16, 6, "warp_gemm");
+}
+
 TEST_CASE("a step's norm and gated products are one launch") {
   for (const auto& [type, batch, k, norm] : {std::tuple{DType::f16, 1, 576, "RMSNormalization"},
                                              {DType::f16, 16, 4104, "RMSNormalization"},
@@ -149,6 +159,19 @@ TEST_CASE("a step's norm and gated products are one launch") {
     CHECK(launches(s, "normalize", 90) == (batch > 1));
     check_on_gpu(s, "skinny_gemm", type, 4);
   }
+}
+
+TEST_CASE("a tied embedding and the logits share one copy of their weights") {
+  Sketch s;
+  const Tensor weights = random(DType::f16, {256, 4000});
+  const ValueId table = s.constant(weights);
+  const ValueId rows = s.add("Gather", {s.transpose(table, {1, 0}), s.input(int64s({3}, {5, 3999, 0}))});
+  s.graph.outputs = {s.add("MatMul", {rows, table})};
+  const auto device = cuda::make_device(dry_backend(90, Compile::nothing));
+  Execution execution(std::make_shared<const Graph>(s.graph), device);
+  execution.enqueue(s.inputs);
+  CHECK(device->bytes_in_use() < 3 * weights.byte_size() / 2);
+  check_on_gpu(s, "skinny_gemm", DType::f16, 1);
 }
 
 TEST_CASE("one query over many keys, with a mask and a count of keys") {

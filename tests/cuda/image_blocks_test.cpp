@@ -80,6 +80,26 @@ TEST_CASE("a group norm that is spelt as an instance norm stays channels-last") 
   }
 }
 
+TEST_CASE("a group norm reads a cropped image where it lies") {
+  Sketch s;
+  const ValueId padded = channels_last_input(s, random(DType::f16, {2, 9, 11, 32}));
+  const auto list = [&](const Ints& values) { return s.constant(int64s({2}, values)); };
+  const ValueId x = s.add("Slice", {padded, list({1, 2}), list({8, 10}), list({2, 3})});
+  const auto halves = [&] { return s.constant(random(DType::f16, {32})); };
+  set_channels_last_output(s, s.add("InstanceNormalization", {x, halves(), halves()}));
+  CHECK(kernels_of(s) == "cluster_group_coefficients elementwise");
+  check_graph(s.graph, s.inputs, {}, kHalfRounding);
+}
+
+TEST_CASE("a channel shuffle leaves an image channels-last") {
+  Sketch s;
+  const ValueId x = channels_last_input(s, random(DType::f32, {2, 9, 11, 48}));
+  const ValueId shuffled = s.reshape(s.transpose(s.reshape(x, {2, 3, 16, 9, 11}), {0, 2, 1, 3, 4}), {2, 48, 9, 11});
+  set_channels_last_output(s, s.add("Conv", {shuffled, s.weights({16, 48, 1, 1})}));
+  CHECK(kernels_of(s) == "elementwise warp_gemm");
+  check_graph(s.graph, s.inputs);
+}
+
 TEST_CASE("a NaN or an infinity stays within its group of a convolution") {
   struct Case {
     Shape x;

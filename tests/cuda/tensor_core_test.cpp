@@ -7,6 +7,7 @@
 #include "engine/plan/execution.h"
 #include "engine/support/parallel.h"
 #include "engine/support/parse.h"
+#include "registry/ops/internal/mask_bits.h"
 #include "registry/ops/internal/scaled_attention.h"
 #include "tests/devices/backends.h"
 #include "tests/support/devices.h"
@@ -177,6 +178,14 @@ void check_attention(const Shape& q, const Shape& v, const ScaledAttention& op, 
   check_attention(queries, keys, random(DType::f32, v), op, mask, variants);
 }
 
+Sketch attention_sketch(const Shape& q, const Shape& v, const ScaledAttention& op, const Tensor& mask) {
+  Sketch s;
+  ValueIds inputs{s.input(q), s.input({v[0], v[1], v[2], q[3]}), s.input(v)};
+  if (mask.type() != DType::undefined) inputs.push_back(s.input(mask));
+  s.graph.outputs = {s.add("Neg", {s.add(make_op(op), inputs)})};  // So that attention's result has 16 bits.
+  return s;
+}
+
 // A GEMM for which --tune tries a given tile.
 struct Witness {
   std::string tile;              // How the launch's name starts.
@@ -206,7 +215,7 @@ std::map<std::string, Witness> find_tiles(cuda::TensorCores kind, Precision prec
         if (m * n * depth > int64_t{1} << 33) continue;
         const cuda::Gemm operands{.a = {0, type, Layout::dense({1, m, k})}, .b = {0, type, Layout::dense({1, n, k})}};
         const cuda::TileProblem gemm{
-            .m = m,
+            .m = round_up(m, 64),
             .n = n,
             .k = k,
             .taps = taps,
@@ -223,12 +232,15 @@ std::map<std::string, Witness> find_tiles(cuda::TensorCores kind, Precision prec
                                     : k_tiles / tile.split_k > tile.stages;
           const bool warp = kind == cuda::TensorCores::warp;
           const std::string name = fmt::format("{}<{}, {}, {},", warp ? "warp_gemm" : tile.warpgroup_kernel(), tile.m,
-                                               tile.n, tile.split_k * tile.multicast);
+                                               tile.n, tile.cluster());
           const Witness witness{.tile = fmt::format("{} {},", name, warp ? tile.stages : tile.k_bytes),
                                 .sizes = {m, n, k},
                                 .variant = variant++,
                                 .demerit = {!thorough, m * n * k}};
-          offer(name, witness);
+          offer(name + (tile.stores_partial_sums()    ? " in parts"
+                        : tile.stationary_k_tiles > 0 ? " stationary"
+                                                      : ""),
+                witness);
           if (warp) offer(fmt::format("{} stages", tile.stages), witness);
         }
       }
@@ -282,9 +294,9 @@ void check_every_tile(const std::string& op, cuda::TensorCores kind, Precision p
   }
 }
 
-TEST_CASE("every wgmma tile in fp16") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::fp16, 65); }
-TEST_CASE("every wgmma tile in bf16") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::bf16, 65); }
-TEST_CASE("every wgmma tile in tf32") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::tf32, 67); }
+TEST_CASE("every wgmma tile in fp16") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::fp16, 78); }
+TEST_CASE("every wgmma tile in bf16") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::bf16, 78); }
+TEST_CASE("every wgmma tile in tf32") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::tf32, 79); }
 TEST_CASE("every mma.sync tile in fp16") { check_every_tile("MatMul", cuda::TensorCores::warp, Precision::fp16, 35); }
 TEST_CASE("every mma.sync tile in bf16") { check_every_tile("MatMul", cuda::TensorCores::warp, Precision::bf16, 35); }
 TEST_CASE("every mma.sync tile in tf32") { check_every_tile("MatMul", cuda::TensorCores::warp, Precision::tf32, 35); }
@@ -293,13 +305,13 @@ TEST_CASE("every mma.sync tile in float32") {
 }
 
 TEST_CASE("every wgmma tile of a convolution in fp16") {
-  check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::fp16, 67);
+  check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::fp16, 77);
 }
 TEST_CASE("every wgmma tile of a convolution in bf16") {
-  check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::bf16, 67);
+  check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::bf16, 77);
 }
 TEST_CASE("every wgmma tile of a convolution in tf32") {
-  check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::tf32, 67);
+  check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::tf32, 76);
 }
 TEST_CASE("every mma.sync tile of a convolution in fp16") {
   check_every_tile("Conv", cuda::TensorCores::warp, Precision::fp16, 35);
@@ -320,6 +332,50 @@ TEST_CASE("GEMMs of many tiles and odd widths") {
   check_gemm({4100, 72}, {72, 1001}, true, 6);
   check_gemm({40, 300, 40}, {40, 40, 200}, false, 6);
 }
+TEST_CASE("rows of odd width are stored in every size of element") {
+  // Small integers, so that every type holds the results exactly. Only a GPU has the persistent kernel.
+  const auto digits = [](const Shape& shape) { return random(DType::i8, shape, -1, 1).to<double>(); };
+  const Shape x{gpu_device() ? 2900 : 29, 24};
+  for (const int to : {3, 10, 11}) {  // int8, float16 and float64.
+    Sketch s;
+    const ValueId product = s.add("MatMul", {s.input(tensor(DType::f16, x, digits(x))),
+                                             s.constant(tensor(DType::f16, {24, 1283}, digits({24, 1283})))});
+    s.graph.outputs = {s.add("Cast", {product}, {{"to", to}})};
+    check_graph(s.graph, s.inputs, {}, Tolerance{});
+  }
+}
+TEST_CASE("a long sum with few tiles is added up by a second launch") {
+  Sketch s;
+  const Attribute pads{"pads", Ints{2, 2, 2, 2}};
+  const ValueId conv = s.add("Conv", {s.input({1, 1000, 45, 45}), s.weights({248, 1000, 3, 3}), s.weights({248})},
+                             {pads, {"dilations", Ints{2, 2}}});
+  s.graph.outputs = {s.add("Add", {conv, s.input({1, 248, 45, 45})})};
+  const std::vector<LaunchInfo> launches = record_launches(s.graph, s.inputs, {Precision::fp16});
+  const auto product = std::ranges::max_element(launches, {}, &LaunchInfo::flops);
+  CHECK(product->kernel.starts_with("cooperative_gemm"));
+  REQUIRE(product + 1 != launches.end());
+  CHECK(product[1].kernel == "elementwise");
+  CHECK(product[1].flops == 0);
+  if (const auto gpu = gpu_device(); gpu && target_of(*gpu).arch == 90)
+    run_on_gpu({{.sketch = &s, .precision = Precision::fp16, .wanted = warpgroup_gemm("WarpgroupConv")}});
+}
+
+TEST_CASE("the two products of a gated MLP are one GEMM") {
+  const auto check = [](int64_t rows, int64_t n, int64_t k, Variants variants) {
+    INFO(rows, " x ", n, " x ", k);
+    Sketch s;
+    const ValueId x = s.input({2, rows / 2, k});
+    const auto product = [&] { return s.add("MatMul", {x, s.constant(random(DType::f32, {k, n}, -0.1, 0.1))}); };
+    const ValueId gate = s.add("Sigmoid", {s.add("Add", {product(), s.weights({n})})});
+    s.graph.outputs = {s.add("Add", {s.add("Mul", {gate, product()}), s.input({2, rows / 2, n})})};
+    CHECK(record_launches(s.graph, s.inputs).size() == 1);
+    const Strings any_gemm{"warpgroup_gemm", "persistent_gemm", "cooperative_gemm", "warp_gemm", "simt_gemm"};
+    check_variants(s, {{.kernel = "GatedProducts", .functions = any_gemm}}, variants);
+  };
+  check(70, 136, 520, {6});
+  if (gpu_device()) check(4100, 1000, 200, {12});
+}
+
 TEST_CASE("GEMMs of awkward shapes") {
   check_gemm({70, 13}, {13, 131}, true, 2);
   check_gemm({1, 2048}, {2048, 1000}, true, 2);
@@ -418,15 +474,18 @@ TEST_CASE("attention in persistent blocks") {
                                         .needs_sm_90 = true}};
   const auto check = [&](const Shape& q, const Shape& v, const ScaledAttention& op, const Tensor& mask) {
     INFO(describe(q), " over ", describe(v));
-    Sketch s;
-    ValueIds inputs{s.input(q), s.input({v[0], v[1], v[2], q[3]}), s.input(v)};
-    if (mask.type() != DType::undefined) inputs.push_back(s.input(mask));
-    s.graph.outputs = {s.add("Neg", {s.add(make_op(op), inputs)})};  // So that attention's result has 16 bits.
-    check_variants(s, persistent, {2, true});
+    check_variants(attention_sketch(q, v, op, mask), persistent, {2, true});
   };
   check({6, 24, 150, 16}, {6, 4, 300, 16}, {.scale = 0.4}, {});
   check({3, 48, 140, 72}, {3, 48, 200, 20}, {.scale = 0.2, .causal = true, .causal_offset = 60}, {});
   check({6, 48, 70, 8}, {6, 48, 130, 72}, {.scale = 0.3, .zero_masked_rows = true}, random(DType::boolean, {70, 130}));
+}
+
+TEST_CASE("MaskBits gives each of four lanes its two keys of every eight") {
+  Tensor mask(DType::boolean, {2, 131});
+  for (const int64_t key : {0, 3, 9, 127, 130, 131 + 128}) mask.set<double>(key, 1);
+  const Doubles words{0b1001, 0b10, 0, 1U << 31U, 0, 1, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0};
+  check_op(make_op(MaskBits{}), {.inputs = {mask}, .expected = {tensor(DType::u32, {2, 8}, words)}});
 }
 
 TEST_CASE("attention with every tile") {

@@ -102,6 +102,14 @@ TEST_CASE("LayerNormalization") {
        {.name = "the scale", .inputs = {x, ones}, .error = "does not broadcast"}});
 }
 
+TEST_CASE("a block of LayerNormalization works through many rows") {
+  for (const auto& [type, rows, length] : {std::tuple{DType::f16, 4099, 264}, {DType::f32, 601, 1028}})
+    check_op("LayerNormalization",
+             {.name = "more rows than an H100 holds at once",
+              .inputs = {random(type, {rows, length}), random(type, {length}), random(type, {length})},
+              .constant_inputs = {1, 2}});
+}
+
 TEST_CASE("RMSNormalization") {
   const Tensor x = floats({1, 2}, {1, -7});
   const Tensor scale = floats({2}, {5, 10});

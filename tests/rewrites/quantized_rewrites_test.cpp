@@ -1,13 +1,10 @@
 // The passes for quantised models. The reference runs each graph before and after them.
 #include "engine/graph/reference.h"
-#include "engine/plan/specialize.h"
-#include "engine/sizes/trace.h"
 #include "registry/rewrites/fused.h"
 #include "registry/rewrites/quantized/with_quantizer.h"
-#include "registry/rewrites/rewrites.h"
-#include "tests/devices/backends.h"
 #include "tests/support/devices.h"
 #include "tests/support/quantized_sketch.h"
+#include "tests/support/rewritten.h"
 
 namespace ortx::test {
 namespace {
@@ -37,22 +34,11 @@ std::string describe_kernel(const Graph& graph, const Node& node) {
 std::string check_rewrite(Sketch& sketch, ValueId output, std::string_view kernels,
                           std::optional<Tolerance> tolerance = kOneCode) {
   sketch.graph.outputs = {output};
-  const auto device = cuda::make_device(dry_backend(90, Compile::nothing));
-  Trace trace;
-  const Trace::Scope scope(trace);
-  const FetchInput fetch = [&](size_t i) -> const Tensor& { return sketch.inputs[i].tensor(); };
-  const Stage segment = specialize(sketch.graph, sketch.inputs, *device, fetch).segment;
   Reasons reasons;
   const auto claim = [](const Node& node) {
     return node.op->name() == "DynamicQuantizeLinear" ? Claim::certain : Claim::none;
   };
-  run_passes(*segment.graph, claim, &reasons);
-  const Graph graph = at_current_sizes(*segment.graph);
-
-  Values inputs;
-  for (const size_t slot : segment.inputs) inputs.push_back(sketch.inputs[slot]);
-  check_close(run_reference(graph, inputs)[0].tensor(), run_reference(sketch.graph, sketch.inputs)[0].tensor(),
-              tolerance);
+  const Graph graph = rewritten(sketch, claim, tolerance, &reasons);
   Strings found;
   const std::vector<Variability> variability = find_variability(graph).nodes;
   for (size_t i = 0; i < graph.nodes.size(); ++i)

@@ -1,14 +1,11 @@
-#include "registry/rewrites/rewrites.h"
 
 #include <algorithm>
 #include <cfloat>
 
 #include "engine/graph/reference.h"
-#include "engine/plan/specialize.h"
-#include "engine/sizes/trace.h"
 #include "registry/rewrites/fused.h"
-#include "tests/devices/backends.h"
 #include "tests/support/devices.h"
+#include "tests/support/rewritten.h"
 #include "tests/support/sketch.h"
 
 namespace ortx::test {
@@ -17,17 +14,7 @@ namespace {
 // The reference must give the same on the rewritten graph, which must come down to `kernels` and views.
 void check_rewrite(Sketch& sketch, ValueId output, std::string_view kernels) {
   sketch.graph.outputs = {output};
-  const auto device = cuda::make_device(dry_backend(90, Compile::nothing));
-  Trace trace;
-  const Trace::Scope scope(trace);
-  const FetchInput fetch = [&](size_t i) -> const Tensor& { return sketch.inputs[i].tensor(); };
-  const Stage segment = specialize(sketch.graph, sketch.inputs, *device, fetch).segment;
-  run_passes(*segment.graph, [](const Node&) { return Claim::none; });
-  const Graph graph = at_current_sizes(*segment.graph);
-
-  Values inputs;
-  for (const size_t slot : segment.inputs) inputs.push_back(sketch.inputs[slot]);
-  check_close(run_reference(graph, inputs)[0].tensor(), run_reference(sketch.graph, sketch.inputs)[0].tensor());
+  const Graph graph = rewritten(sketch, [](const Node&) { return Claim::none; });
   Strings found;
   for (const Node& node : graph.nodes) {
     if (node.op->traits().is_view) continue;
@@ -84,7 +71,7 @@ TEST_CASE("attention is recognised in its exported spellings") {
   const ValueId v = heads(s, s.linear(x, 16, 16));
   // The second sequence is masked altogether.
   const ValueId keep = s.input(tensor(DType::boolean, {2, 1, 1, 5}, {1, 1, 0, 1, 0, 0, 0, 0, 0, 0}));
-  const std::string_view kernels = "Concat Concat MatMul+Add ScaledAttention";
+  const std::string_view kernels = "Concat Concat MatMul+Add MaskBits ScaledAttention";
   SUBCASE("a scale on both operands, and a finite mask") {
     const ValueId kt = s.reshape(s.transpose(s.reshape(k, {-1, 5, 8}), {0, 2, 1}), {2, 2, 8, 5});
     const ValueId scores = s.add("MatMul", {s.add("Mul", {q, s.scalar(0.6)}), s.add("Mul", {kt, s.scalar(0.6)})});
@@ -97,6 +84,16 @@ TEST_CASE("attention is recognised in its exported spellings") {
     const ValueId p = s.add("Softmax", {s.add("Where", {keep, scores, s.scalar(-INFINITY)})});
     check_rewrite(s, s.add("MatMul", {s.add("Where", {s.add("IsNaN", {p}), s.scalar(0), p}), v}), kernels);
   }
+}
+
+TEST_CASE("attention is recognised across the split into windows") {
+  Sketch s;
+  const auto operand = [&] { return s.input({6, 2, 5, 8}); };
+  const ValueId scores = s.add("MatMul", {operand(), s.transpose(operand(), {0, 1, 3, 2})});
+  const ValueId biased = s.reshape(s.add("Add", {scores, s.weights({2, 5, 5})}), {2, 3, 2, 5, 5});
+  const ValueId masked = s.add("Add", {biased, s.constant(random(DType::f32, {3, 1, 5, 5}, -4, 0))});
+  check_rewrite(s, s.add("MatMul", {s.add("Softmax", {s.reshape(masked, {6, 2, 5, 5})}), operand()}),
+                "Add ScaledAttention");
 }
 
 TEST_CASE("rotary halves and repeated heads are never copied") {

@@ -31,7 +31,7 @@ void launch_source(Launcher& gpu, std::string_view parameters, std::string_view 
                {"device/types.cuh", "planted",
                 fmt::format("void planted(i64 i, float* y, {}) {{ y[i] = [&] {{ {} }}(); }}", parameters, body)},
                sums, arguments...);
-  cuda::launch_expression(gpu.epilogue().applied_to(sums), gpu.stored_output(0, iota(sums.rank())), gpu);
+  cuda::launch_expression(gpu.epilogue().applied_to({sums}), gpu.stored_output(0, iota(sums.rank())), gpu);
 }
 
 // A product of two matrices, in which `step` adds one term to `sum`.

@@ -23,15 +23,29 @@ struct RowTile {
 
   T& operator[](int i) { return vectors[i / kWidth][i % kWidth]; }
 
+  template <class X>
+  struct Fetched {
+    Vector<X, kWidth> vectors[kVectors];
+  };
+
   // Threads past the end read the last vector again, which keeps every load free of conditions.
   template <class X>
-  void load(const X* row, int length, T padding) {
-    Vector<X, kWidth> loaded[kVectors];
+  static Fetched<X> fetch(const X* row, int length) {
+    Fetched<X> fetched;
 #pragma unroll
-    for (int v = 0; v < kVectors; ++v) loaded[v] = load_vector<kWidth>(row + smaller(column(v), length - kWidth));
+    for (int v = 0; v < kVectors; ++v)
+      fetched.vectors[v] = load_vector<kWidth>(row + smaller(column(v), length - kWidth));
+    return fetched;
+  }
+  template <class X>
+  void take(const Fetched<X>& fetched, int length, T padding) {
 #pragma unroll
     for (int i = 0; i < kSize; ++i)
-      (*this)[i] = holds(i, length) ? convert<T>(loaded[i / kWidth][i % kWidth]) : padding;
+      (*this)[i] = holds(i, length) ? convert<T>(fetched.vectors[i / kWidth][i % kWidth]) : padding;
+  }
+  template <class X>
+  void load(const X* row, int length, T padding) {
+    take(fetch(row, length), length, padding);
   }
 
   template <class Y>

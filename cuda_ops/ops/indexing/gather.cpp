@@ -1,5 +1,6 @@
 #include "registry/ops/onnx/gather.h"
 
+#include "cuda_ops/matrix/gemm.h"
 #include "cuda_ops/ops/indexing/moving.h"
 
 namespace ortx::cuda {
@@ -9,7 +10,13 @@ constexpr std::string_view kBadIndex = "an index is out of range";
 
 // The data as [outer, length, inner], and the output, both in the widest words that their rows allow.
 std::pair<Array, Array> rows_as_words(Launcher& gpu, const RowSizes& rows) {
-  const Array data = movable_input(gpu, 0, {rows.outer, rows.length, rows.inner});
+  Array data = movable_input(gpu, 0, {rows.outer, rows.length, rows.inner});
+  // A tied embedding is the transpose of the logits' weights. Its rows are gathered from the copy that their GEMM
+  // reads.
+  if (rows.inner > 1 && data.layout.strides[2] > 1 && gpu.is_constant(data)) {
+    data.type = gpu.stored_output_type(0);
+    data = with_aligned_rows(data, data.type, gpu).as_bits();
+  }
   const Array y = row_major_output(gpu);
   const int width = data.vector_width(2);
   return {as_words(data, width), as_words(y.reshaped({y.size()}), width)};

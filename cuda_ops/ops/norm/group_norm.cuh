@@ -7,14 +7,14 @@
 
 namespace ortx::device {
 
-// x is [images, pixels, channels]. A slice has `vectors` of 8 channels, and a group `members`.
+// x is [images, lines, `line`, channels]. A slice has `vectors` of 8 channels, and a group `members`.
 template <int Threads, class X, class Parameter>
-void cluster_group_coefficients(const Strided<X, 3>& x, Divisor vectors, Divisor members, int share,
+void cluster_group_coefficients(const Strided<X, 4>& x, Divisor line, Divisor vectors, Divisor members, int share,
                                 const Parameter* scale, const Parameter* bias, Divisor channels_per_parameter,
                                 float epsilon, float* centre, float* factor, float* shift) {
   constexpr int kInFlight = 4;
-  const int pixels = static_cast<int>(x.shape[1]);
-  const int channels = static_cast<int>(x.shape[2]);
+  const int pixels = static_cast<int>(x.shape[1] * x.shape[2]);
+  const int channels = static_cast<int>(x.shape[3]);
   const int pitch = 8 * static_cast<int>(vectors);
   const int first_channel = blockIdx.y * pitch;
   const int width = smaller(pitch, channels - first_channel);
@@ -36,7 +36,7 @@ void cluster_group_coefficients(const Strided<X, 3>& x, Divisor vectors, Divisor
   wait_for_producers();
 
   // Each channel is measured from its first pixel, so that a large mean does not swamp the squares.
-  const X* image = &x(blockIdx.z, 0, first_channel);
+  const X* image = &x(blockIdx.z, 0, 0, first_channel);
   const int own = smaller<int>(threadIdx.x, width - 1);
   const int parameter = (first_channel + own) / channels_per_parameter;
   const float own_origin = widen(image[own]);
@@ -51,8 +51,10 @@ void cluster_group_coefficients(const Strided<X, 3>& x, Divisor vectors, Divisor
     for (int pixel = blockIdx.x * share + row; pixel < end; pixel += kInFlight * rows) {
       Vector<X, 8> values[kInFlight];
 #pragma unroll
-      for (int k = 0; k < kInFlight; ++k)
-        values[k] = load_vector<8>(image + (pixel + k * rows < end ? pixel + k * rows : 0) * x.strides[1] + column);
+      for (int k = 0; k < kInFlight; ++k) {
+        const int at = pixel + k * rows < end ? pixel + k * rows : 0;
+        values[k] = load_vector<8>(image + at / line * x.strides[1] + at % line * x.strides[2] + column);
+      }
 #pragma unroll
       for (int i = 0; i < 8 * kInFlight; ++i) {
         const float gap = widen(values[i / 8][i % 8]) - widen(origins[i % 8]);

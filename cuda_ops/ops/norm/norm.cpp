@@ -79,6 +79,15 @@ struct RegisterNormalize {
     return gpu.dense(stored.broadcast(shape));
   }
 
+  // How many fit a multiprocessor's registers, each with a row, its parameters and the next row as it is stored.
+  static int blocks_holding_parameters(const RowTile& row, const Array& x, int64_t parameters, int threads) {
+    constexpr int64_t kOtherRegisters = 40;
+    constexpr int64_t kMostRegisters = 255;
+    const int64_t bytes = row.width * row.vectors * ((1 + parameters) * real_bytes(x.type) + x.element_bytes());
+    const int64_t registers = bytes / 4 + kOtherRegisters;
+    return registers > kMostRegisters ? 0 : static_cast<int>(std::min<int64_t>((1 << 16) / registers, 1024) / threads);
+  }
+
   static Verdict suits(const Normalize& op, const Problem& problem) {
     const Array& x = problem.stored_input(0);
     const int64_t axis = normalize_axis(op.axis, x.rank());
@@ -108,10 +117,15 @@ struct RegisterNormalize {
     const Array bias = parameter_row(gpu, 2, axis);
     const RowTile row = tile(x, axis);
     Grid grid = row.grid(starts.size());
-    // Holding the parameters costs registers, which matters only where blocks have to queue.
-    grid.waits_itself = grid.blocks[0] <= 4L * gpu.target().multiprocessors && (!scale || gpu.is_constant(scale)) &&
-                        (!bias || gpu.is_constant(bias));
-    if (!grid.waits_itself && x.type != DType::f64) grid.blocks_per_multiprocessor = std::max(768 / grid.threads, 1);
+    // Float32 parameters are four times the bytes of a 16-bit row, so blocks keep them, and work through many rows.
+    const int resident = blocks_holding_parameters(row, x, (scale ? 1 : 0) + (bias ? 1 : 0), grid.threads);
+    grid.waits_itself = resident > 0 && (!scale || gpu.is_constant(scale)) && (!bias || gpu.is_constant(bias));
+    if (grid.waits_itself) {
+      grid.blocks[0] = smaller(grid.blocks[0], resident * gpu.target().multiprocessors);
+      grid.blocks_per_multiprocessor = resident;
+    } else if (x.type != DType::f64) {
+      grid.blocks_per_multiprocessor = std::max(768 / grid.threads, 1);
+    }
     const std::string name =
         fmt::format("normalize_in_registers<{}, {}, {}>", row.device_type(x.type), op.centres, grid.waits_itself);
     const Array y = gpu.stored_output(0, order);

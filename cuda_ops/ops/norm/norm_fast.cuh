@@ -34,41 +34,48 @@ void normalize_row(Tile& values, int length, typename Tile::Real epsilon) {
   for (int i = 0; i < Tile::kSize; ++i) values[i] = (values[i] - residue) * factor;
 }
 
-inline constexpr int kFewBlocks = 8;  // As in a decoder's step, where the next kernel has weights to fetch.
-
-// `rows` holds the first element of each row, and y is dense. With kEarly, scale and bias are constants, and are
-// fetched while the kernel before this one still runs.
-template <class Tile, bool kCentres, bool kEarly, class X, int kRank, class Scale, class Bias, class Y, class Tap>
+// `rows` holds the first element of each row, and y is dense. With kHolds, scale and bias are constants. They are then
+// fetched while the kernel before this one still runs, and kept for all the rows that a block works through.
+template <class Tile, bool kCentres, bool kHolds, class X, int kRank, class Scale, class Bias, class Y, class Tap>
 void normalize_in_registers(Strided<X, kRank> rows, const Scale* scale, const Bias* bias, Y* y, int length,
                             typename Tile::Real epsilon, const Tap& tap) {
-  const bool in_range = Tile::row() < rows.shape.product();
-  const X* x = &rows.flat(in_range ? Tile::row() : 0);
+  constexpr int kRowsInBlock = Tile::kThreads / Tile::kLanes;
+  const i64 count = rows.shape.product();
+  const i64 stride = i64{gridDim.x} * kRowsInBlock;
+  const auto fetch = [&](i64 row) { return Tile::fetch(&rows.flat(smaller(row, count - 1)), length); };
   Tile scales;
   Tile biases;
   const auto load_parameters = [&] {
     if constexpr (present<Scale>) scales.load(scale, length, 0);
     if constexpr (present<Bias>) biases.load(bias, length, 0);
   };
-  if constexpr (kEarly) {
-    if (gridDim.x <= kFewBlocks) start_next_kernel();
+  if constexpr (kHolds) {
+    start_next_kernel_if_short();
     load_parameters();
     wait_for_producers();
   }
-  Tile values;
-  values.load(x, length, 0);
-  normalize_row<kCentres>(values, length, epsilon);
 
-  if constexpr (!kEarly) load_parameters();
-#pragma unroll
-  for (int i = 0; i < Tile::kSize; ++i) {
-    if constexpr (present<Scale>) values[i] *= scales[i];
-    if constexpr (present<Bias>) values[i] += biases[i];
-  }
   auto writer = tap.writer();
+  auto fetched = fetch(Tile::row());
+#pragma unroll 1
+  for (i64 row = Tile::row();; row += stride) {
+    const bool is_last = !kHolds || row - threadIdx.x / Tile::kLanes + stride >= count;  // Alike for the whole block.
+    Tile values;
+    values.take(fetched, length, 0);
+    if (!is_last) fetched = fetch(row + stride);
+    normalize_row<kCentres>(values, length, epsilon);
+
+    if constexpr (!kHolds) load_parameters();
 #pragma unroll
-  for (int v = 0; v < Tile::kSize / Tile::kVectorWidth; ++v)
-    if (in_range && Tile::column(v) < length)
-      writer.store(y, Tile::row() * length + Tile::column(v), values.vectors[v]);
+    for (int i = 0; i < Tile::kSize; ++i) {
+      if constexpr (present<Scale>) values[i] *= scales[i];
+      if constexpr (present<Bias>) values[i] += biases[i];
+    }
+#pragma unroll
+    for (int v = 0; v < Tile::kSize / Tile::kVectorWidth; ++v)
+      if (row < count && Tile::column(v) < length) writer.store(y, row * length + Tile::column(v), values.vectors[v]);
+    if (is_last) break;
+  }
   writer.template finish<Tile::kThreads>(blockIdx.x);
 }
 

@@ -4,9 +4,12 @@
 
 #include "cuda_ops/kernel.h"
 #include "cuda_ops/ops/helpers/rows.h"
+#include "registry/ops/internal/rotate_heads.h"
 
 namespace ortx::cuda {
 namespace {
+
+constexpr std::string_view kBadPosition = "a position is out of range for the table of cosines";
 
 struct GeneralRotaryEmbedding {
   static constexpr DTypeSet kTypes = kFloatTypes;
@@ -48,12 +51,39 @@ struct GeneralRotaryEmbedding {
     gpu.for_each(heads.size() * ceil_div(size.width, 2 * width),
                  {"ops/sequence/rotary.cuh", fmt::format("rotate_pairs<{}, {}>", op.interleaved, width)},
                  strided(rows[0]), strided(rows[1]), strided(rows[2]), strided(rows[3]), y, size.width, size.pairs,
-                 gpu.inputs().shape(1)[0], gpu.fault("a position is out of range for the table of cosines"));
+                 gpu.inputs().shape(1)[0], gpu.fault(kBadPosition));
+  }
+};
+
+struct GeneralRotateHeads {
+  static constexpr DTypeSet kTypes = kFloatTypes;
+
+  static void launch(const RotateHeads& op, Launcher& gpu) {
+    const RotaryEmbedding::Sizes size = op.rotary.sizes(gpu.inputs().shape(0));
+    std::array<Array, 3> x;
+    int64_t width = size.pairs;
+    for (size_t i = 0; i < x.size(); ++i) {
+      const Array stored = gpu.stored_input(i);
+      x[i] = stored.layout.strides.back() == 1 ? stored : gpu.dense(stored);
+      width = std::gcd<int64_t>(width, x[i].vector_width(3));
+    }
+    const auto table = [&](size_t i) {
+      return gpu.convert(gpu.stored_input(i), gpu.stored_input(RotateHeads::kCosines).type, iota(2));
+    };
+    const auto y = [&](size_t i) { return gpu.stored_output(i, iota(4)); };
+    const Size heads = x[0].shape()[1] + 2 * x[1].shape()[1];
+    const Array positions = gpu.input(RotateHeads::kPositions).broadcast({size.batch, size.sequence});
+    gpu.for_each(size.batch * size.sequence * heads * ceil_div(size.width, 2 * width),
+                 {"ops/sequence/rotary.cuh", fmt::format("rotate_heads<{}, {}>", op.rotary.interleaved, width)},
+                 strided(x[0]), strided(x[1]), strided(x[2]), table(RotateHeads::kCosines), table(RotateHeads::kSines),
+                 strided(positions), y(0), y(1), y(2), size.pairs, gpu.inputs().shape(RotateHeads::kCosines)[0],
+                 gpu.fault(kBadPosition));
   }
 };
 
 }  // namespace
 
 ORTX_CUDA_KERNEL(RotaryEmbedding, GeneralRotaryEmbedding);
+ORTX_CUDA_KERNEL(RotateHeads, GeneralRotateHeads);
 
 }  // namespace ortx::cuda

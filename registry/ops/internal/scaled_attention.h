@@ -11,9 +11,11 @@ namespace ortx {
 // each run of heads / kv_heads query heads shares one K and V. The optional fourth input broadcasts to
 // [batch, heads, queries, keys], and is added to the scores, or is boolean with true for the keys that count. The
 // optional fifth, int64 [batch], says that the mask hides every key from there on, so that a kernel need not read them.
+// The optional sixth is a boolean mask once more, as its MaskBits, which a kernel may read in its place.
 struct ScaledAttention {
   static constexpr std::string_view kName = "ScaledAttention";
   static constexpr size_t kKeyCounts = 4;
+  static constexpr size_t kMaskBits = 5;
   // Any finite score vanishes beside an entry this low. cuda_ops/attention/general.cuh has the same number.
   static constexpr double kHighestFill = -1e30;
 

@@ -5,6 +5,7 @@
 
 #include "registry/ops/helpers/heads.h"
 #include "registry/ops/helpers/operands.h"
+#include "registry/ops/internal/rotate_heads.h"
 #include "registry/ops/onnx/norm.h"
 #include "registry/ops/onnx/rotary.h"
 
@@ -74,17 +75,28 @@ struct DecomposedAttention : GroupQueryAttention {
     return graph.reshape(graph.cast(graph.input(input), DType::i64), {batch, 1});
   }
 
-  // Normalizes and rotates the queries or the keys, as far as the node asks for either.
-  ValueId prepared(Decomposer& graph, ValueId x, Input norm, ValueId positions) const {
+  // Normalizes and rotates the queries and the keys, as far as the node asks for either.
+  std::array<ValueId, 3> prepared(Decomposer& graph, std::array<ValueId, 3> fresh, ValueId positions) const {
     const Inputs& inputs = graph.inputs();
-    check_optional_shape(inputs, norm, "a norm's weight", {graph.shape(x)[3]});
-    if (inputs.has(norm))
-      x = graph.add(make_op(Normalize{.epsilon = epsilons[norm - kQueryNorm], .centres = false}),
-                    {x, graph.input(norm)});
-    if (!rotates) return x;
+    const bool shares = shares_cache(inputs);
+    for (const Input norm : {kQueryNorm, kKeyNorm}) {
+      ValueId& x = fresh[norm - kQueryNorm];
+      if (shares && norm == kKeyNorm) break;
+      check_optional_shape(inputs, norm, "a norm's weight", {graph.shape(x)[3]});
+      if (inputs.has(norm))
+        x = graph.add(make_op(Normalize{.epsilon = epsilons[norm - kQueryNorm], .centres = false}),
+                      {x, graph.input(norm)});
+    }
+    if (!rotates) return fresh;
+
     const int64_t pairs = require_shape(inputs, kCosines, "cos_cache", {kAnySize, kAnySize})[1];
-    return graph.add(make_op(RotaryEmbedding{.interleaved = interleaved, .rotated = checked_multiply(2, pairs)}),
-                     {x, graph.input(kCosines), required_input(graph, kSines), positions});
+    const RotaryEmbedding rotary{.interleaved = interleaved, .rotated = checked_multiply(2, pairs)};
+    const ValueId cosines = graph.input(kCosines);
+    const ValueId sines = required_input(graph, kSines);
+    if (shares) return {graph.add(make_op(rotary), {fresh[0], cosines, sines, positions}), fresh[1], fresh[2]};
+    const ValueIds all =
+        graph.add(make_op(RotateHeads{rotary}), {fresh[0], fresh[1], fresh[2], cosines, sines, positions}, 3);
+    return {all[0], all[1], all[2]};
   }
 
   // The past up to `cached`, then the new tokens, then zeros.
@@ -156,7 +168,7 @@ struct DecomposedAttention : GroupQueryAttention {
 
   ValueIds decompose(Decomposer& graph) const {
     const Inputs& inputs = graph.inputs();
-    const auto [query, key, value] = fresh_heads(graph);
+    const std::array<ValueId, 3> fresh = fresh_heads(graph);
     const Size count = inputs.shape(kQuery)[1];
     const Size total = require_at_least(count, size_item(inputs[kTotalLength]), "total_sequence_length");
     // The new tokens may end in padding: in a first prompt, or where query_seqlens says so.
@@ -174,10 +186,11 @@ struct DecomposedAttention : GroupQueryAttention {
     if (shares)
       require_at_least(total, require_shape(inputs, kPastKey, "past_key", Shape(4, kAnySize))[2], "past_key's length");
     const ValueId kept = shares ? lengths : cached;
-    const ValueId keys = present(graph, kPastKey, shares ? key : prepared(graph, key, kKeyNorm, turns), kept, total);
+    const auto [query, key, value] = prepared(graph, fresh, turns);
+    const ValueId keys = present(graph, kPastKey, key, kept, total);
     const ValueId values = present(graph, kPastValue, value, kept, total);
-    const ValueIds y = attend(graph, prepared(graph, query, kQueryNorm, turns), graph.slice(keys, 2, 0, total),
-                              graph.slice(values, 2, 0, total), visible(graph, positions, lengths, total));
+    const ValueIds y = attend(graph, query, graph.slice(keys, 2, 0, total), graph.slice(values, 2, 0, total),
+                              visible(graph, positions, lengths, total));
     return {y[0], keys, values, y[1]};
   }
 };
