@@ -1,6 +1,5 @@
 """ortx.load."""
 
-import ctypes
 import gc
 import os
 import subprocess
@@ -14,6 +13,7 @@ import numpy as np
 import onnx
 import ortx
 import pytest
+from foreign import Foreign
 from harness import NO_GPU, ORTX, ROOT, model
 from library_device import ON_GPU
 from numpy.testing import assert_array_equal
@@ -27,29 +27,6 @@ X = np.linspace(0, 1, 8, dtype=np.float32).reshape(2, 4)
 
 def load(proto, **options):
     return ortx.load(proto.SerializeToString(), **{"device": "cuda", **options})
-
-
-class Foreign:
-    """A tensor of a framework that has only DLPack. The emulated GPU's memory is the host's."""
-
-    def __init__(self, array, on_gpu=False, old=False):
-        self.array, self.kind, self.old, self.streams = array, 2 if on_gpu else 1, old, []
-
-    def __dlpack_device__(self):
-        return self.kind, 0
-
-    def __dlpack__(self, stream=None, **newer):
-        if newer and self.old:
-            raise TypeError("unexpected keyword")
-        self.streams.append(stream)
-        return relabelled(self.array.__dlpack__(), self.kind)
-
-
-def relabelled(capsule, kind):
-    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    address = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
-    ctypes.c_int32.from_address(address + 8).value = kind  # DLTensor.device.device_type
-    return capsule
 
 
 def test_it_describes_the_model_and_runs_changing_shapes():

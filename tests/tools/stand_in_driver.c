@@ -6,13 +6,14 @@
 #include <string.h>
 
 enum { kInvalidValue = 1, kInvalidImage = 200, kInvalidContext = 201, kNotFound = 500, kCaptureInvalidated = 901 };
+enum { kNotReady = 600, kDeviceMemory = 2 };
 enum { kMultiprocessors = 16, kMajor = 75, kMinor = 76, kSharedBytes = 97, kHasClusters = 120 };
 enum { kMostBlocks = 4096, kMostQueued = 16, kAlignment = 256 };
 
 static const int kArchs[] = {ARCHS};
 
 // What tests read.
-long stand_in_copies, stand_in_waits, stand_in_captures, stand_in_graph_launches;
+long stand_in_copies, stand_in_waits, stand_in_event_waits, stand_in_captures, stand_in_graph_launches;
 
 // NVRTC looks for this, to use the driver's cache.
 int cuGetExportTable(void) { return kNotFound; }
@@ -63,6 +64,11 @@ int cuMemAlloc_v2(void** address, size_t bytes) {
 }
 int cuMemFree_v2(void* address) { return *find_block(address) = NULL, cuMemFreeHost(address); }
 int cuMemGetAddressRange_v2(void** start, size_t* bytes, void* address) { return find_block(address) ? 0 : kNotFound; }
+// ortx asks for the kind of memory first. Only the start of a block is known to be the GPU's.
+int cuPointerGetAttributes(unsigned count, const int* names, unsigned** values, void* address) {
+  if (address && find_block(address)) *values[0] = kDeviceMemory;
+  return 0;
+}
 int cuMemGetInfo_v2(size_t* available, size_t* total) { return *available = *total = (size_t)64 << 30, 0; }
 
 // A host function makes its stream busy. Copies then stay queued until something waits for that stream.
@@ -87,14 +93,20 @@ int cuMemcpyAsync(void* to, const void* from, size_t bytes, intptr_t stream) {
     memcpy(to, from, bytes);
   return 0;
 }
-int cuStreamSynchronize(intptr_t stream) {
-  ++stand_in_waits;
+static int finish(intptr_t stream) {
   if (stream != busy_stream) return 0;
   for (int i = 0; i < queued_count; ++i) memcpy(queued[i].to, queued[i].from, queued[i].bytes);
   busy_stream = queued_count = 0;
   return 0;
 }
+int cuStreamSynchronize(intptr_t stream) { return ++stand_in_waits, finish(stream); }
 int cuCtxSynchronize(void) { return cuStreamSynchronize(busy_stream); }
+int cuStreamQuery(intptr_t stream) { return busy_stream && stream == busy_stream ? kNotReady : 0; }
+
+// A stream is only ever made to wait for the event that was recorded last.
+static intptr_t recorded_stream;
+int cuEventRecord(intptr_t event, intptr_t stream) { return recorded_stream = stream, 0; }
+int cuStreamWaitEvent(void) { return ++stand_in_event_waits, finish(recorded_stream); }
 
 // Every capture ends as if another thread had broken it.
 int cuStreamBeginCapture_v2(void) { return ++stand_in_captures, 0; }
