@@ -30,7 +30,7 @@ Expression epilogue_of(const StepProducts& op, const Launcher& gpu) {
 // The weights of its MatMuls as [N, products, K], so that the rows of two take turns. Both kernels share this copy.
 Array interleaved_weights(const StepProducts& op, Launcher& gpu) {
   const auto rows_of = [&](const Node& product) {
-    const Array weights = gpu.stored_input(outer_input(op, product, 1));
+    const Array& weights = gpu.stored_input(outer_input(op, product, 1));
     return weights.permuted({1, 0}).reshaped({weights.shape()[1], 1, weights.shape()[0]});
   };
   Array first = rows_of(op.products().front());
