@@ -8,6 +8,7 @@
 #include "engine/support/parse.h"
 #include "tests/support/devices.h"
 #include "tests/support/sketch.h"
+#include "tests/support/variants.h"
 
 namespace ortx::test {
 namespace {
@@ -34,10 +35,6 @@ class DisguisedBackend final : public cuda::Backend {
   std::shared_ptr<Backend> real_;
   cuda::Target target_;
 };
-
-std::string main_launch(const std::vector<LaunchInfo>& launches) {
-  return std::ranges::max(launches, {}, &LaunchInfo::flops).kernel;
-}
 
 std::vector<LaunchInfo> plan(const Sketch& sketch, const cuda::Target& target, size_t variant = 0) {
   const auto device = cuda::make_device(std::make_shared<cuda::PlanningBackend>(target), {.variant = variant});

@@ -1,0 +1,83 @@
+// The kernels for convolutions, over windows, groups and ranks.
+#include "tests/support/variants.h"
+
+namespace ortx::test {
+namespace {
+
+void check_conv(const Shape& x, const Shape& weights, std::vector<Attribute> attributes, Variants variants = {},
+                const std::vector<Wanted>& kernels = {warpgroup_gemm("WarpgroupConv"), warp_gemm("WarpConv")}) {
+  INFO(describe(x), " with ", describe(weights));
+  Sketch s;
+  const ValueId conv = s.add("Conv", {s.input(x), s.weights(weights), s.weights({weights[0]})}, std::move(attributes));
+  s.graph.outputs = {s.add("LeakyRelu", {conv})};
+  check_variants(s, kernels, variants);
+}
+
+TEST_CASE("convolutions with many kinds of tile") {
+  check_conv({2, 72, 13, 11}, {80, 72, 3, 3}, {{"pads", Ints{1, 1, 1, 1}}}, {12, true});
+}
+TEST_CASE("convolutions of many tiles") {
+  check_conv({3, 40, 93, 91}, {88, 40, 3, 3}, {{"pads", Ints{1, 1, 1, 1}}}, {8, true});
+}
+TEST_CASE("convolutions with strides, dilations and uneven pads") {
+  check_conv({3, 24, 17, 20}, {40, 24, 3, 2},
+             {{"pads", Ints{2, 0, 1, 3}}, {"strides", Ints{2, 3}}, {"dilations", Ints{1, 2}}});
+  check_conv({2, 64, 14, 15}, {32, 64, 1, 1}, {{"strides", Ints{2, 2}}});
+  check_conv({1, 32, 20, 20}, {8, 32, 3, 3}, {{"pads", Ints{36, 36, 36, 36}}, {"dilations", Ints{36, 36}}}, {1},
+             {warp_gemm("WarpConv")});  // TMA cannot reach so far.
+}
+TEST_CASE("convolutions of few channels") {
+  check_conv({2, 3, 33, 35}, {16, 3, 7, 7}, {{"pads", Ints{3, 3, 3, 3}}, {"strides", Ints{2, 2}}});
+  check_conv({1, 1, 28, 28}, {8, 1, 5, 5}, {{"pads", Ints{2, 2, 2, 2}}}, {1});
+  check_conv({2, 3, 35, 32}, {24, 3, 16, 16}, {{"strides", Ints{16, 16}}}, {1});
+}
+TEST_CASE("convolutions in one and three dimensions") {
+  check_conv({2, 80, 101}, {48, 80, 3}, {{"pads", Ints{1, 1}}, {"strides", Ints{2}}});
+  check_conv({1, 1, 640}, {30, 1, 256}, {{"strides", Ints{128}}}, {1});
+  check_conv({2, 20, 5, 6, 7}, {12, 20, 3, 2, 3}, {{"pads", Ints{1, 0, 1, 1, 1, 0}}, {"strides", Ints{1, 2, 1}}});
+}
+TEST_CASE("convolutions in groups") {
+  check_conv({2, 96, 9, 9}, {72, 32, 3, 3}, {{"pads", Ints{1, 1, 1, 1}}, {"group", 3}});
+  check_conv({2, 32, 9, 9}, {32, 4, 3, 3}, {{"pads", Ints{1, 1, 1, 1}}, {"group", 8}});
+  check_conv({2, 128, 9, 9}, {128, 4, 3, 3}, {{"pads", Ints{1, 1, 1, 1}}, {"group", 32}});
+  check_conv({2, 64, 9, 8}, {192, 1, 3, 3}, {{"strides", Ints{2, 2}}, {"group", 64}});
+
+  // TMA needs groups that are multiples of 32 bytes.
+  check_conv({1, 54, 4, 7, 6}, {54, 1, 3, 3, 3}, {{"pads", Ints(6, 1)}, {"group", 54}}, {}, {warp_gemm("WarpConv")});
+  Wanted in_tf32 = warpgroup_gemm("WarpgroupConv");
+  in_tf32.precisions = {Precision::tf32};
+  check_conv({1, 88, 7, 9}, {44, 8, 1, 1}, {{"group", 11}}, {}, {in_tf32, warp_gemm("WarpConv")});
+}
+TEST_CASE("depthwise convolutions with every share") {
+  const Wanted depthwise{.kernel = "DepthwiseConv", .functions = {"depthwise"}};
+  check_conv({2, 24, 15, 13}, {24, 1, 5, 5}, {{"pads", Ints{2, 1, 2, 2}}, {"strides", Ints{2, 2}}, {"group", 24}},
+             {12, true}, {depthwise});
+  check_conv({2, 7, 50}, {7, 1, 4}, {{"pads", Ints{3, 0}}, {"dilations", Ints{2}}, {"group", 7}}, {2, true},
+             {depthwise});
+}
+
+TEST_CASE("depthwise convolutions from tiles in shared memory") {
+  const Wanted tiled{.kernel = "TiledDepthwiseConv", .functions = {"tiled_depthwise"}, .needs_sm_90 = true};
+  const auto check = [&](const Shape& x, int64_t side, int64_t stride, const Ints& pads) {
+    check_conv(x, {x[1], 1, side, side}, {{"pads", pads}, {"strides", Ints{stride, stride}}, {"group", int64_t{x[1]}}},
+               {}, {tiled});
+  };
+  check({2, 16, 19, 21}, 3, 1, {1, 1, 1, 1});
+  check({2, 40, 15, 13}, 5, 2, {2, 1, 2, 2});
+  check({3, 72, 17, 9}, 7, 1, {3, 3, 3, 3});
+  if (gpu_device()) check({24, 136, 57, 55}, 3, 2, {0, 1, 1, 0});  // A block has several tiles.
+}
+
+TEST_CASE("convolutions that reuse a tile for every tap") {
+  Wanted halo = warpgroup_gemm("HaloConv");
+  halo.functions = {"halo_conv"};
+  const Attribute same{"pads", Ints{1, 1, 1, 1}};
+  check_conv({1, 72, 13, 11}, {44, 72, 3, 3}, {same}, {1}, {halo});
+  check_conv({2, 3, 33, 35}, {16, 3, 7, 7}, {{"pads", Ints{3, 3, 3, 3}}, {"strides", Ints{2, 2}}}, {1}, {halo});
+  check_conv({1, 24, 12, 17}, {35, 24, 2, 5}, {{"pads", Ints{0, 3, 1, 1}}}, {1}, {halo});
+  check_conv({2, 96, 9, 9}, {96, 32, 3, 3}, {same, {"group", 3}}, {1}, {halo});
+  if (gpu_device()) check_conv({6, 32, 93, 91}, {88, 32, 3, 3}, {same}, {1}, {halo});  // A warpgroup has several tiles.
+}
+
+}  // namespace
+}  // namespace ortx::test
