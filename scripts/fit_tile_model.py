@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -46,8 +47,17 @@ class Timings:
 
     problem: NDArray[np.int64]  # Counts from 0.
     microseconds: Floats
-    fastest: Floats  # Of its problem.
     features: dict[str, Floats]
+
+    @cached_property
+    def starts(self) -> NDArray[np.intp]:
+        """Where each problem's tiles begin."""
+        return np.flatnonzero(np.diff(self.problem, prepend=-1))
+
+    @cached_property
+    def fastest(self) -> Floats:
+        """For each tile, the least time of its problem."""
+        return np.minimum.reduceat(self.microseconds, self.starts)[self.problem]
 
 
 def read_constants(source: Path = SOURCE) -> Constants:
@@ -106,7 +116,6 @@ def features_of(problem: re.Match[str], tile: re.Match[str], gpu: Gpu) -> dict[s
 def parse(lines: Iterable[str], gpu: Gpu) -> Timings:
     problems: list[int] = []
     microseconds: list[float] = []
-    fastest: list[float] = []
     rows: list[dict[str, float]] = []
     for problem in filter(None, map(PROBLEM.search, lines)):
         tiles = [tile for tile in TIME.finditer(problem["times"]) if float(tile[7]) > 0]
@@ -114,12 +123,11 @@ def parse(lines: Iterable[str], gpu: Gpu) -> Timings:
             continue
         problems += [problems[-1] + 1 if problems else 0] * len(tiles)
         microseconds += [float(tile[7]) for tile in tiles]
-        fastest += [min(microseconds[-len(tiles) :])] * len(tiles)
         rows += [features_of(problem, tile, gpu) for tile in tiles]
     if not rows:
         raise ValueError("no GEMM has two timed tiles; log `ortx bench --tune -v` on a GPU, from an empty cache")
     features = {name: np.array([row[name] for row in rows], np.float64) for name in rows[0]}
-    return Timings(np.array(problems), np.array(microseconds), np.array(fastest), features)
+    return Timings(np.array(problems), np.array(microseconds), features)
 
 
 def estimate(c: Constants, timings: Timings) -> Floats:
@@ -167,14 +175,14 @@ def errors(constants: Constants, timings: Timings) -> Floats:
 
 def regret(constants: Constants, timings: Timings) -> float:
     """How much slower the model's first choice is than the fastest tile, as a mean over the problems."""
-    starts = np.flatnonzero(np.diff(timings.problem)) + 1
+    starts = timings.starts[1:]
     problems = zip(np.split(estimate(constants, timings), starts), np.split(timings.microseconds, starts), strict=True)
     return float(np.mean([times[cycles.argmin()] / times.min() - 1 for cycles, times in problems]))
 
 
 def doubts(constants: Constants, timings: Timings) -> Floats:
     """For each problem, how much slower its choice would be than the fastest tile, were each estimate a little off."""
-    starts = np.flatnonzero(np.diff(timings.problem, prepend=-1))
+    starts = timings.starts
     cycles = estimate(constants, timings)
     chances = (np.minimum.reduceat(cycles, starts)[timings.problem] / cycles) ** (1 / DOUBT)
     slowdowns = np.minimum(timings.microseconds / timings.fastest - 1, WORST_SLOWDOWN)
@@ -186,8 +194,6 @@ def fit(
 ) -> Constants:
     """Levenberg-Marquardt on the logarithms of the constants, which keeps them positive."""
     names = [name for name in start if name != FIXED]
-
-    starts = np.flatnonzero(np.diff(timings.problem, prepend=-1))
     weights = timings.fastest**0.25 / np.mean(timings.fastest**0.25)  # Long launches are timed with less noise.
 
     def moved(shifts: Floats) -> Constants:
@@ -195,7 +201,7 @@ def fit(
 
     def residuals(shifts: Floats) -> Floats:
         misses = weights * errors(moved(shifts), timings) * timings.fastest / timings.microseconds
-        choices = choice_weight * weights[starts] * np.sqrt(doubts(moved(shifts), timings))
+        choices = choice_weight * weights[timings.starts] * np.sqrt(doubts(moved(shifts), timings))
         return np.concatenate([misses, choices, reluctance * shifts])
 
     shifts, damping, identity = np.zeros(len(names)), 1.0, np.eye(len(names))
