@@ -44,8 +44,8 @@ class Queue {
   virtual void synchronize() = 0;
   virtual uint64_t* fault_flag() = 0;  // Both the host and kernels can reach it.
   virtual void* native_stream() { return nullptr; }
-  // Order this queue and a caller's CUstream, without the host waiting for either.
   virtual bool is_idle(void* /*stream*/) { return false; }
+  // Order this queue and a caller's CUstream, without the host waiting for either.
   virtual void wait_for(void* /*stream*/) {}
   virtual void make_wait(void* /*stream*/) {}
 };
