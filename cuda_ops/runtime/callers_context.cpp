@@ -5,11 +5,12 @@
 namespace ortx::cuda {
 namespace {
 
-// Unlike driver(), this does not start CUDA. Until something has, both functions fail, and no context is current.
+// Unlike driver(), this does not start CUDA. Until something has, these functions fail, and no context is current.
 struct ContextFunctions {
   SharedLibrary library{"libcuda.so.1", ""};
   ORTX_IMPORT(cuCtxGetCurrent);
   ORTX_IMPORT(cuCtxSetCurrent);
+  ORTX_IMPORT(cuThreadExchangeStreamCaptureMode);
 };
 
 const ContextFunctions* context_functions() noexcept {
@@ -30,11 +31,19 @@ CUcontext current_context() noexcept {
   return context;
 }
 
+// Returns the mode that the thread had. Until CUDA has started, that is the default.
+CUstreamCaptureMode exchange_capture_mode(CUstreamCaptureMode mode) noexcept {
+  const ContextFunctions* api = context_functions();
+  return api && api->cuThreadExchangeStreamCaptureMode(&mode) == CUDA_SUCCESS ? mode : CU_STREAM_CAPTURE_MODE_GLOBAL;
+}
+
 }  // namespace
 
-CallersContext::CallersContext() noexcept : context_(current_context()) {}
+CallersContext::CallersContext() noexcept
+    : context_(current_context()), capture_mode_(exchange_capture_mode(CU_STREAM_CAPTURE_MODE_RELAXED)) {}
 
 CallersContext::~CallersContext() {
+  exchange_capture_mode(static_cast<CUstreamCaptureMode>(capture_mode_));
   if (current_context() != context_) context_functions()->cuCtxSetCurrent(static_cast<CUcontext>(context_));
 }
 

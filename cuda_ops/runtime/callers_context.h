@@ -4,7 +4,8 @@
 namespace ortx::cuda {
 
 // ortx makes its own GPU current on whichever thread calls it. A library's entry point holds one of these, so that the
-// caller gets back the CUDA context that it had. With no driver it does nothing.
+// caller gets back the CUDA context that it had. Meanwhile the thread's capture mode is relaxed, or an allocation would
+// fail, and break a CUDA graph that the program is capturing on any thread. With no driver it does nothing.
 class CallersContext {
  public:
   CallersContext() noexcept;
@@ -14,6 +15,7 @@ class CallersContext {
 
  private:
   void* context_ = nullptr;
+  int capture_mode_ = 0;
 };
 
 // The host waits for work that others have queued, if a context is current. Both throw MachineError.

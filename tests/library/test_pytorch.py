@@ -1,4 +1,4 @@
-"""ortx.load beside PyTorch, on a real GPU."""
+"""ortx.load beside PyTorch, CuPy and JAX, on a real GPU."""
 
 import numpy as np
 import ortx
@@ -14,9 +14,13 @@ BUSY_CYCLES = 20_000_000  # About 10 ms.
 SIZE = 1 << 16
 
 
+def load_double():
+    return ortx.load(model("(float[n] x) => (float[n] y) { y = Add(x, x) }").SerializeToString(), device="cuda")
+
+
 @pytest.fixture(scope="module")
 def double():
-    return ortx.load(model("(float[n] x) => (float[n] y) { y = Add(x, x) }").SerializeToString(), device="cuda")
+    return load_double()
 
 
 class Plain:
@@ -84,9 +88,34 @@ def test_views_host_tensors_and_buffers(double):
     assert torch.equal(y, 2 * x)
 
 
-def test_a_stream_that_is_being_captured_is_refused(double):
-    x = torch.ones(SIZE, device="cuda")
-    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+def test_a_stream_that_is_being_captured_is_refused_and_the_capture_goes_on():
+    fresh = load_double()  # Its first runs allocate.
+    x, graph = torch.ones(SIZE, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
         x.add_(1)
         with pytest.raises(ValueError, match="being captured"):
-            double.run({"x": x})
+            fresh.run({"x": x})
+        assert fresh.run({"x": np.ones(SIZE, np.float32)})["y"][-1] == 2
+    graph.replay()
+    assert x.eq(2).all()
+
+
+def test_cupy_arrays_follow_their_current_stream(double):
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        x = cupy.zeros(SIZE, cupy.float32)
+        for value in range(1, 4):
+            with torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr)):
+                torch.cuda._sleep(BUSY_CYCLES)
+            x.fill(value)
+            y = double.run({"x": x})["y"]
+            assert isinstance(y, cupy.ndarray)
+            assert (y.get() == 2 * value).all()
+
+
+def test_jax_arrays_give_jax_arrays(double, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    y = double.run({"x": jax.numpy.arange(SIZE, dtype="float32")})["y"]
+    assert isinstance(y, jax.Array)
+    np.testing.assert_array_equal(y, 2 * np.arange(SIZE))

@@ -8,7 +8,7 @@ from harness import ORTX, ROOT
 from stand_in_driver import with_stand_in_driver
 
 
-def test_a_run_waits_for_a_busy_stream_and_not_for_an_idle_one(tmp_path):
+def test_a_run_minds_whether_the_callers_stream_is_captured_busy_or_idle(tmp_path):
     env = with_stand_in_driver(tmp_path, client=ORTX.with_name("libortx.so"))
     env |= {"PYTHONPATH": os.pathsep.join(sys.path), "ORTX_CACHE_DIR": str(tmp_path / "cache")}
     command = [sys.executable, "-B", ROOT / "tests/library/busy_stream.py"]

@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum { kInvalidValue = 1, kInvalidImage = 200, kInvalidContext = 201, kNotFound = 500, kCaptureInvalidated = 901 };
-enum { kNotReady = 600, kDeviceMemory = 2 };
+enum { kNotReady = 600, kCaptureUnsupported = 900, kDeviceMemory = 2, kRelaxedCapture = 2 };
 enum { kMultiprocessors = 16, kMajor = 75, kMinor = 76, kSharedBytes = 97, kHasClusters = 120 };
 enum { kMostBlocks = 4096, kMostQueued = 16, kAlignment = 256 };
 
@@ -48,13 +48,27 @@ int cuModuleLoadData(void** module, const char* image) {
   return kArchs[current - 1] >= 200 && !strstr(image, ".target sm_") ? kInvalidImage : 0;
 }
 
+// While the program captures this stream, only a thread in the relaxed mode may allocate.
+intptr_t stand_in_captured_stream;
+static __thread int capture_mode;
+int cuStreamIsCapturing(intptr_t stream, int* status) {
+  return *status = stream && stream == stand_in_captured_stream, 0;
+}
+int cuThreadExchangeStreamCaptureMode(int* mode) {
+  const int previous = capture_mode;
+  return capture_mode = *mode, *mode = previous, 0;
+}
+
 static void* blocks[kMostBlocks];
 static void** find_block(const void* address) {
   for (int i = 0; i < kMostBlocks; ++i)
     if (blocks[i] == address) return &blocks[i];
   return NULL;
 }
-int cuMemHostAlloc(void** address, size_t bytes) { return posix_memalign(address, kAlignment, bytes); }
+int cuMemHostAlloc(void** address, size_t bytes) {
+  if (stand_in_captured_stream && capture_mode != kRelaxedCapture) return kCaptureUnsupported;
+  return posix_memalign(address, kAlignment, bytes);
+}
 int cuMemFreeHost(void* address) { return free(address), 0; }
 int cuMemAlloc_v2(void** address, size_t bytes) {
   if (!current) return kInvalidContext;
