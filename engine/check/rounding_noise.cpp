@@ -16,6 +16,9 @@ namespace ortx {
 namespace {
 
 constexpr int64_t kBlock = 1 << 16;
+// The rounding of the weights moves every sample of a batch alike. So one draw may be all that is known of a column's
+// noise, and by chance be small.
+constexpr int kMostDraws = 4;
 
 // Sizes and exponents pass through floats unrounded, and moving them would change what is computed.
 bool holds_settings(const Value& value) {
@@ -61,6 +64,35 @@ Tensor moved_by_key(const Tensor& tensor, double change, uint64_t seed, const Ke
   return result;
 }
 
+// Applies a function to each pair of elements. Nothing unless both values are floats of one shape.
+template <class Function>
+Value combined(const Value& first, const Value& second, const Function& function) {
+  if (first.is_sequence() && second.is_sequence() && first.sequence().size() == second.sequence().size()) {
+    Tensors items;
+    for (size_t i = 0; i < second.sequence().size(); ++i) {
+      const Value item = combined(first.sequence()[i], second.sequence()[i], function);
+      if (item.is_none()) return {};
+      items.push_back(item.tensor());
+    }
+    return Value::sequence_of(std::move(items));
+  }
+  if (!first.is_tensor() || !second.is_tensor()) return {};
+  const Tensor a = as_real(first.tensor());
+  const Tensor b = as_real(second.tensor());
+  if (!is_float(b.type()) || a.shape() != b.shape()) return {};
+
+  Tensor result(b.type() == DType::f64 ? DType::f64 : DType::f32, b.shape());
+  parallel_for(b.size(), kBlock, [&](int64_t start, int64_t end) {
+    Doubles of_a(end - start);
+    Doubles of_b(end - start);
+    a.read<double>(start, of_a);
+    b.read<double>(start, of_b);
+    std::ranges::transform(of_a, of_b, of_a.begin(), function);
+    result.write<double>(start, of_a);
+  });
+  return result;
+}
+
 }  // namespace
 
 Tensor perturbed(const Tensor& tensor, double change, uint64_t seed) {
@@ -82,31 +114,7 @@ Tensors perturbed(const Operator& op, Tensors inputs, DType rounding, uint64_t s
 }
 
 Value difference(const Value& moved, const Value& value) {
-  if (moved.is_sequence() && value.is_sequence() && moved.sequence().size() == value.sequence().size()) {
-    Tensors items;
-    for (size_t i = 0; i < value.sequence().size(); ++i) {
-      const Value item = difference(moved.sequence()[i], value.sequence()[i]);
-      if (item.is_none()) return {};
-      items.push_back(item.tensor());
-    }
-    return Value::sequence_of(std::move(items));
-  }
-  if (!moved.is_tensor() || !value.is_tensor()) return {};
-  const Tensor to = as_real(moved.tensor());
-  const Tensor from = as_real(value.tensor());
-  if (!is_float(from.type()) || to.shape() != from.shape()) return {};
-
-  Tensor result(from.type() == DType::f64 ? DType::f64 : DType::f32, from.shape());
-  parallel_for(from.size(), kBlock, [&](int64_t first, int64_t end) {
-    Doubles changes(end - first);
-    Doubles origins(end - first);
-    to.read<double>(first, changes);
-    from.read<double>(first, origins);
-    for (size_t i = 0; i < changes.size(); ++i)
-      changes[i] = std::isfinite(changes[i] - origins[i]) ? changes[i] - origins[i] : 0;
-    result.write<double>(first, changes);
-  });
-  return result;
+  return combined(moved, value, [](double to, double from) { return std::isfinite(to - from) ? to - from : 0; });
 }
 
 NoiseAwareComparer::NoiseAwareComparer(const Graph& graph, Values inputs, Precision precision, Values outputs)
@@ -116,14 +124,26 @@ Comparison NoiseAwareComparer::compare(size_t output, const Value& actual, const
                                        const Tolerance& tolerance) {
   Comparison comparison = compare_values(actual, expected, tolerance);
   if (comparison.ok() || !compare_values(actual, expected, with_kinds(tolerance, Kinds::none)).ok()) return comparison;
-  if (!noise_) noise_ = measure();
-  return compare_values(actual, expected, tolerance, (*noise_)[output]);
+  if (draws_ > 0) comparison = compare_values(actual, expected, tolerance, noise_[output]);
+  while (!comparison.ok() && draws_ < kMostDraws) {
+    draw_noise();
+    comparison = compare_values(actual, expected, tolerance, noise_[output]);
+  }
+  return comparison;
+}
+
+void NoiseAwareComparer::draw_noise() {
+  const Values draw = measure();
+  const double share = 1.0 / ++draws_;
+  noise_.resize(draw.size());
+  const auto update = [&](double rms, double next) { return std::hypot(std::sqrt(1 - share) * rms, std::sqrt(share) * next); };
+  for (size_t i = 0; i < draw.size(); ++i)
+    if (!draw[i].is_none()) noise_[i] = noise_[i].is_none() ? draw[i] : combined(noise_[i], draw[i], update);
 }
 
 Values NoiseAwareComparer::measure() {
   log_info("measuring how far rounding moves the outputs");
   const std::vector<DType> arithmetic = coarsest_arithmetic(graph_, precision_);
-  uint64_t seed = 0;
   const auto run_moved = [&](const Node& node, Values inputs) {
     DType rounding = DType::undefined;
     for (const ValueId id : node.outputs)
@@ -133,7 +153,7 @@ Values NoiseAwareComparer::measure() {
     Tensors tensors;
     for (const Value& input : inputs)
       tensors.push_back(input.is_tensor() && !holds_settings(input) ? as_real(input.tensor()) : Tensor{});
-    tensors = perturbed(*node.op, std::move(tensors), rounding, ++seed);
+    tensors = perturbed(*node.op, std::move(tensors), rounding, ++seed_);
     for (size_t i = 0; i < inputs.size(); ++i)
       if (kFloatTypes.contains(tensors[i].type()))
         inputs[i] = Tensor(inputs[i].tensor().type(), inputs[i].tensor().shape(), tensors[i].storage());

@@ -15,7 +15,7 @@ Tensors perturbed(const Operator& op, Tensors inputs, DType rounding, uint64_t s
 // `moved - value` for each element, or 0 where that is not finite. Nothing unless both are floats of one shape.
 Value difference(const Value& moved, const Value& value);
 
-// Compares results with a graph's outputs. It measures the noise only if a verdict hangs on it, and then only once.
+// Compares results with a graph's outputs. It measures the noise only as far as a verdict hangs on it.
 class NoiseAwareComparer {
  public:
   // `outputs` are the reference's, if they are at hand. The graph must outlive this.
@@ -24,13 +24,16 @@ class NoiseAwareComparer {
   Comparison compare(size_t output, const Value& actual, const Value& expected, const Tolerance& tolerance);
 
  private:
+  void draw_noise();
   Values measure();
 
   const Graph& graph_;
   Values inputs_;
   Precision precision_;
   Values outputs_;
-  std::optional<Values> noise_;
+  Values noise_;  // For each element, the RMS over the draws.
+  int draws_ = 0;
+  uint64_t seed_ = 0;
 };
 
 }  // namespace ortx

@@ -67,6 +67,18 @@ def test_a_column_that_is_small_by_cancellation_keeps_the_scale_of_its_terms(cli
     assert report["outputs"][0]["max_rel_error"] > 0.5
 
 
+def test_small_columns_of_a_batch_whose_samples_are_alike_raise_no_false_alarm(cli):
+    sample, w = normal(1, 256), normal(256, 400)
+    w[:, :100] -= sample.T * (sample @ w[:, :100] / np.sum(sample**2)) * F(0.999)
+    x = np.repeat(sample, 32, axis=0)
+    product = model("(float[32,256] x) => (float[] y) { a = Neg(x) y = MatMul(a, w) }", w=w)
+    exact = -(x.astype(float) @ w).astype(F)
+    rounded = -(x.astype(np.float16).astype(float) @ w.astype(np.float16)).astype(F)
+    with_data(cli, product, *EMULATED, *FP16, x=x, y=rounded, code=0)
+    exact[:, 0] += F(0.3)  # Within the tolerance of the large columns.
+    with_data(cli, product, *EMULATED, *FP16, x=x, y=exact, code=1)
+
+
 @pytest.mark.parametrize(
     "nodes",
     [
