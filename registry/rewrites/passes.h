@@ -11,6 +11,7 @@ std::optional<ValueId> pack_attention_mask(Editor& editor, const Node& node);
 std::optional<ValueId> keep_weights_packed(Editor& editor, const Node& node);
 std::optional<ValueId> recognize_norm(Editor& editor, const Node& node);
 std::optional<ValueId> recognize_group_norm(Editor& editor, const Node& node);
+std::optional<ValueId> recognize_gelu(Editor& editor, const Node& node);
 std::optional<ValueId> rotate_halves_in_place(Editor& editor, const Node& node);
 
 // EmbedLayerNormalization reads int64 ids itself, in place of a Cast to int32.

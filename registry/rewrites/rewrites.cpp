@@ -33,6 +33,7 @@ constexpr auto kPasses = std::to_array<NamedPass>({
     {"embedding-ids", read_wide_ids},
     {"norms", apply_rule<recognize_norm>},
     {"group-norms", apply_rule<recognize_group_norm>},
+    {"gelu", apply_rule<recognize_gelu>},
     {"keep-codes", if_quantized<apply_rule<keep_codes>>},
     {"attention", apply_rule<recognize_attention>},
     {"grouped-heads", apply_rule<share_grouped_heads>},

@@ -130,6 +130,37 @@ TEST_CASE("norms written out in arithmetic are recognised") {
   }
 }
 
+TEST_CASE("GELU written out in arithmetic is recognised") {
+  Sketch s;
+  const ValueId x = s.input({3, 8});
+  const auto times = [&](ValueId a, ValueId b) { return s.add("Mul", {a, b}); };
+  const auto gate = [&](const char* function, ValueId argument) {
+    return s.add("Add", {s.add(function, {argument}), s.scalar(1)});
+  };
+  const auto halved = [&](ValueId a) { return times(a, s.scalar(0.5)); };
+  SUBCASE("with erf, halved last") {
+    check_rewrite(s, halved(times(x, gate("Erf", s.add("Div", {x, s.scalar(1.41421356)})))), "Gelu");
+  }
+  SUBCASE("with erf, and the gate halved") {
+    check_rewrite(s, times(x, halved(gate("Erf", times(s.scalar(0.70710678), x)))), "Gelu");
+  }
+  SUBCASE("with tanh and a cube") {
+    const ValueId sum = s.add("Add", {x, times(s.add("Pow", {x, s.scalar(3)}), s.scalar(0.044715))});
+    check_rewrite(s, times(halved(x), gate("Tanh", times(sum, s.scalar(0.79788456)))), "GeluTanh");
+  }
+  SUBCASE("with tanh and x taken out") {
+    const ValueId sum = s.add("Add", {s.scalar(1), times(times(s.scalar(0.044715), x), x)});
+    check_rewrite(s, times(halved(x), gate("Tanh", times(times(x, s.scalar(0.79788456)), sum))), "GeluTanh");
+  }
+  SUBCASE("but not with another constant") {
+    check_rewrite(s, halved(times(x, gate("Erf", s.add("Div", {x, s.scalar(1.4143)})))), "Div+Erf+Add+Mul+Mul");
+  }
+  SUBCASE("nor with the gate of another value") {
+    const ValueId other = s.add("Div", {s.input({3, 8}), s.scalar(1.41421356)});
+    check_rewrite(s, halved(times(x, gate("Erf", other))), "Div+Erf+Add+Mul+Mul");
+  }
+}
+
 TEST_CASE("duplicates merge, and no-ops go") {
   Sketch s;
   const ValueId x = s.input({2, 3, 4});
