@@ -81,7 +81,7 @@ def features_of(problem: re.Match[str], tile: re.Match[str], gpu: Gpu) -> dict[s
     k_bytes = int(problem["k_bytes"])
     k_tiles = ceil_div(taps * ceil_div(tap_bytes, 16), 8) if warp else taps * ceil_div(tap_bytes, k_bytes)
 
-    ring_bytes, staging_bytes = stages * (m + n) * k_bytes, 0 if persistent else 4 * m * n
+    ring_bytes, staging_bytes = stages * (m + n) * k_bytes, 4 * m * n if not persistent and (split_k > 1 or warp) else 0
     shared_bytes = (ring_bytes + staging_bytes if split_k > 1 else max(ring_bytes, staging_bytes)) + 16 * stages + 8
     by_registers = 1 if persistent or m * n > 128 * 128 else 2 if m * n > 64 * 96 else 4
     blocks = batch * ceil_div(rows, m * multicast) * ceil_div(columns, n) * multicast * split_k
@@ -146,13 +146,13 @@ def estimate(c: Constants, timings: Timings) -> Floats:
     load = fetched * f["k_bytes"] / bytes_per_cycle + c["kLoadIssueCycles"]
     latency = c["kLoadLatencyCycles"] / f["stages"] / together
     mainloop = (multiply**4 + load**4 + latency**4) ** 0.25 * f["k_tiles_in_block"]
+    mainloop += f["odd"] * persistent * c["kOddRowCycles"] * f["m"]
 
     extras = c["kOperandCyclesPerElement"] * f["operands"] + c["kSpecialCyclesPerElement"] * f["special"]
     store = area / f["split_k"] * (c["kStoreCyclesPerElement"] + extras) / (1 + f["paired"])
     store *= np.where(f["odd"], np.where(persistent, c["kPersistentOddStoreSlowdown"], c["kOddStoreSlowdown"]), 1)
-    from_registers = store + c["kColumnCycles"] * f["n"]
-    ping_pong = waves * np.hypot(mainloop, from_registers / 2) + c["kPersistentExposedStore"] * from_registers
-    cooperative = waves * (mainloop + c["kCooperativeExposedStore"] * from_registers)
+    ping_pong = waves * np.hypot(mainloop, store / 2) + c["kPersistentExposedStore"] * store
+    cooperative = waves * (mainloop + c["kCooperativeExposedStore"] * store)
     staying = np.where(area > 128 * 128, cooperative, ping_pong)
     in_parts = waves * (mainloop + c["kCooperativeExposedStore"] * c["kStoreCyclesPerElement"] * area)
     in_parts += c["kSecondLaunchCycles"] + f["partial_sums"] / c["kPartialSumsPerCycle"]

@@ -53,9 +53,10 @@ __forceinline__ void persistent_attention(const TensorMap& q, const TensorMap& k
   const u32 base = shared_address(dynamic_shared());
   const Ring<2, kQueryBytes> queries{{base}, base + 1024};  // The swizzle needs panels aligned to 1024 bytes.
   const Ring<Stages, (Panels + ValuePanels) * kPanelBytes> tiles{{base + 32}, base + 1024 + 2 * kQueryBytes};
-  const int group = __shfl_sync(~0U, threadIdx.x / 128, 0);
+  const int warp = warp_index();
+  const int group = warp / 4;
 
-  if (threadIdx.x == 128 * Groups) {
+  if (warp == 4 * Groups && is_elected()) {
     q.prefetch_descriptor();
     k.prefetch_descriptor();
     v.prefetch_descriptor();
@@ -68,7 +69,7 @@ __forceinline__ void persistent_attention(const TensorMap& q, const TensorMap& k
   // The registers add up to what the block was launched with: 384 x 168, or 512 x 128.
   if (group == Groups) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Groups == 3 ? 32 : 40));
-    if (threadIdx.x != 128 * Groups) return;
+    if (warp != 4 * Groups || !is_elected()) return;
     wait_for_producers();
     for (u32 item = blockIdx.x, round = 0, turn = 0; item < items; item += gridDim.x, ++round) {
       const Softmax at(task, {}, item);

@@ -29,6 +29,7 @@ __forceinline__ void warpgroup_attention(const TensorMap& q, const TensorMap& k,
   constexpr int kQueryBytes = Panels * Queries * 128;
   constexpr int kPanelBytes = Keys * 128;
   constexpr int kStageBytes = (Panels + ValuePanels) * kPanelBytes;
+  const int warp = warp_index();
   const Barrier arrived{shared_address(dynamic_shared())};
   const u32 queries = arrived.address + 1024;  // The swizzle needs panels aligned to 1024 bytes.
   const auto panel_of = [&](int kv_tile, int panel) {
@@ -36,7 +37,7 @@ __forceinline__ void warpgroup_attention(const TensorMap& q, const TensorMap& k,
   };
   OnlineSoftmax<Form, Queries, 1, Keys, Mask, MaskRank, Y, Rounds> softmax(task, roundings);
   const auto load_kv_tile = [&](int kv_tile) {
-    if (threadIdx.x != 0 || kv_tile >= softmax.kv_tiles) return;
+    if (warp != 0 || kv_tile >= softmax.kv_tiles || !is_elected()) return;
     arrived[kv_tile % 2].arrive_expecting(kStageBytes + (kv_tile == 0 ? kQueryBytes : 0));
 #pragma unroll
     for (int panel = 0; panel < Panels; ++panel) {
@@ -51,7 +52,7 @@ __forceinline__ void warpgroup_attention(const TensorMap& q, const TensorMap& k,
                  softmax.key_head, softmax.batch);
   };
 
-  if (threadIdx.x == 0) {
+  if (warp == 0 && is_elected()) {
     q.prefetch_descriptor();
     k.prefetch_descriptor();
     v.prefetch_descriptor();
@@ -64,7 +65,7 @@ __forceinline__ void warpgroup_attention(const TensorMap& q, const TensorMap& k,
   load_kv_tile(0);
   load_kv_tile(1);
 
-  const u32 own_queries = queries + __shfl_sync(~0U, threadIdx.x / 128, 0) * 64 * 128;
+  const u32 own_queries = queries + warp / 4 * 64 * 128;
   float sums[ValuePanels][32] = {};
 #pragma unroll 1
   for (int kv_tile = 0; kv_tile < softmax.kv_tiles; ++kv_tile) {

@@ -74,7 +74,27 @@ struct Barrier {
         "r"(parity)
         : "memory");
   }
+  // Whether `wait` would return at once.
+  bool has_ended(int parity) const {
+    u32 ended;
+    asm volatile(
+        "{ .reg .pred done; mbarrier.test_wait.parity.shared::cta.b64 done, [%1], %2; selp.u32 %0, 1, 0, done; }"
+        : "=r"(ended)
+        : "r"(address), "r"(parity)
+        : "memory");
+    return ended != 0;
+  }
 };
+
+// True in one lane of a whole warp. TMA takes its operands from uniform registers, and only behind this test does the
+// compiler know that one lane runs. Behind any other, it loops over the lanes for each instruction.
+inline bool is_elected() {
+  u32 elected;
+  asm volatile("{ .reg .pred chosen; elect.sync _|chosen, 0xffffffff; selp.u32 %0, 1, 0, chosen; }" : "=r"(elected));
+  return elected != 0;
+}
+// The number of this thread's warp, in a form that the compiler knows to be the same in all its lanes.
+inline int warp_index() { return __shfl_sync(~0U, threadIdx.x / 32, 0); }
 
 inline void publish_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
 inline void arrive_at_cluster() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
@@ -174,11 +194,18 @@ struct alignas(64) TensorMap {
     asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(this), "r"(x), "r"(y), "r"(z)
                  : "memory");
   }
+  void prefetch_groups(int x, int z) const {
+    asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, 0, 0, 0, %2}];" ::"l"(this), "r"(x), "r"(z)
+                 : "memory");
+  }
 
   // One tap of consecutive windows, the first of which has its corner at `at`. Here, axes go from the outermost in.
   template <int Rank>
   void load_im2col(u32 to, Barrier barrier, int channel, int image, const int (&at)[Rank],
-                   const u16 (&tap)[Rank]) const {
+                   const int (&offset)[Rank]) const {
+    u16 tap[Rank];
+#pragma unroll
+    for (int axis = 0; axis < Rank; ++axis) tap[axis] = offset[axis];
 #define ORTX_LOAD_IM2COL(rank, operands, ...)                                                           \
   asm volatile("cp.async.bulk.tensor." rank                                                             \
                ".shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], " operands ::"r"(to), \

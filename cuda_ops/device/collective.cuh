@@ -7,17 +7,27 @@ namespace ortx::device {
 
 inline constexpr int kWarpSize = 32;
 
-// The value of the lane whose number differs from this one's by `mask`, for any plain type.
-template <class T>
-T shuffle_xor(T value, int mask) {
+template <class T, class Shuffle>
+T shuffle_words(T value, const Shuffle& shuffle_word) {
   constexpr int kWords = ceil_div<int>(sizeof(T), 4);
   union {
     T whole;
     u32 words[kWords];
   } pun{value};
 #pragma unroll
-  for (int i = 0; i < kWords; ++i) pun.words[i] = __shfl_xor_sync(~0U, pun.words[i], mask);
+  for (int i = 0; i < kWords; ++i) pun.words[i] = shuffle_word(pun.words[i]);
   return pun.whole;
+}
+
+// The value of another lane, for any plain type.
+template <class T>
+T shuffle(T value, int lane) {
+  return shuffle_words(value, [=](u32 word) { return __shfl_sync(~0U, word, lane); });
+}
+// That of the lane whose number differs from this one's by `mask`.
+template <class T>
+T shuffle_xor(T value, int mask) {
+  return shuffle_words(value, [=](u32 word) { return __shfl_xor_sync(~0U, word, mask); });
 }
 
 // Merges the values of the lanes that lie `kApart` apart within each run of `kLanes`. The whole warp must call it.

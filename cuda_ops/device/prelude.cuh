@@ -61,6 +61,14 @@ inline void wait_for_producers() {
 #endif
 }
 
+// The same, once the address of the first load is known. The compiler would otherwise work it out after the wait.
+inline void wait_to_read([[maybe_unused]] const void* address) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("{ .reg .pred known; setp.ne.u64 known, %0, 0; @known griddepcontrol.wait; }" ::"l"(address) : "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 // Lets the next kernel start even before this one's PDL wait has ended, so that its weights come earlier still.
 inline void start_next_kernel() {
 #if __CUDA_ARCH__ >= 900

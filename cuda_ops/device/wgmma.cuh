@@ -13,6 +13,11 @@ u64 matrix_descriptor(u32 address) {
   return (address & 0x3FFFF) >> 4 | u64{1} << 16 | u64{GroupBytes / 16} << 32 | kSwizzle << 62;
 }
 
+// The same matrix, so many bytes further on. No carry leaves the low word, and a 64-bit sum would be slower.
+inline u64 moved(u64 descriptor, u32 bytes) {
+  return descriptor & ~u64{0xFFFFFFFF} | (static_cast<u32>(descriptor) + bytes / 16);
+}
+
 inline void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 inline void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 template <int StillRunning>

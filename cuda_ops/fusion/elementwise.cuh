@@ -135,6 +135,7 @@ struct PairedStore : Store {
     for (int i = 0; i < Store::kWidth; ++i) pairs[i] = {sums[2 * i], sums[2 * i + 1]};
     return Store::compute(loaded, pairs);
   }
+  auto* address(Index row, Index column) const { return Store::address(row, column >> 1); }
   template <class Results>
   void write(Index row, Index column, const Results& results) const {
     Store::write(row, column >> 1, results);

@@ -36,6 +36,7 @@ struct Expression {
 //                                 or in two parts: load_by_row(row, column) and load_by_column(column)
 //   finish(loaded, row, column, sums)   computes and stores; `sums` has kWidth elements
 //                                 or in two parts: compute(loaded, sums) and write(row, column, results)
+//   address(row, column)          where write stores
 struct Store {
   std::string definitions;
   Argument argument;

@@ -138,6 +138,7 @@ Store store_of(const Expression& expression, std::vector<Array> arrays, int wide
     for (int i = 0; i < kWidth; ++i) {{ auto sum = sums[i]; {7}{8}y[i] = convert<{13}>({9}); }}
     return {14};
   }}
+  Out* address(Index row, Index column) const {{ return out.address(rows.split(row), column); }}
   template <class Results>
   void write(Index row, Index column, const Results& results) const {{ out.store(rows.split(row), column, results); }}
   template <class Sums>

@@ -1,9 +1,9 @@
 // Deep GEMMs and implicit-GEMM convolutions on sm_90a, as a persistent kernel whose warpgroups share each tile. The
 // tile is up to twice as large as a ping-pong kernel's, so it asks less of the L2 cache for each multiply-add. In
-// return nothing is multiplied during an epilogue, while the producer fills the ring for the next tile.
+// return nothing is multiplied during an epilogue, while the producers fill the ring for the next tile.
 //
 //   Warpgroups 0 to Groups - 1  The consumers. Each multiplies and stores 64 rows of every tile.
-//   The last warpgroup          The producer. One thread issues the TMA loads.
+//   The last warpgroup          The producers. Two threads issue the TMA loads.
 //
 // Its barriers are those of persistent_block.cuh.
 #pragma once
@@ -17,14 +17,15 @@ __forceinline__ void cooperative_gemm(const TensorMap& a, const TensorMap& b, co
                                       const Windows<Rank>& windows, const Store& store) {
   constexpr int kGroups = TileM / 64;
   static_assert(TileN / 2 <= (kGroups == 2 ? 128 : 96), "a consumer keeps its sums in registers");
-  using Output = PersistentStore<1, TileN, Store>;
-  PersistentBlock<kGroups, TileM, TileN, KBytes, Multicast> block{tiling};
+  using Block = PersistentBlock<kGroups, true, TileM, TileN, KBytes, Multicast>;
+  using Output = typename Block::template Output<1, Store>;
+  Block block{tiling};
 
   block.run(Operands<T, Rank>{a, b, feed, tiling, windows}, 4 * kGroups, [&] {
     auto watcher = store.tap.writer();
 #pragma unroll 1
     for (int index = block.first; index < tiling.tiles; index += block.stride) {
-      Tile share = block.tile_at(index);
+      Tile share = block.tile_at(windows, index);
       share.top += block.group * 64;
       Output output(tiling, share, store);
       typename Mma::Sum sums[1][TileN / 2] = {};

@@ -19,8 +19,6 @@ namespace {
 constexpr int64_t kFewestElements = 512;
 // M, N and the count of k-tiles are 32-bit, with room for a tile past the edge.
 constexpr int64_t kLargestSize = 1 << 30;
-// A persistent block starts only as the previous kernel ends, so more weights would just hold up its first load of A.
-constexpr int kEarlyKTilesOfPersistent = 2;
 constexpr int64_t kFewestStreamedBytes = 8 << 20;
 
 bool has_odd_rows(const Gemm& gemm) {
@@ -60,13 +58,23 @@ TileConfig choose_tile(const Gemm& gemm, TensorCores kind, Launcher& gpu) {
 
 bool m_goes_first(const Gemm& gemm) { return gemm.n * gemm.taps() > gemm.m; }
 
-Argument tiling_of(const Gemm& gemm, const TileConfig& tile, TensorCores kind) {
+// Widely dilated windows spend much of their work on padding. Each part of a sum must still have a k-tile.
+bool skips_padding(const Gemm& gemm, const TileConfig& tile) {
+  constexpr int64_t kFewestLines = 4;
+  if (!gemm.window || !tile.is_cooperative() || tile.stationary_k_tiles > 0) return false;
+  const Window& window = *gemm.window;
+  const Size k_tiles_in_line =
+      count_k_tiles(gemm.k() * gemm.a.element_bytes(), window.taps() / window.kernel[0], tile.k_bytes, tile.kind);
+  return window.pads_begin[0] >= kFewestLines && k_tiles_in_line >= tile.split_k;
+}
+
+Argument tiling_of(const Gemm& gemm, const TileConfig& tile) {
   const int64_t piece_bytes =
-      kind == TensorCores::warp ? 16 : tile.k_bytes;  // The unit in which the kernel walks along K.
+      tile.kind == TensorCores::warp ? 16 : tile.k_bytes;  // The unit in which the kernel walks along K.
   const Size down = ceil_div(gemm.m, int64_t{tile.m} * tile.multicast);
   const Size across = ceil_div(gemm.n, tile.n);
   const bool goes_down = tile.stationary_k_tiles == 0 && m_goes_first(gemm);
-  const Size k_tiles = count_k_tiles(gemm.k() * gemm.a.element_bytes(), gemm.taps(), tile.k_bytes, kind);
+  const Size k_tiles = count_k_tiles(gemm.k() * gemm.a.element_bytes(), gemm.taps(), tile.k_bytes, tile.kind);
   const int parts = tile.stores_partial_sums() ? tile.split_k : 1;
 
   using device::Tiling;
@@ -75,7 +83,8 @@ Argument tiling_of(const Gemm& gemm, const TileConfig& tile, TensorCores kind) {
   tiling.set(&Tiling::n, gemm.n);
   tiling.set(&Tiling::k, gemm.k());
   tiling.set(&Tiling::k_tiles, k_tiles);
-  if (parts > 1) tiling.set(&Tiling::batch_stride_k, ceil_div(k_tiles, parts));
+  tiling.set(&Tiling::parts, parts);
+  tiling.set(&Tiling::skips_padding, skips_padding(gemm, tile) ? 1 : 0);
   if (gemm.window && parts == 1)
     tiling.set(&Tiling::batch_stride_n, gemm.n);
   else
@@ -142,8 +151,7 @@ void launch_on_warps(const Gemm& gemm, const TileConfig& tile, const Store& stor
                                        needs_float32_accuracy(gpu));
   const Function function =
       runs_on_cuda_cores(gpu) ? simt_gemm(tile, store) : Function{"matrix/warp_gemm.cuh", name, store.definitions};
-  gpu.run(grid, function, gemm.a, gemm.b, strides_of(gemm), tiling_of(gemm, tile, TensorCores::warp), windows_of(gemm),
-          store.argument);
+  gpu.run(grid, function, gemm.a, gemm.b, strides_of(gemm), tiling_of(gemm, tile), windows_of(gemm), store.argument);
 }
 
 // The windows as TMA wants them: the range of their corners, beyond the image's own edges.
@@ -177,15 +185,14 @@ bool tma_can_feed(const Gemm& gemm) {
 // Whether TMA can bring B's rows in the order of prepack_columns, which spares the weights a second copy. That takes
 // all five axes of a tensor map, and whole groups of rows.
 bool tma_orders_columns(const Gemm& gemm, const TileConfig& tile, int64_t width) {
-  return tile.persistent && width > 2 && !gemm.window && gemm.b.shape()[0] == 1 && gemm.n % (4 * width) == 0 &&
+  return width > 2 && !gemm.window && gemm.b.shape()[0] == 1 && gemm.n % (4 * width) == 0 &&
          tile.n / tile.multicast % (4 * width) == 0;
 }
 
 TensorMap b_map(const Gemm& gemm, const TileConfig& tile, int64_t width, Launcher& gpu) {
   const int64_t tile_k = tile.k_bytes / gemm.a.element_bytes();
   const int64_t rows = tile.n / tile.multicast;
-  if (!tma_orders_columns(gemm, tile, width))
-    return {tile.persistent ? prepack_columns(gemm.b, width, gpu) : gemm.b, {1, rows, tile_k}};
+  if (!tma_orders_columns(gemm, tile, width)) return {prepack_columns(gemm.b, width, gpu), {1, rows, tile_k}};
   return {gemm.b.reshaped({gemm.n / (4 * width), 4, width / 2, 2, gemm.k()}).permuted({0, 2, 1, 3, 4}),
           {rows / (4 * width), width / 2, 4, 2, tile_k}};
 }
@@ -205,10 +212,13 @@ Argument feed_of(const Gemm& gemm, const TileConfig& tile, int width, const Prob
   if (problem.is_constant(gemm.b)) {
     const bool one_wave =
         !tile.persistent && tile.blocks(gemm.batch, gemm.m, gemm.n) <= 2L * problem.target().multiprocessors;
-    feed.set(&TmaFeed::early_k_tiles, tile.persistent ? kEarlyKTilesOfPersistent : tile.stages);
-    const bool streams = gemm.b.size() * gemm.b.element_bytes() >= kFewestStreamedBytes && m_goes_first(gemm);
+    feed.set(&TmaFeed::early_k_tiles, tile.stages);
+    const Size bytes = gemm.b.size() * gemm.b.element_bytes();
+    const bool is_large = bytes >= kFewestStreamedBytes && m_goes_first(gemm);
+    const bool meets_writes = is_large && gemm.output.size() * gemm.output.element_bytes() > bytes;
     feed.set(&TmaFeed::prefetches_all_of_b, one_wave ? 1 : 0);
-    feed.set(&TmaFeed::streams_b, streams ? 1 : 0);
+    feed.set(&TmaFeed::streams_b, is_large && !meets_writes ? 1 : 0);
+    feed.set(&TmaFeed::b_meets_writes, meets_writes ? 1 : 0);
   }
   return feed;
 }
@@ -221,35 +231,38 @@ void launch_on_warpgroups(const Gemm& gemm, const TileConfig& tile, const Store&
   a.swizzle = b.swizzle = tile.k_bytes;
   a.rounds_to_tf32 = b.rounds_to_tf32 = gemm.a.type == DType::f32;
 
-  grid.threads = tile.persistent ? (tile.m == 192 ? 4 : 3) * 128 : 2 * tile.m + 32;
+  grid.threads = tile.persistent ? (tile.m == 192 ? 4 : 3) * 128 : 2 * tile.m + 64;
   const std::string_view kernel = tile.warpgroup_kernel();
   const Function function{fmt::format("matrix/{}.cuh", kernel),
                           fmt::format("{}<{}, {}, {}, {}, {}, Mma>", kernel, tile.m, tile.n, grid.cluster[0],
                                       tile.k_bytes, device_name(gemm.a.type)),
                           define_wgmma("Mma", gemm.a.type, gemm.b.type, tile.n) + store.definitions};
-  gpu.run(grid, function, a, b, feed_of(gemm, tile, store.width, gpu), tiling_of(gemm, tile, TensorCores::warpgroup),
-          windows_of(gemm), store.argument);
+  gpu.run(grid, function, a, b, feed_of(gemm, tile, store.width, gpu), tiling_of(gemm, tile), windows_of(gemm),
+          store.argument);
 }
 
-// In elements. A persistent block stores from its registers, where only prepacking gives a lane more than pairs.
+// In elements. A warpgroup stores from its registers, where only prepacking gives a lane more than pairs.
 int widest_store(const Gemm& gemm, const TileConfig& tile, const Problem& problem) {
   constexpr size_t kMostWideOperands = 3;  // Beyond a scale, a bias and a residual, the registers run out.
-  if (!tile.persistent) return 8;
+  if (tile.kind == TensorCores::warp) return 8;
+  const int own_sums = tile.n / 2 / (tile.persistent ? 1 : tile.split_k);  // Of each thread.
   const auto prepacks = [&](int64_t width) {
-    return problem.is_constant(gemm.b) && tile.n % (4 * width) == 0 &&
+    return problem.is_constant(gemm.b) && tile.n % (4 * width) == 0 && own_sums % width == 0 &&
            (!gemm.window || gemm.batch == 1 || gemm.n % (4 * width) == 0);
   };
   if ((gemm.output.element_bytes() == 1 || gemm.paired) && gemm.epilogue.operands.size() <= kMostWideOperands &&
       !gemm.epilogue.edge_table && prepacks(16))
     return 16;
-  return prepacks(8) ? 8 : 2;
+  // With more than 16 bytes to a lane, each store would fill only halves of sectors.
+  const bool fits_eight = gemm.output.element_bytes() <= 2 || gemm.paired;
+  return fits_eight && prepacks(8) ? 8 : prepacks(4) ? 4 : 2;
 }
 
-void launch_tiles(const Gemm& gemm, const TileConfig& tile, TensorCores kind, Launcher& gpu) {
+void launch_tiles(const Gemm& gemm, const TileConfig& tile, Launcher& gpu) {
   const Size blocks = tile.blocks(gemm.batch, gemm.m, gemm.n);
 
   // Two blocks overlap each other's epilogues, but the widest tiles need all the registers for themselves.
-  const bool roomy = !tile.persistent && tile.m * tile.n <= 128 * (kind == TensorCores::warp ? 64 : 128) &&
+  const bool roomy = !tile.persistent && tile.m * tile.n <= 128 * (tile.kind == TensorCores::warp ? 64 : 128) &&
                      !needs_float32_accuracy(gpu);
   const Grid grid{.blocks = {tile.persistent ? smaller(blocks, tile.most_blocks(gemm.n, gpu.target())) : blocks, 1, 1},
                   .shared_bytes = tile.shared_bytes(),
@@ -262,7 +275,7 @@ void launch_tiles(const Gemm& gemm, const TileConfig& tile, TensorCores kind, La
   epilogue.tap = tile.stores_partial_sums() ? no_tap() : take_range_tap(grid.blocks[0] * tile.storing_warps(), gpu);
   const auto widest = static_cast<int>(common_divisor(gemm.n, widest_store(gemm, tile, gpu)));
   const Store store = (gemm.paired ? make_paired_store : make_store)(epilogue, gemm.output, gemm.order, widest);
-  (kind == TensorCores::warp ? launch_on_warps : launch_on_warpgroups)(gemm, tile, store, grid, gpu);
+  (tile.kind == TensorCores::warp ? launch_on_warps : launch_on_warpgroups)(gemm, tile, store, grid, gpu);
   gpu.count_multiply_adds(gemm.batch * gemm.m * gemm.n, gemm.terms.value_or(gemm.k() * gemm.taps()));
 }
 
@@ -272,7 +285,7 @@ void launch_in_parts(const Gemm& gemm, const TileConfig& tile, Launcher& gpu) {
   partial.output = gpu.scratch(DType::f32, Shape{tile.split_k, gemm.m, gemm.n});
   partial.order = iota(3);
   partial.epilogue = Expression::accumulator();
-  launch_tiles(partial, tile, TensorCores::warpgroup, gpu);
+  launch_tiles(partial, tile, gpu);
 
   std::vector<Array> parts;
   for (int part = 0; part < tile.split_k; ++part) {
@@ -344,7 +357,7 @@ void launch_gemm(const Gemm& gemm, TensorCores kind, Launcher& gpu) {
   if (tile.stores_partial_sums())
     launch_in_parts(gemm, tile, gpu);
   else
-    launch_tiles(gemm, tile, kind, gpu);
+    launch_tiles(gemm, tile, gpu);
 }
 
 }  // namespace ortx::cuda

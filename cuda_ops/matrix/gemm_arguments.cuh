@@ -14,19 +14,20 @@ struct Tiling {
   int k_tiles;         // Over all taps.
   int batch_stride_m;  // How far the output moves from one GEMM of the batch to the next,
   int batch_stride_n;  // which for a grouped convolution is along N.
-  int batch_stride_k;  // In k-tiles, where the batch is the parts of one split-K sum.
+  int skips_padding;   // Tiles leave out the taps that lie wholly above or below the image.
   int stages;
   int b_is_stationary;
   int staging_offset;  // In shared memory.
   int barrier_offset;
   int m_goes_first;  // Neighbouring blocks share the larger operand, while the smaller stays in the L2 cache.
   int tiles;
+  Divisor parts;  // If more than 1, the batch is the parts of one split-K sum.
   Divisor taps;
   Divisor first_tiles;   // Along the axis that goes first,
   Divisor second_tiles;  // and along the other.
   Divisor pieces_in_tap;
 };
-static_assert(sizeof(Tiling) == 100);
+static_assert(sizeof(Tiling) == 112);
 
 // A convolution's windows. Row m of its implicit GEMM is output pixel m. A plain GEMM has rank 0.
 template <int Rank>
@@ -61,13 +62,14 @@ struct TmaFeed {
   int b_batch_stride;  // Along the batch axis of `b`; for a convolution, along its filters.
   int early_k_tiles;   // Of B, if it is constant.
   int prefetches_all_of_b;
-  int streams_b;      // B is large, and each part of it is read only for a moment.
-  int b_group_shift;  // If TMA itself orders B's rows as prepacking would, log2 of the rows in a group.
+  int streams_b;       // B is large, and each part of it is read only for a moment.
+  int b_meets_writes;  // It is large too, but a larger output passes through the L2 cache and keeps memory busy.
+  int b_group_shift;   // If TMA itself orders B's rows as prepacking would, log2 of the rows in a group.
 };
-static_assert(sizeof(TmaFeed) == 24);
+static_assert(sizeof(TmaFeed) == 28);
 
-// Each warp of a RowStore stages 8 rows of up to so many bytes, and needs 16 more in each to shift it.
-inline constexpr int kStagedRowBytes = 512;
-inline constexpr int kStagedWarpBytes = 8 * (kStagedRowBytes + 16);
+// Each warp of a RowStore stages 8 rows of a tile, in up to 32 bits, and needs a sector more in each to shift it.
+inline constexpr int kSectorBytes = 32;
+constexpr int staged_row_bytes(int tile_n) { return 4 * tile_n + kSectorBytes; }
 
 }  // namespace ortx::device

@@ -34,7 +34,8 @@ __forceinline__ void halo_conv(const TensorMap& x, const TensorMap& weights, con
   constexpr int kTapBytes = TileN * KBytes;
   constexpr int kPanelChannels = KBytes / sizeof(T);
 
-  const int group = __shfl_sync(~0U, threadIdx.x / 128, 0);
+  const int warp = warp_index();
+  const int group = warp / 4;
   const int groups = blockDim.x / 128;
   const int first_filter = blockIdx.x * TileN;
   const int first_channel = first_filter / tiles.filters_in_group * tiles.depth;
@@ -52,7 +53,7 @@ __forceinline__ void halo_conv(const TensorMap& x, const TensorMap& weights, con
     return {line / tiles.down, line % tiles.down * 8, tile % tiles.across * 8};
   };
   const auto load_tile = [&](int tile) {
-    if (threadIdx.x % 128 != 0 || tile >= tiles.count) return;
+    if (warp % 4 != 0 || tile >= tiles.count || !is_elected()) return;
     const Corner corner = corner_of(tile);
     arrived[1 + group].arrive_expecting(tiles.panels * kTileBytes);
 #pragma unroll 1
@@ -61,7 +62,7 @@ __forceinline__ void halo_conv(const TensorMap& x, const TensorMap& weights, con
                  corner.left - tiles.pad_left, corner.top * Stride - tiles.pad_top, corner.image);
   };
 
-  if (threadIdx.x == 0) {
+  if (warp == 0 && is_elected()) {
     x.prefetch_descriptor();
     for (int i = 0; i <= groups; ++i) arrived[i].init(1);
     publish_barriers();

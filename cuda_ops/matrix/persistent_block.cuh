@@ -1,5 +1,5 @@
 // What the two persistent GEMMs share: a block that works through every gridDim.x-th tile, with `Groups` consumer
-// warpgroups and then one for the producer. That one gives most of its registers to the others.
+// warpgroups and then one for the producers. That one gives most of its registers to the others.
 //
 // Barriers:
 //   full and empty  Each stage of operands. See pipeline.cuh.
@@ -15,26 +15,34 @@
 
 namespace ortx::device {
 
-template <int Bands, int TileN, class Store>
-using PersistentStore =
-    Conditional<Store::kWidth == 1, RowStore<Bands, TileN, Store>, RegisterStore<Bands, TileN, Store>>;
-
-template <int Groups, int TileM, int TileN, int KBytes, int Multicast>
+// Only where every warpgroup `Shares` every tile may tiles differ in their k-tiles.
+template <int Groups, bool Shares, int TileM, int TileN, int KBytes, int Multicast>
 struct PersistentBlock {
   static_assert(Groups == 2 || Groups == 3, "the registers are shared out for two or three consumers");
+  // They add up to what the block was launched with: 384 x 168, or 512 x 128.
+  static constexpr int kConsumerRegisters = Groups == 2 ? 232 : 160;
+  static constexpr int kProducerRegisters = Groups == 2 ? 40 : 32;
+  static constexpr int kWavesAhead = 2;
+  template <int Bands, class Store>
+  using Output = Conditional<Store::kWidth == 1, RowStore<Bands, TileN, Store>,
+                             RegisterStore<Bands, TileN, kConsumerRegisters - 24, Store>>;
 
   const Tiling& tiling;
-  Pipeline<TileM, TileN, KBytes, Multicast> pipeline{tiling};
-  const int group = __shfl_sync(~0U, threadIdx.x / 128, 0);
+  Pipeline<TileM, TileN, KBytes, Multicast, true> pipeline{tiling};
+  const int warp = warp_index();
+  const int group = warp / 4;
   const int first = blockIdx.x / Multicast;
   const int stride = gridDim.x / Multicast;
 
-  Tile tile_at(int index) const {
+  template <int Rank>
+  Tile tile_at(const Windows<Rank>& windows, int index) const {
     Tile tile = Tile::numbered<TileM * Multicast, TileN>(tiling, index);
+    if constexpr (Rank > 0 && Shares)
+      if (tiling.skips_padding) tile.skip_padding(tiling, windows, TileM * Multicast);
     tile.top += blockIdx.x % Multicast * TileM;
-    if (tiling.batch_stride_k > 0) {
-      tile.first_k_tile = tile.batch * tiling.batch_stride_k;
-      tile.k_tiles = smaller(tiling.batch_stride_k, tiling.k_tiles - tile.first_k_tile);
+    if (Shares && tiling.parts.value > 1) {
+      tile.first_k_tile = tile.k_tiles * tile.batch / tiling.parts;
+      tile.k_tiles = tile.k_tiles * (tile.batch + 1) / tiling.parts - tile.first_k_tile;
     }
     return tile;
   }
@@ -42,31 +50,46 @@ struct PersistentBlock {
   // `warps` multiply each stage. The consumers call `consume`, once the previous kernel has ended.
   template <class T, int Rank, class Consume>
   __forceinline__ void run(const Operands<T, Rank>& operands, int warps, const Consume& consume) {
-    if (threadIdx.x == 128 * Groups) {
-      operands.b.prefetch_descriptor();
-      operands.a.prefetch_descriptor();
+    constexpr int kProducerOfA = 4 * Groups;
+    constexpr int kProducerOfB = 4 * Groups + 1;
+    if (is_elected()) {
+      if (warp == kProducerOfA) operands.a.prefetch_descriptor();
+      if (warp == kProducerOfB) operands.b.prefetch_descriptor();
+      pipeline.init(warp, 4 * Groups + 4, warps);
     }
-    pipeline.init(warps);
     if constexpr (Multicast > 1) __syncthreads();
     sync_all();
 
-    // The registers add up to what the block was launched with: 384 x 168, or 512 x 128.
     if (group == Groups) {
-      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Groups == 2 ? 40 : 32));
-      if (threadIdx.x == 128 * Groups + 32) pipeline.fetch_weights_early(operands, tile_at(first));
-      if (threadIdx.x == 128 * Groups) {
+      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kProducerRegisters));
+      if (warp == kProducerOfA && is_elected()) {
         for (int index = first; index < tiling.tiles; index += stride)
-          pipeline.fill(operands, tile_at(index), index == first);
+          pipeline.fill_a(operands, tile_at(operands.windows, index), index == first);
         pipeline.drain();
+      } else if (warp == kProducerOfB && is_elected()) {
+        for (int index = first; index < (tiling.b_is_stationary ? first + 1 : tiling.tiles); index += stride) {
+          if (Rank == 0 && operands.feed.b_meets_writes) prefetch_ahead(operands, index + kWavesAhead * stride);
+          pipeline.fill_b(operands, tile_at(operands.windows, index), index == first);
+        }
       }
       __syncwarp();
       sync_all();
     } else {
-      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Groups == 2 ? 232 : 160));
+      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kConsumerRegisters));
       wait_for_producers();
       consume();
       sync_all();
     }
+  }
+
+  // The blocks that will read one column of B's tiles each bring some of its k-tiles into the L2 cache.
+  template <class T, int Rank>
+  __forceinline__ void prefetch_ahead(const Operands<T, Rank>& operands, int index) const {
+    if (index >= tiling.tiles) return;
+    const Tile tile = tile_at(operands.windows, index);
+#pragma unroll 1
+    for (int k_tile = index % tiling.first_tiles; k_tile < tile.k_tiles; k_tile += tiling.first_tiles.value)
+      pipeline.prefetch_b(operands, tile, (tile.first_k_tile + k_tile) * (KBytes / sizeof(T)), 0);
   }
 
   static void sync_all() {

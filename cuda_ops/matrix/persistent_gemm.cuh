@@ -3,7 +3,7 @@
 //
 //   Warpgroup 0  A consumer: the mainloop and epilogue of the block's first, third, fifth... tile.
 //   Warpgroup 1  The same for its second, fourth, sixth...
-//   Warpgroup 2  The producer. One thread issues the TMA loads of all tiles, in order, into one ring of stages.
+//   Warpgroup 2  The producers. Two threads issue the TMA loads of all tiles, in order, into one ring of stages.
 //
 // Barriers, beside those of persistent_block.cuh:
 //   Named barrier 1, 2  The turn of warpgroup 0, 1 at the ring. The other arrives once it has issued its last wgmma.
@@ -17,9 +17,10 @@ template <int TileM, int TileN, int Multicast, int KBytes, class T, class Mma, i
 __forceinline__ void persistent_gemm(const TensorMap& a, const TensorMap& b, const TmaFeed& feed, const Tiling& tiling,
                                      const Windows<Rank>& windows, const Store& store) {
   static_assert(TileM / 64 * TileN / 2 <= 128, "a consumer keeps a whole tile's sums in its 232 registers");
-  using Output = PersistentStore<TileM / 64, TileN, Store>;
+  using Block = PersistentBlock<2, false, TileM, TileN, KBytes, Multicast>;
+  using Output = typename Block::template Output<TileM / 64, Store>;
   constexpr int kWarpsOnStage = 4;
-  PersistentBlock<2, TileM, TileN, KBytes, Multicast> block{tiling};
+  Block block{tiling};
   auto& pipeline = block.pipeline;
 
   block.run(Operands<T, Rank>{a, b, feed, tiling, windows}, kWarpsOnStage, [&] {
@@ -27,7 +28,7 @@ __forceinline__ void persistent_gemm(const TensorMap& a, const TensorMap& b, con
     auto watcher = store.tap.writer();
 #pragma unroll 1
     for (int index = block.first + block.group * block.stride; index < tiling.tiles; index += 2 * block.stride) {
-      const Tile tile = block.tile_at(index);
+      const Tile tile = block.tile_at(windows, index);
       Output output(tiling, tile, store);
       typename Mma::Sum sums[TileM / 64][TileN / 2] = {};
 

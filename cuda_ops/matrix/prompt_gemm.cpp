@@ -51,6 +51,20 @@ std::vector<PromptTile> rank_prompt_tiles(int64_t m, int64_t n, int64_t k, int b
   return tiles;
 }
 
+// Whether it beats the general GEMM, for so many rows and plain weights of this size and type.
+Verdict prompt_gemm_suits(Size rows, Size n, Size k, DType type, const Target& target) {
+  // Outside these, the general GEMM has tiles enough, and its persistent blocks hide their epilogues.
+  constexpr int64_t kFewestWeights = 1 << 22;
+  constexpr int64_t kShortestSum = 4096;
+  constexpr int64_t kFewestRows = 256;
+  constexpr int64_t kMostRows = 1024;
+  if (target.arch != 90) return no("it needs sm_90");
+  if (n * k < kFewestWeights || n % 8 != 0 || !is_half(type)) return no("the weights are not large, and of 16 bits");
+  if (k < kShortestSum) return no("the sums are too short to be worth splitting");
+  if (rows < kFewestRows || rows > kMostRows) return no("it takes {} to {} rows", kFewestRows, kMostRows);
+  return PromptTile{.tokens = 256}.clusters(rows, n) <= target.multiprocessors ? yes() : no("it needs a second wave");
+}
+
 struct PromptMatMul {
   static constexpr DTypeSet kTypes{DType::f16, DType::bf16, DType::f32};
   static constexpr int kPriority = 3;
@@ -75,23 +89,11 @@ ORTX_CUDA_KERNEL(MatMul, PromptMatMul);
 
 }  // namespace
 
-Verdict prompt_gemm_suits(Size rows, Size n, Size k, DType type, const Target& target) {
-  // Outside these, the general GEMM has tiles enough, and its persistent blocks hide their epilogues.
-  constexpr int64_t kFewestWeights = 1 << 22;
-  constexpr int64_t kFewestRows = 256;
-  constexpr int64_t kMostRows = 1024;
-  if (target.arch != 90) return no("it needs sm_90");
-  if (n * k < kFewestWeights || n % 8 != 0 || !is_half(type)) return no("the weights are not large, and of 16 bits");
-  if (rows < kFewestRows || rows > kMostRows) return no("it takes {} to {} rows", kFewestRows, kMostRows);
-  return PromptTile{.tokens = 256}.clusters(rows, n) <= target.multiprocessors ? yes() : no("it needs a second wave");
-}
-
 void launch_prompt_gemm(const PromptGemm& gemm, Launcher& gpu) {
   const Array& x = gemm.x;
   const StreamedWeights& weights = gemm.weights;
   const Ints order = iota(gpu.outputs()[0].rank());
-  const Store store =
-      (gemm.paired ? make_paired_store : make_store)(gemm.epilogue, gpu.stored_output(0, order), order, 8);
+  const Store store = make_store(gemm.epilogue, gpu.stored_output(0, order), order, 8);
   const Size m = x.shape()[1];
   const Size n = store.columns;
   const Size k = x.shape()[2];

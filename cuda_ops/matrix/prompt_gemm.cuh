@@ -231,9 +231,11 @@ __forceinline__ void prompt_gemm(const TensorMap& x, const TensorMap& weight_map
   using Mainloop = PromptMainloop<Weights>;
   using Ring = PromptRing<Tokens, Stages, Mainloop::kBits>;
   constexpr int kPitch = kPromptFeatures + 4;
+  constexpr int kProducer = kPromptConsumers / kWarpSize;  // Its warp.
   static_assert(Tokens * kPitch * 4 <= Stages * Ring::kStageBytes, "the sums take the stages' place");
 
   const int thread = threadIdx.x;
+  const int warp = warp_index();
   const int cluster = blockIdx.x / SplitK;
   const int part = blockIdx.x % SplitK;
   const int k_tiles = ceil_div(k, Ring::kTileK);
@@ -247,7 +249,7 @@ __forceinline__ void prompt_gemm(const TensorMap& x, const TensorMap& weight_map
   const int early = smaller(Stages, ring.k_tiles);
 
   // The weights are constants, so they start to come while the previous kernel runs.
-  if (thread == kPromptConsumers) {
+  if (warp == kProducer && is_elected()) {
     x.prefetch_descriptor();
     for (int stage = 0; stage < Stages; ++stage)
       ring.full[stage].init(1), ring.empty[stage].init(kPromptConsumers / kWarpSize);
@@ -257,9 +259,9 @@ __forceinline__ void prompt_gemm(const TensorMap& x, const TensorMap& weight_map
   __syncthreads();
 
   // 128 x 40 + 256 x 232 registers are what the block was launched with: 384 x 168.
-  if (__shfl_sync(~0U, thread / 128, 0) == 2) {
+  if (warp >= kProducer) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (thread != kPromptConsumers) return;
+    if (warp != kProducer || !is_elected()) return;
     wait_for_producers();
     for (int k_tile = 0; k_tile < early; ++k_tile) ring.fetch_x(k_tile);
     for (int k_tile = early; k_tile < ring.k_tiles; ++k_tile) ring.refill(k_tile);

@@ -5,7 +5,7 @@
 #include "cuda_ops/kernel.h"
 #include "cuda_ops/matrix/gemm.h"
 #include "cuda_ops/matrix/operands.h"
-#include "cuda_ops/matrix/prompt_gemm.h"
+#include "cuda_ops/matrix/skinny.h"
 #include "cuda_ops/matrix/skinny_arguments.cuh"
 #include "registry/ops/internal/packed_matmul.h"
 #include "registry/ops/onnx/norm.h"
@@ -116,20 +116,15 @@ struct GatedProducts {
     const Size m = gpu.inputs()[0].size() / k;
     const Size n = 2 * gpu.outputs().shape(0).back();
     const Array x = as_batch(gpu.stored_input(0), {}, 1, m, type, gpu);
-    const Array weights = interleaved_weights(op, gpu).reshaped({n, k});
-    const Expression epilogue = epilogue_of(op, gpu);
-    if (prompt_gemm_suits(m, n, k, type, gpu.target()))
-      return launch_prompt_gemm(
-          {.x = x, .weights = plain_weights(weights, type, gpu), .epilogue = epilogue, .paired = true}, gpu);
-
+    const Array weights = interleaved_weights(op, gpu).reshaped({1, n, k});
     const Ints order = iota(gpu.outputs()[0].rank());
     const Gemm gemm{.a = x,
-                    .b = weights.reshaped({1, n, k}),
+                    .b = weights,
                     .m = m,
                     .n = n,
                     .output = gpu.stored_output(0, order),
                     .order = order,
-                    .epilogue = epilogue,
+                    .epilogue = epilogue_of(op, gpu),
                     .paired = true};
     const bool has_wgmma = gpu.target().arch == 90 && !needs_float32_accuracy(gpu);
     launch_gemm(gemm, has_wgmma ? TensorCores::warpgroup : TensorCores::warp, gpu);

@@ -7,6 +7,7 @@ namespace ortx::cuda {
 
 // A block computes m x n of the output, one k-tile after another.
 struct TileConfig {
+  TensorCores kind = TensorCores::warpgroup;
   int m = 64;
   int n = 64;
   int split_k = 1;    // How many blocks share K: those of a cluster, unless they are persistent.
@@ -41,7 +42,8 @@ struct TileConfig {
     return (int64_t{stages} * m + int64_t{stationary_k_tiles > 0 ? stationary_k_tiles : stages} * n) * k_bytes;
   }
   int64_t staging_bytes() const {
-    return !persistent ? m * n * 4 : stages_rows ? storing_warps() * device::kStagedWarpBytes : 0;
+    if (stages_rows) return storing_warps() * 8 * device::staged_row_bytes(n);
+    return !persistent && (split_k > 1 || kind == TensorCores::warp) ? m * n * 4 : 0;
   }
   int64_t staging_offset() const { return split_k > 1 || persistent ? ring_bytes() : 0; }
   int64_t barrier_offset() const { return std::max(ring_bytes(), staging_offset() + staging_bytes()); }

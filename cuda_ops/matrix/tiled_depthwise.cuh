@@ -28,6 +28,7 @@ __forceinline__ void tiled_depthwise(const TensorMap& x, const float* weights, b
   constexpr int kStageBytes = ceil_div(kTileBytes, 128) * 128;
   static_assert(kTileHeight <= 256 && kTileWidth <= 256, "a TMA box is at most 256 long");
 
+  const int warp = warp_index();
   const int own_channel = threadIdx.x % kVectors * kLanes;
   const int patch_top = threadIdx.x / kVectors / Across * Rows;
   const int patch_left = threadIdx.x / kVectors % Across * Run;
@@ -47,14 +48,14 @@ __forceinline__ void tiled_depthwise(const TensorMap& x, const float* weights, b
   };
   const auto load_tile = [&](int round) {
     const int tile = blockIdx.y + round * gridDim.y;
-    if (threadIdx.x != 0 || tile >= tiles.count) return;
+    if (warp != 0 || tile >= tiles.count || !is_elected()) return;
     const Corner corner = corner_of(tile);
     arrived[round % 2].arrive_expecting(kTileBytes);
     x.load_box(shared_address(stage_of(round)), arrived[round % 2], first_channel,
                corner.left * Stride - tiles.pad_left, corner.top * Stride - tiles.pad_top, corner.image);
   };
 
-  if (threadIdx.x == 0) {
+  if (warp == 0 && is_elected()) {
     x.prefetch_descriptor();
     arrived[0].init(1);
     arrived[1].init(1);

@@ -38,6 +38,8 @@ struct Tile {
   int left;  // Along N.
   int first_k_tile;
   int k_tiles;
+  int first_tap;  // The k-tiles count only these taps.
+  int taps;
 
   template <int TileM, int TileN>
   static Tile numbered(const Tiling& tiling, int index) {
@@ -48,7 +50,9 @@ struct Tile {
             (tiling.m_goes_first ? first : second) * TileM,
             (tiling.m_goes_first ? second : first) * TileN,
             0,
-            tiling.k_tiles};
+            tiling.k_tiles,
+            0,
+            static_cast<int>(tiling.taps.value)};
   }
 
   // With a `SplitK`, the blocks of a cluster each sum part of K, and finish part of the rows.
@@ -59,6 +63,23 @@ struct Tile {
     tile.first_k_tile = tiling.k_tiles * tile.part / SplitK;
     tile.k_tiles = tiling.k_tiles * (tile.part + 1) / SplitK - tile.first_k_tile;
     return tile;
+  }
+
+  // Leaves out the lines of taps that lie above or below the image for all of `rows` windows.
+  template <int Rank>
+  void skip_padding(const Tiling& tiling, const Windows<Rank>& windows, int rows) {
+    int first[Rank];
+    int last[Rank];
+    if (corner_of(windows, top, first) != corner_of(windows, smaller(top + rows, tiling.m) - 1, last)) return;
+    const int in_line = taps / windows.kernel[0];
+    const auto step = static_cast<int>(windows.dilations[0]);
+    int end_tap = taps;
+    for (int y = last[0]; y < 0 && first_tap + in_line < end_tap; y += step) first_tap += in_line;
+    for (int y = first[0] + (windows.kernel[0].value - 1) * step;
+         y >= windows.input[0] && first_tap + in_line < end_tap; y -= step)
+      end_tap -= in_line;
+    taps = end_tap - first_tap;
+    k_tiles = taps * tiling.pieces_in_tap.value;
   }
 };
 

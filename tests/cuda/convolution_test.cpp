@@ -26,6 +26,19 @@ TEST_CASE("convolutions with strides, dilations and uneven pads") {
   check_conv({1, 32, 20, 20}, {8, 32, 3, 3}, {{"pads", Ints{36, 36, 36, 36}}, {"dilations", Ints{36, 36}}}, {1},
              {warp_gemm("WarpConv")});  // TMA cannot reach so far.
 }
+TEST_CASE("large tiles skip the taps that lie in the padding") {
+  // In the first, the sums are cut into parts. In the second, tiles span images, and some windows miss theirs
+  // altogether.
+  for (const auto& [x, pad] : {std::pair{Shape{1, 1000, 45, 45}, 20}, {Shape{4, 520, 57, 50}, 45}}) {
+    INFO(describe(x));
+    Sketch s;
+    const std::vector<Attribute> window{{"pads", Ints{pad, 20, 20, 20}}, {"dilations", Ints{20, 20}}};
+    s.graph.outputs = {s.add("Conv", {s.input(x), s.weights({248, x[1], 3, 3}), s.weights({248})}, window)};
+    CHECK(main_launch(record_launches(s.graph, s.inputs, {Precision::fp16})).starts_with("cooperative_gemm"));
+    if (const auto gpu = gpu_device(); gpu && target_of(*gpu).arch == 90)
+      run_on_gpu({{.sketch = &s, .precision = Precision::fp16, .wanted = warpgroup_gemm("WarpgroupConv")}});
+  }
+}
 TEST_CASE("convolutions of few channels") {
   check_conv({2, 3, 33, 35}, {16, 3, 7, 7}, {{"pads", Ints{3, 3, 3, 3}}, {"strides", Ints{2, 2}}});
   check_conv({1, 1, 28, 28}, {8, 1, 5, 5}, {{"pads", Ints{2, 2, 2, 2}}}, {1});

@@ -125,8 +125,8 @@ TEST_CASE("packed weights for a prompt") {
 TEST_CASE("a prompt times large weights") {
   Sketch s;
   const ValueId product =
-      s.add("MatMul", {s.input(random(DType::f16, {300, 1032})), s.constant(random(DType::f16, {1032, 4104}))});
-  s.graph.outputs = {s.add("Add", {product, s.input(random(DType::f16, {300, 4104}))})};
+      s.add("MatMul", {s.input(random(DType::f16, {300, 4104})), s.constant(random(DType::f16, {4104, 1032}))});
+  s.graph.outputs = {s.add("Add", {product, s.input(random(DType::f16, {300, 1032}))})};
   check_on_gpu(s, "prompt_gemm", DType::f16, 6, "warp_gemm");
 }
 
@@ -137,7 +137,7 @@ TEST_CASE("a prompt's gated products are one launch") {
   const ValueId gate = s.add("Sigmoid", {product()});
   s.graph.outputs = {s.add("Mul", {gate, product()})};
   CHECK(record_launches(s.graph, s.inputs).size() == 1);
-  check_on_gpu(s, "prompt_gemm", DType::f16, 6, "warp_gemm");
+  check_on_gpu(s, "persistent_gemm", DType::f16, 1, "warp_gemm");
 }
 
 TEST_CASE("a step's norm and gated products are one launch") {

@@ -47,6 +47,13 @@ struct RowTile {
   void load(const X* row, int length, T padding) {
     take(fetch(row, length), length, padding);
   }
+  // Values past the end are then left to chance.
+  template <class X>
+  void load_unpadded(const X* row, int length) {
+    const Fetched<X> fetched = fetch(row, length);
+#pragma unroll
+    for (int v = 0; v < kVectors; ++v) vectors[v] = convert_each<T>(fetched.vectors[v]);
+  }
 
   template <class Y>
   void store(Y* row, int length) const {

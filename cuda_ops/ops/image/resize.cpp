@@ -99,8 +99,11 @@ struct GeneralResize {
   static constexpr DTypeSet kTypes = kFloatTypes | kIntegerTypes | DTypeSet{DType::boolean, DType::c64, DType::c128};
 
   // That of x, unless its innermost axis is too odd for vectors and x is small enough to reorder for next to nothing.
-  static Ints working_order(const Array& x, int64_t output_size) {
-    const Ints order = x.layout.order();
+  // A pooled image lies in every order, and is most likely about to meet the results of convolutions.
+  static Ints working_order(const Array& x, const Problem& problem) {
+    const int64_t output_size = problem.outputs()[0].size();
+    const bool is_pooled = x.rank() > 2 && element_count(x.shape(), 2, x.rank()) == 1 && !problem.wants_row_major(0);
+    const Ints order = is_pooled ? channels_last_order(x.rank()) : x.layout.order();
     const bool odd = x.shape()[order.back()] * x.element_bytes() % 8 != 0;
     return odd && output_size >= 8 * x.size() ? iota(x.rank()) : order;
   }
@@ -112,7 +115,7 @@ struct GeneralResize {
     const DType weight_type = op.mode == Resize::Mode::nearest          ? DType::undefined
                               : is_half(x.type) || x.type == DType::f32 ? DType::f32
                                                                         : DType::f64;
-    const Ints order = working_order(x, gpu.outputs()[0].size());
+    const Ints order = working_order(x, gpu);
     x = gpu.convert(x, x.type, order);
     const std::vector<ResizePass> passes = plan_passes(steps, x.shape(), order, gpu.outputs()[0].size());
     for (const ResizePass& pass : passes) {

@@ -5,16 +5,28 @@
 
 namespace ortx::device {
 
+// `add(i, sum)` adds the term of a thread's i-th value. Each vector has a sum of its own, so that they overlap.
+template <class Tile, class Add>
+typename Tile::Real add_terms(const Add& add) {
+  typename Tile::Real total = 0;
+#pragma unroll
+  for (int first = 0; first < Tile::kSize; first += Tile::kVectorWidth) {
+    typename Tile::Real sum = 0;
+#pragma unroll
+    for (int i = first; i < first + Tile::kVectorWidth; ++i) sum = add(i, sum);
+    total += sum;
+  }
+  return total;
+}
+
 // To a mean square of 1, and with kCentres to a mean of 0. All the threads of the row call it.
 template <bool kCentres, class Tile>
 void normalize_row(Tile& values, int length, typename Tile::Real epsilon) {
   using Real = typename Tile::Real;
   const Real share = 1 / static_cast<Real>(length);
   if constexpr (kCentres) {
-    Real sum = 0;
-#pragma unroll
-    for (int i = 0; i < Tile::kSize; ++i) sum += values[i];
-    const Real mean = group_sum<Tile::kLanes>(sum) * share;
+    const Real mean =
+        group_sum<Tile::kLanes>(add_terms<Tile>([&](int i, Real sum) { return sum + values[i]; })) * share;
 #pragma unroll
     for (int i = 0; i < Tile::kSize; ++i) values[i] -= Tile::holds(i, length) ? mean : 0;
   }
@@ -23,9 +35,8 @@ void normalize_row(Tile& values, int length, typename Tile::Real epsilon) {
   struct Sums {
     Real values;
     Real squares;
-  } sums{};
-#pragma unroll
-  for (int i = 0; i < Tile::kSize; ++i) sums = {sums.values + values[i], sums.squares + values[i] * values[i]};
+  } sums{add_terms<Tile>([&](int i, Real sum) { return sum + values[i]; }),
+         add_terms<Tile>([&](int i, Real sum) { return sum + values[i] * values[i]; })};
   sums =
       group_reduce<Tile::kLanes>(sums, [](Sums a, Sums b) { return Sums{a.values + b.values, a.squares + b.squares}; });
   const Real residue = kCentres ? sums.values * share : 0;
@@ -42,27 +53,28 @@ void normalize_in_registers(Strided<X, kRank> rows, const Scale* scale, const Bi
   constexpr int kRowsInBlock = Tile::kThreads / Tile::kLanes;
   const i64 count = rows.shape.product();
   const i64 stride = i64{gridDim.x} * kRowsInBlock;
-  const auto fetch = [&](i64 row) { return Tile::fetch(&rows.flat(smaller(row, count - 1)), length); };
+  const auto start_of = [&](i64 row) { return &rows.flat(smaller(row, count - 1)); };
+  const X* first = start_of(Tile::row());
   Tile scales;
   Tile biases;
   const auto load_parameters = [&] {
-    if constexpr (present<Scale>) scales.load(scale, length, 0);
-    if constexpr (present<Bias>) biases.load(bias, length, 0);
+    if constexpr (present<Scale>) scales.load_unpadded(scale, length);
+    if constexpr (present<Bias>) biases.load_unpadded(bias, length);
   };
   if constexpr (kHolds) {
     start_next_kernel_if_short();
     load_parameters();
-    wait_for_producers();
+    wait_to_read(first);
   }
 
   auto writer = tap.writer();
-  auto fetched = fetch(Tile::row());
+  auto fetched = Tile::fetch(first, length);
 #pragma unroll 1
   for (i64 row = Tile::row();; row += stride) {
     const bool is_last = !kHolds || row - threadIdx.x / Tile::kLanes + stride >= count;  // Alike for the whole block.
     Tile values;
     values.take(fetched, length, 0);
-    if (!is_last) fetched = fetch(row + stride);
+    if (!is_last) fetched = Tile::fetch(start_of(row + stride), length);
     normalize_row<kCentres>(values, length, epsilon);
 
     if constexpr (!kHolds) load_parameters();
