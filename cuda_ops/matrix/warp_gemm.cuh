@@ -9,11 +9,11 @@
 //   wait_for_copies  This thread's part of the current stage has arrived. Each k-tile commits one group of copies, even
 //                    an empty one, so that counting groups works to the end.
 //   __syncthreads    So has every other thread's, and all warps have left the stage that is refilled next.
-//   The epilogue's   The sums on their way through shared memory. See TileStore in tiles.cuh.
+//   The epilogue's   The sums on their way through shared memory. See tile_store.cuh.
 #pragma once
 
 #include "cuda_ops/device/mma_codes.cuh"
-#include "cuda_ops/matrix/tiles.cuh"
+#include "cuda_ops/matrix/tile_store.cuh"
 
 namespace ortx::device {
 
