@@ -107,6 +107,7 @@ def features_of(problem: re.Match[str], tile: re.Match[str], gpu: Gpu) -> dict[s
         "exact": problem["exact"] is not None,
         "im2col": taps > 1,
         "odd": problem["odd"] is not None,
+        "beyond_l2": batch * rows * columns > 1 << 23,
         "paired": problem["paired"] is not None,
         "special": int(problem["special"]),
         "operands": int(problem["operands"]),
@@ -146,13 +147,14 @@ def estimate(c: Constants, timings: Timings) -> Floats:
     load = fetched * f["k_bytes"] / bytes_per_cycle + c["kLoadIssueCycles"]
     latency = c["kLoadLatencyCycles"] / f["stages"] / together
     mainloop = (multiply**4 + load**4 + latency**4) ** 0.25 * f["k_tiles_in_block"]
-    mainloop += f["odd"] * persistent * c["kOddRowCycles"] * f["m"]
+    mainloop += f["odd"] * f["beyond_l2"] * c["kOddRowCycles"] * f["m"]
 
     extras = c["kOperandCyclesPerElement"] * f["operands"] + c["kSpecialCyclesPerElement"] * f["special"]
     store = area / f["split_k"] * (c["kStoreCyclesPerElement"] + extras) / (1 + f["paired"])
     store *= np.where(f["odd"], np.where(persistent, c["kPersistentOddStoreSlowdown"], c["kOddStoreSlowdown"]), 1)
-    ping_pong = waves * np.hypot(mainloop, store / 2) + c["kPersistentExposedStore"] * store
-    cooperative = waves * (mainloop + c["kCooperativeExposedStore"] * store)
+    from_registers = store + c["kColumnCycles"] * f["n"]
+    ping_pong = waves * np.hypot(mainloop, from_registers / 2) + c["kPersistentExposedStore"] * from_registers
+    cooperative = waves * (mainloop + c["kCooperativeExposedStore"] * from_registers)
     staying = np.where(area > 128 * 128, cooperative, ping_pong)
     in_parts = waves * (mainloop + c["kCooperativeExposedStore"] * c["kStoreCyclesPerElement"] * area)
     in_parts += c["kSecondLaunchCycles"] + f["partial_sums"] / c["kPartialSumsPerCycle"]

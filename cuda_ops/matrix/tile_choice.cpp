@@ -12,36 +12,39 @@ constexpr size_t kMostCandidates = 24;
 constexpr int kMostStages = 12;
 constexpr int64_t kMostParts = 8;
 constexpr int64_t kFewestKTilesInPart = 8;
+constexpr int64_t kElementsInL2 = 1 << 23;
 
 // The tile model's constants, fitted to what --tune measures on Hopper. scripts/fit_tile_model.py refits them.
 // Times are in cycles. A rate is of m x n x bytes of K, for each cycle of a multiprocessor.
 constexpr double kWgmmaRate = 4096;
 constexpr double kMmaRate = 2400;
 constexpr double kExactMmaRate = 800;
-constexpr double kLoneWarpgroupSlowdown = 1.6;  // With nothing to overlap, it cannot keep the tensor cores busy.
-constexpr double kIm2colSlowdown = 1.06;        // Of fetching A through windows.
+constexpr double kLoneWarpgroupSlowdown = 2.12;  // With nothing to overlap, it cannot keep the tensor cores busy.
+constexpr double kIm2colSlowdown = 1.06;         // Of fetching A through windows.
 constexpr double kLoadBytesPerCycle = 70.3;
 constexpr double kL2BytesPerCycle = 6660;  // For all multiprocessors together.
 constexpr double kLoadIssueCycles = 112;   // For each k-tile.
 constexpr double kLoadLatencyCycles = 2480;
-constexpr double kStoreCyclesPerElement = 0.04;
+constexpr double kStoreCyclesPerElement = 0.0177;
 constexpr double kOperandCyclesPerElement = 0.0225;  // For each operand of the epilogue.
 constexpr double kSpecialCyclesPerElement = 0.0253;  // For each of its special functions.
 // Rows of odd length are stored an element at a time.
 constexpr double kOddStoreSlowdown = 7.32;
-constexpr double kPersistentOddStoreSlowdown = 2.0;
-constexpr double kOddRowCycles = 19;  // The L2 cache has to merge the part of a sector at each end of a row.
+constexpr double kPersistentOddStoreSlowdown = 4.34;
+// Each row of a tile then ends in part of a sector, which is slow where the output does not fit the L2 cache.
+constexpr double kOddRowCycles = 19;
+constexpr double kColumnCycles = 8.67;             // Of a persistent block's epilogue, for each column of the tile.
 constexpr double kPersistentExposedStore = 0.95;   // The weight of the last epilogue, which nothing hides.
 constexpr double kCooperativeExposedStore = 1.55;  // The same, of every epilogue.
 constexpr double kPersistentStartCycles = 81;
 constexpr double kSplitKCycles = 279;
 constexpr double kSplitKCyclesPerBlock = 165;
-constexpr double kSplitKCyclesPerElement = 0.35;
+constexpr double kSplitKCyclesPerElement = 0.518;
 constexpr double kSecondLaunchCycles = 4630;  // That which adds up partial sums.
 constexpr double kPartialSumsPerCycle = 367;
 constexpr double kCrowdingWaves = 0.285;  // Blocks that PDL starts beside the previous kernel's are not spread evenly.
 constexpr double kBlockStartCycles = 658;
-constexpr double kWideTileCycles = 3000;                // Its epilogue runs out of registers.
+constexpr double kWideTileCycles = 9030;                // Its epilogue runs out of registers.
 [[maybe_unused]] constexpr double kLaunchCycles = 102;  // The same for every tile, but the fit needs it.
 constexpr double kLoneBlockCycles = 21.5;               // A block that fills its multiprocessor gains nothing from PDL.
 
@@ -87,7 +90,7 @@ double estimate(const TileConfig& tile, const TileProblem& gemm, int64_t k_tiles
   const double latency = kLoadLatencyCycles / tile.stages / together;
   const double k_tile = std::sqrt(std::sqrt(fourth_power(multiply) + fourth_power(load) + fourth_power(latency)));
   const double mainloop = k_tile * static_cast<double>(ceil_div(k_tiles, tile.split_k)) +
-                          (gemm.odd && tile.persistent ? kOddRowCycles * tile.m : 0);
+                          (gemm.odd && gemm.batch * gemm.m * gemm.n > kElementsInL2 ? kOddRowCycles * tile.m : 0);
 
   if (tile.stores_partial_sums())
     return waves * (mainloop + kCooperativeExposedStore * kStoreCyclesPerElement * area) + kPersistentStartCycles +
@@ -99,6 +102,7 @@ double estimate(const TileConfig& tile, const TileProblem& gemm, int64_t k_tiles
                   kSpecialCyclesPerElement * gemm.special_functions);
   if (gemm.paired) store /= 2;
   if (gemm.odd) store *= tile.persistent ? kPersistentOddStoreSlowdown : kOddStoreSlowdown;
+  if (tile.persistent) store += kColumnCycles * tile.n;
   if (tile.is_cooperative()) return waves * (mainloop + kCooperativeExposedStore * store) + kPersistentStartCycles;
   if (tile.persistent)
     return waves * std::hypot(mainloop, store / 2) + kPersistentExposedStore * store + kPersistentStartCycles;

@@ -136,7 +136,9 @@ void NoiseAwareComparer::draw_noise() {
   const Values draw = measure();
   const double share = 1.0 / ++draws_;
   noise_.resize(draw.size());
-  const auto update = [&](double rms, double next) { return std::hypot(std::sqrt(1 - share) * rms, std::sqrt(share) * next); };
+  const auto update = [&](double rms, double next) {
+    return std::hypot(std::sqrt(1 - share) * rms, std::sqrt(share) * next);
+  };
   for (size_t i = 0; i < draw.size(); ++i)
     if (!draw[i].is_none()) noise_[i] = noise_[i].is_none() ? draw[i] : combined(noise_[i], draw[i], update);
 }

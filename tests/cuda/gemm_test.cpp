@@ -19,6 +19,7 @@ TEST_CASE("GEMMs of many tiles and odd widths") {
   check_gemm({4100, 72}, {72, 1001}, true, 6);
   check_gemm({40, 300, 40}, {40, 40, 200}, false, 6);
 }
+TEST_CASE("large weights are fetched ahead of a larger output") { check_gemm({600, 520}, {520, 8201}, true, 2); }
 TEST_CASE("rows of odd width are stored in every size of element") {
   // Small integers, so that every type holds the results exactly. Only a GPU has the persistent kernel.
   const auto digits = [](const Shape& shape) { return random(DType::i8, shape, -1, 1).to<double>(); };
