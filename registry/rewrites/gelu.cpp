@@ -51,8 +51,7 @@ class Gate {
  private:
   const Node* visit(ValueId id, std::string_view function) {
     const Node* node = editor_.producer(id);
-    const auto* op = node ? node->op->as<Pointwise>() : nullptr;
-    return op && op->function == function ? nodes.emplace_back(node) : nullptr;
+    return is_function(node, function) ? nodes.emplace_back(node) : nullptr;
   }
 
   // A coefficient may come from two constants, each rounded to the type of x.
@@ -93,13 +92,10 @@ class Gate {
 
 // It is the product of 0.5, x and the gate, in any order.
 std::optional<ValueId> recognize_gelu(Editor& editor, const Node& node) {
-  const auto is_product = [](const Node* some) {
-    return some && some->op->as<Pointwise>() && some->op->name() == "Mul";
-  };
-  if (!is_product(&node)) return std::nullopt;
+  if (!is_function(&node, "Mul")) return std::nullopt;
   for (const size_t side : {0, 1}) {
     const Node* inner = editor.producer(node.inputs[side]);
-    if (!is_product(inner)) continue;
+    if (!is_function(inner, "Mul")) continue;
     ValueIds factors{inner->inputs[0], inner->inputs[1], node.inputs[1 - side]};
     if (std::erase_if(factors, [&](ValueId id) { return editor.scalar(id) == 0.5; }) != 1) continue;
     for (const size_t which : {0, 1}) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/graph/graph.h"
 #include "registry/op.h"
 
 namespace ortx {
@@ -21,5 +22,11 @@ struct Pointwise {
   bool operator==(const Pointwise&) const = default;
   Doubles float_attributes() const { return parameters; }
 };
+
+// Whether there is a node, and it is a Pointwise of that function.
+inline bool is_function(const Node* node, std::string_view function) {
+  const Pointwise* op = node ? node->op->as<Pointwise>() : nullptr;
+  return op && op->function == function;
+}
 
 }  // namespace ortx

@@ -77,11 +77,6 @@ std::optional<Codes> codes_behind(Editor& editor, ValueId x, int views_left) {
 
 }  // namespace
 
-bool is_function(const Node* node, std::string_view pointwise_function) {
-  const Pointwise* op = node ? node->op->as<Pointwise>() : nullptr;
-  return op && op->function == pointwise_function;
-}
-
 ValueId input_or_none(const Node& node, size_t i) { return i < node.inputs.size() ? node.inputs[i] : kNoValue; }
 
 ValueId add_folded(Editor& editor, const OpPtr& op, const ValueIds& inputs) {

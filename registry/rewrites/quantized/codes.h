@@ -2,11 +2,11 @@
 #pragma once
 
 #include "registry/ops/internal/quantized.h"
+#include "registry/ops/onnx/pointwise.h"
 #include "registry/rewrites/editor.h"
 
 namespace ortx {
 
-bool is_function(const Node* node, std::string_view pointwise_function);
 ValueId input_or_none(const Node& node, size_t i);
 
 // Adds a node. If its inputs are all constants at hand, it gives the result as one, so scalars stay kernel arguments.
