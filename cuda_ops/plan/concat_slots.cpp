@@ -7,18 +7,23 @@
 #include "registry/ops/onnx/movement.h"
 #include "registry/ops/onnx/norm.h"
 #include "registry/ops/onnx/pointwise.h"
+#include "registry/ops/onnx/pool.h"
+#include "registry/ops/onnx/resize.h"
 #include "registry/ops/onnx/views.h"
 #include "registry/rewrites/fused.h"
 
 namespace ortx::cuda {
 namespace {
 
-// Every kernel of these stores through a Store, or as Concat does, and reads a slice where it lies.
+// These read and write a slice of an image's channels where it lies.
 bool takes_strides(const Node& node) {
   const auto* fused = node.op->as<Fused>();
   const Operator& op = fused ? *fused->body->nodes.front().op : *node.op;
-  return op.as<Conv>() || op.as<Pointwise>() || op.as<Concat>();
+  return op.as<Conv>() || op.as<Pointwise>() || op.as<Concat>() || op.as<Pool>();
 }
+
+// These store into a slice where it lies well enough, and otherwise leave the copy to Concat.
+bool may_fill_slice(const Node& node) { return takes_strides(node) || node.op->as<Resize>() || node.op->as<Reshape>(); }
 
 class SlotFinder {
  public:
@@ -52,7 +57,7 @@ class SlotFinder {
     for (size_t i = 0; i < concat.inputs.size(); ++i) {
       const ValueId part = unsplit(std::span(concat.inputs).subspan(i), axis);
       const Node* producer = producers_[part];
-      if (producer && takes_strides(*producer) && !needs_dense_[part] && slots[part].whole == kNoValue &&
+      if (producer && may_fill_slice(*producer) && !needs_dense_[part] && slots[part].whole == kNoValue &&
           variability_[part] == Variability::per_run && storage_.values[part].type == storage_.values[whole].type)
         slots[part] = {.whole = whole, .axis = axis, .start = start};
       start += graph_.shape(concat.inputs[i])[axis];

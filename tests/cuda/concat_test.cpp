@@ -20,8 +20,8 @@ int64_t concat_copies(const Sketch& s) {
 }
 
 // Sketch's nodes have no origin, which is how launches are told apart here.
-ValueId concat(Sketch& s, const ValueIds& parts) {
-  const ValueId result = s.add("Concat", parts, {kChannels});
+ValueId concat(Sketch& s, const ValueIds& parts, int64_t axis = 1) {
+  const ValueId result = s.add("Concat", parts, {{"axis", axis}});
   s.graph.nodes.back().origins = {std::make_shared<Origin>(Origin{.name = "joint", .op = "Concat"})};
   return result;
 }
@@ -53,7 +53,24 @@ TEST_CASE("Concat in place") {
   SUBCASE("one Concat lies within another") {
     const ValueId inner =
         concat(s, {conv(s, x, 16, 8), s.add("MaxPool", {conv(s, x, 16, 8)}, {{"kernel_shape", Ints{1, 1}}})});
-    check(s, conv(s, concat(s, {x, inner}), 32, 8), 1);
+    check(s, conv(s, concat(s, {x, inner}), 32, 8), 0);
+  }
+  SUBCASE("pools read one slice and write the next") {
+    const std::vector<Attribute> window{{"kernel_shape", Ints{3, 3}}, {"pads", Ints{1, 1, 1, 1}}};
+    const ValueId once = s.add("MaxPool", {x}, window);
+    const ValueId wide = s.add("AveragePool", {once}, {{"kernel_shape", Ints{7, 5}}, {"pads", Ints{3, 2, 3, 2}}});
+    check(s, conv(s, concat(s, {x, once, wide}), 48, 8), 0);
+  }
+  SUBCASE("an image that is resized or transposed-convolved goes straight to its place") {
+    const ValueId scales = s.constant(tensor(DType::f32, {4}, {1, 1, 2, 2}));
+    const ValueId resized = s.add("Resize", {x, kNoValue, scales}, {{"mode", std::string("linear")}});
+    const ValueId spread = s.add("ConvTranspose", {x, s.weights({16, 8, 2, 2})}, {{"strides", Ints{2, 2}}});
+    check(s, conv(s, concat(s, {resized, spread}), 24, 8), 0);
+  }
+  SUBCASE("a pool whose slice has gaps between its lines is copied") {
+    const ValueId pooled = s.add("MaxPool", {x}, {{"kernel_shape", Ints{1, 2}}});
+    const ValueId wider = concat(s, {pooled, conv(s, x, 16, 16)}, 3);
+    check(s, conv(s, wider, 16, 8), 1);
   }
   SUBCASE("a part that comes twice is copied once") { check(s, conv(s, concat(s, {x, x}), 32, 8), 1); }
   SUBCASE("a part that would lose its alignment is copied") {

@@ -11,6 +11,22 @@ constexpr int64_t kLeastThreads = 128;
 
 }  // namespace
 
+Array as_spaced_rows(const Array& array, const Ints& order, Size length) {
+  const Array dense = array.with(Layout::dense({array.size() / length, length}));
+  std::optional<Layout> layout = array.permuted(order).layout.reshaped(dense.shape());
+  if (!layout || (length > 1 && layout->strides[1] != 1)) return {};
+  Array rows = array.with(*layout);
+  return rows.vector_width(1) == dense.vector_width(1) ? rows : Array{};
+}
+
+Array output_in_spaced_rows(const Ints& order, Size length, Launcher& gpu) {
+  const Array offered = gpu.stored_output(0, order);
+  if (Array rows = as_spaced_rows(offered, order, length)) return rows;
+  const Array own = gpu.scratch(offered.type, Layout::dense(offered.shape(), order));
+  gpu.set_output(0, own);
+  return as_spaced_rows(own, order, length);
+}
+
 int64_t power_of_two_below(Size x) {
   const auto power = static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(x.peek(), 1)));
   ensure((power == 1 || x >= power) && x / 2 < power, "a size lies outside its own doubling");

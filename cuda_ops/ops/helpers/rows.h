@@ -21,6 +21,12 @@ struct RowTile {
 // axis remains. Omitted arrays stay omitted.
 std::vector<Array> with_merged_axes(std::vector<Array> arrays, const Ints& order);
 
+// The array, with its axes in `order`, as aligned rows of `length` that may have gaps between them. A slice of an
+// image's channels is such. It is omitted if the array lies in any other way.
+Array as_spaced_rows(const Array& array, const Ints& order, Size length);
+// Output 0 in that form, so that it may be written straight into a Concat's.
+Array output_in_spaced_rows(const Ints& order, Size length, Launcher& gpu);
+
 // A size for `split_off`: a Divisor if every index fits in 31 bits, and else an i64.
 inline Argument size_divisor(Size size, bool small_indices) { return small_indices ? divisor(size) : Argument(size); }
 

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <numeric>
 
+#include "cuda_ops/ops/helpers/rows.h"
 #include "cuda_ops/ops/reduce/reduce.h"
 
 namespace ortx::cuda {
 namespace {
 
-// The operands as pool.cuh wants them.
+// The operands as pool.cuh wants them: x and y as [pixels, channels].
 struct PoolOperands {
   Array x;
   Array y;
@@ -20,16 +21,17 @@ struct PoolOperands {
     const Array stored = gpu.stored_input(0);
     const bool channels_last = stored.layout.strides[1] == 1 && stored.shape()[1] > 1;
     const Ints order = channels_last ? channels_last_order(stored.rank()) : iota(stored.rank());
-    x = gpu.convert(stored, stored.type, order);
-    y = gpu.stored_output(0, order);
+    channels = channels_last ? stored.shape()[1] : Size(1);
+    if (extent_in_bytes(stored.layout, stored.type) <= INT32_MAX) x = as_spaced_rows(stored, order, channels);
+    if (!x) x = as_spaced_rows(gpu.convert(stored, stored.type, order), order, channels);
+    if (gpu.outputs().has(0)) y = output_in_spaced_rows(order, channels, gpu);
     indices = gpu.stored_output(1, order);
-    channels = channels_last ? x.shape()[1] : Size(1);
     width = indices ? 1 : common_divisor(channels, 16 / x.element_bytes());
   }
   Size vectors() const { return (y ? y : indices).size() / width; }
 };
 
-Argument window_argument(const Pool& op, const Window& window, Size channels) {
+Argument window_argument(const Pool& op, const Window& window, const PoolOperands& on) {
   Shape counted_begin(window.rank());
   Shape counted_end = window.input;
   for (int64_t axis = 0; axis < window.rank() && op.count_include_pad; ++axis) {
@@ -41,7 +43,8 @@ Argument window_argument(const Pool& op, const Window& window, Size channels) {
   for (const Shape& values : Shapes{window.input, window.output, window.kernel, window.strides, window.dilations,
                                     window.pads_begin, counted_begin, counted_end, op.index_layout(window).strides})
     argument.append(dims(values));
-  argument.append(channels);
+  argument.append(on.channels);
+  for (const Array* pixels : {&on.x, &on.y}) argument.append(*pixels ? pixels->layout.strides[0] : Size(0));
   argument.append(op.p);
   return argument;
 }
@@ -58,7 +61,7 @@ struct GeneralPool {
   static void launch(const Pool& op, Launcher& gpu) {
     const PoolOperands on(gpu);
     gpu.for_each(on.vectors(), {"ops/image/pool.cuh", fmt::format("pool<{}, {}>", device_pooling(op), on.width)}, on.x,
-                 on.y, on.indices, window_argument(op, op.window.resolve(on.x.shape()), on.channels));
+                 on.y, on.indices, window_argument(op, op.window.resolve(gpu.inputs().shape(0)), on));
   }
 };
 
@@ -82,7 +85,7 @@ struct UnrolledPool {
 
   static void launch(const Pool& op, Launcher& gpu) {
     const PoolOperands on(gpu);
-    Window window = op.window.resolve(on.x.shape());
+    Window window = op.window.resolve(gpu.inputs().shape(0));
     if (window.rank() == 1) {
       for (Ints* values : {&window.kernel, &window.strides, &window.dilations}) values->insert(values->begin(), 1);
       for (Shape* values : {&window.input, &window.output}) values->insert(values->begin(), 1);
@@ -90,7 +93,7 @@ struct UnrolledPool {
     }
     const std::string name =
         fmt::format("pool_unrolled<{}, {}, {}>", device_pooling(op), on.width, fmt::join(window.kernel, ", "));
-    gpu.for_each(on.vectors(), {"ops/image/pool.cuh", name}, on.x, on.y, window_argument(op, window, on.channels),
+    gpu.for_each(on.vectors(), {"ops/image/pool.cuh", name}, on.x, on.y, window_argument(op, window, on),
                  divisor(on.channels), divisor(window.output[1]), divisor(window.output[0]));
   }
 };
@@ -116,7 +119,7 @@ struct WholeImagePool {
                                 : op.pooling == Pooling::average ? Reduction::mean
                                                                  : Reduction::lp;
     reduce(gpu, x, axes_from(2, x.rank()), reducer_for({.reduction = reduction, .p = op.p}, x),
-           gpu.stored_output(0, x.layout.order()), Passes::cooperative);
+           output_in_spaced_rows(x.layout.order(), gpu.outputs()[0].size(), gpu), Passes::cooperative);
   }
 };
 

@@ -1,4 +1,4 @@
-// Pools over dense [planes, spatial..., channels] arrays, a vector of channels to a thread. Channels-first tensors
+// Pools over [planes, spatial..., channels] arrays, a vector of channels to a thread. Channels-first tensors
 // have one channel here.
 #pragma once
 
@@ -21,6 +21,8 @@ struct PoolWindow {
   Dims<kRank> counted_end;
   Dims<kRank> index_strides;
   i64 channels;
+  i64 input_pitch;  // From one pixel to the next. It is more than `channels` within a Concat's output.
+  i64 output_pitch;
   double p;
 
   // How many taps of the window at `start` lie before `limit`.
@@ -87,6 +89,7 @@ void pool(i64 i, const X* x, Y* y, Index* indices, PoolWindow<kRank> window) {
   static_assert(kWidth == 1 || !present<Index>, "indices are found one channel at a time");
   i64 plane = i * kWidth;
   const i64 channel = split_off(plane, window.channels);
+  const i64 target = plane * window.output_pitch + channel;
   Dims<kRank> first;
   Dims<kRank> count;
   double counted = 1;
@@ -105,10 +108,10 @@ void pool(i64 i, const X* x, Y* y, Index* indices, PoolWindow<kRank> window) {
   const i64 first_index = (plane * window.channels + channel) * window.input.product();
   for_each_tap<0>(window, first, count, plane, first_index, [&](i64 position, i64 index) {
     const auto before = pooler.values[0];
-    pooler.add(load_vector<kWidth>(x + position * window.channels + channel));
+    pooler.add(load_vector<kWidth>(x + position * window.input_pitch + channel));
     if (winner < 0 || (before == before && pooler.values[0] != before)) winner = index;
   });
-  if constexpr (present<Y>) pooler.store(y + i * kWidth, counted);
+  if constexpr (present<Y>) pooler.store(y + target, counted);
   if constexpr (present<Index>) indices[i] = winner;
 }
 
@@ -157,6 +160,7 @@ void pool_unrolled(i64 i, const X* x, Y* y, PoolWindow<2> window, Divisor channe
   const auto narrow = [](i64 size) { return static_cast<int>(size); };
   int plane = narrow(i) * kWidth;
   const int channel = split_off(plane, channels);
+  y += plane * window.output_pitch + channel;
   const int left = split_off(plane, output_columns) * narrow(window.strides[1]) - narrow(window.pads_begin[1]);
   const int top = split_off(plane, output_rows) * narrow(window.strides[0]) - narrow(window.pads_begin[0]);
   const int height = narrow(window.input[0]);
@@ -174,18 +178,18 @@ void pool_unrolled(i64 i, const X* x, Y* y, PoolWindow<2> window, Divisor channe
     // Taps in the padding read the first pixel, which keeps every load free of conditions.
     inside[tap] = row >= 0 && row < height && column >= 0 && column < width;
     const int pixel = inside[tap] ? (plane * height + row) * width + column : 0;
-    taps[tap] = *reinterpret_cast<const Tap*>(x + (pixel * static_cast<int>(channels) + channel));
+    taps[tap] = *reinterpret_cast<const Tap*>(x + (pixel * narrow(window.input_pitch) + channel));
     counted += row >= narrow(window.counted_begin[0]) && row < narrow(window.counted_end[0]) &&
                column >= narrow(window.counted_begin[1]) && column < narrow(window.counted_end[1]);
   }
 
   if constexpr (kInWords) {
-    store_vector(reinterpret_cast<u32*>(y + i * kWidth), largest_bytes<X, kWidth>(taps, inside));
+    store_vector(reinterpret_cast<u32*>(y), largest_bytes<X, kWidth>(taps, inside));
   } else {
     Pooler<kPooling, X, kWidth> pooler(window.p);
 #pragma unroll
     for (int tap = 0; tap < kRows * kColumns; ++tap) pooler.add(taps[tap], inside[tap]);
-    pooler.store(y + i * kWidth, counted);
+    pooler.store(y, counted);
   }
 }
 

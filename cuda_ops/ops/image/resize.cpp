@@ -74,11 +74,12 @@ std::vector<ResizePass> plan_passes(const std::vector<Resampling>& steps, const 
   return passes;
 }
 
-void launch_pass(const Resize& op, Launcher& gpu, const ResizePass& pass, Array x, Array y, DType weight_type) {
+// y is in rows, of `inner` elements if that is more than 1.
+void launch_pass(const Resize& op, Launcher& gpu, const ResizePass& pass, Array x, Array y, int64_t inner,
+                 DType weight_type) {
   const Resampling unchanged{.sources = {0}, .weights = {1}};
   const Resampling& rows = pass.rows ? *pass.rows : unchanged;
   const Resampling& columns = *pass.columns;
-  const int64_t inner = y.layout.strides[columns.axis];
   const int64_t longest =
       std::max<int64_t>({x.size(), y.size(), std::ssize(rows.sources), std::ssize(columns.sources)});
   const bool small = longest <= INT32_MAX;
@@ -92,7 +93,7 @@ void launch_pass(const Resize& op, Launcher& gpu, const ResizePass& pass, Array 
   gpu.for_each(y.size() / width, {"ops/image/resize.cuh", name}, x, y,
                axis_argument(gpu, rows, pass.rows ? x.shape()[rows.axis] : Size(1), weight_type, small),
                axis_argument(gpu, columns, x.shape()[columns.axis], weight_type, small), size_divisor(inner, small),
-               outside);
+               y.layout.strides[0], outside);
 }
 
 struct GeneralResize {
@@ -123,11 +124,13 @@ struct GeneralResize {
       for (const Resampling* step : {pass.rows, pass.columns})
         if (step) shape[step->axis] = step->size();
       const Layout layout = Layout::dense(shape, order);
-      const Array y = &pass == &passes.back()
-                          ? gpu.stored_output(0, order).with(layout)
-                          : gpu.scratch(weight_type == DType::undefined ? x.type : weight_type, layout);
-      launch_pass(op, gpu, pass, x, y, weight_type);
-      x = y;
+      const int64_t inner = layout.strides[pass.columns->axis];
+      const Size length = inner > 1 ? Size(inner) : layout.size();
+      const Array y = &pass == &passes.back() ? output_in_spaced_rows(order, length, gpu)
+                                              : gpu.scratch(weight_type == DType::undefined ? x.type : weight_type,
+                                                            Shape{layout.size() / length, length});
+      launch_pass(op, gpu, pass, x, y, inner, weight_type);
+      x = y.with(layout);
     }
   }
 };

@@ -26,14 +26,16 @@ Y interpolated(Real value) {
 
 // Resamples two axes of a dense [outer, rows, columns, inner]. A thread writes kWidth neighbours: along `inner`, or
 // along the columns if inner is 1. kRowTaps and kColumnTaps are the numbers of taps, or 0 to read them at run time.
+// In y, runs of a longer `inner` lie `pitch` apart.
 template <int kWidth, bool kAlongColumns, int kRowTaps, int kColumnTaps, class X, class Y, class Index, class Weight,
           class Size>
 void resize(i64 i, const X* x, Y* y, ResizeAxis<Index, Weight, Size> rows, ResizeAxis<Index, Weight, Size> columns,
-            Size inner, const Y* outside_value) {
+            Size inner, i64 pitch, const Y* outside_value) {
   constexpr int kColumns = kAlongColumns ? kWidth : 1;
   constexpr int kRun = kWidth / kColumns;
   auto outer = static_cast<Index>(i * kWidth);
   const Index offset = kAlongColumns ? 0 : split_off(outer, inner);
+  y += kAlongColumns ? outer : outer * pitch + offset;
   const Index column = split_off(outer, columns.output);
   const Index row = split_off(outer, rows.output);
   const Index step = kAlongColumns ? 1 : static_cast<Index>(inner);
@@ -76,7 +78,7 @@ void resize(i64 i, const X* x, Y* y, ResizeAxis<Index, Weight, Size> rows, Resiz
       results[k] = convert<Y>(sums[k]);
     if (outside[k / kRun]) results[k] = *outside_value;
   }
-  store_vector(y + i * kWidth, results);
+  store_vector(y, results);
 }
 
 }  // namespace ortx::device

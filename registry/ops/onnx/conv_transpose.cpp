@@ -67,20 +67,22 @@ ValueId phase_filters(Decomposer& graph, const std::vector<Polyphase>& axes, int
   return graph.reshape(graph.transpose(graph.reshape(weights, split), order), shape);
 }
 
-// From [batch, group * phases... * filters, spatial...] to channels-last [batch, filters, spatial * phases...].
+// From [batch, group * phases... * filters, spatial...] to [batch, filters, spatial * phases...].
 ValueId interleave(Decomposer& graph, ValueId y, const Ints& phases, int64_t group) {
   const Shape shape = graph.shape(y);
   const int64_t rank = rank_of(phases);
   const int64_t filters = graph.inputs().shape(1)[1];
-  Ints order{0};
-  Shape merged{shape[0]};
+  Ints order{0, 1, 2 + rank};
+  Shape merged{shape[0], group * filters};
   for (int64_t axis = 0; axis < rank; ++axis) {
     order.insert(order.end(), {3 + rank + axis, 2 + axis});
     merged.push_back(shape[2 + axis] * phases[axis]);
   }
   y = graph.reshape(y, joined({{shape[0], group}, phases, {filters}, spatial_sizes(shape)}));
-  y = graph.reshape(graph.transpose(y, joined({order, {1, 2 + rank}})), joined({merged, {group * filters}}));
-  return graph.transpose(y, inverse_permutation(channels_last_order(rank + 2)));
+  if (rank > 1) return graph.reshape(graph.transpose(y, order), merged);
+  // The planner takes only an image of two axes or more for one, and keeps its channels last.
+  y = graph.reshape(graph.transpose(y, {0, 4, 2, 1, 3}), {merged[0], merged[2], merged[1]});
+  return graph.transpose(y, {0, 2, 1});
 }
 
 }  // namespace
