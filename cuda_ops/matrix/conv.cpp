@@ -57,6 +57,38 @@ void describe_plain_gemm(const ConvOperands& conv, Gemm& gemm, Launcher& gpu) {
   gemm.b = as_matrix(conv.weights.permuted(weight_order), gemm.n, operand_type(gpu, 1));
 }
 
+// A 1x1 convolution whose result leaves the plan, as a segmentation's does, can write it channels-first, and spare it a
+// copy: the filters are then the rows, and an image's pixels the columns.
+bool launch_channels_first(const ConvOperands& conv, TensorCores kind, Launcher& gpu) {
+  constexpr int64_t kFewestPixels = 256;
+  const Shape& y = gpu.outputs().shape(0);
+  const Size pixels = element_count(conv.window.output);
+  if (!gpu.wants_row_major(0) || !is_float(gpu.inputs()[0].type()) || kCodeTypes.contains(gpu.inputs()[0].type()) ||
+      conv.window.taps() > 1 || y[1] == 1 || std::ranges::max(conv.window.strides) > 1 ||
+      conv.window.output != conv.window.input || pixels < kFewestPixels || pixels % 2 != 0)
+    return false;
+
+  const Shape by_image{y[0], y[1], pixels};
+  Expression epilogue = conv_epilogue(gpu);
+  for (Array& operand : epilogue.operands) {
+    const std::optional<Layout> layout = operand.layout.broadcast(y).reshaped(by_image);
+    if (!layout) return false;
+    operand.layout = *layout;
+  }
+  const Size depth = conv.x.shape().back();
+  const Array x = conv.x.layout.reshaped({y[0], pixels, depth}) ? conv.x : gpu.dense(conv.x);
+  launch_gemm({.a = with_aligned_rows(conv.weights.reshaped({1, y[1], depth}), operand_type(gpu, 1), gpu),
+               .b = with_aligned_rows(x.reshaped({y[0], pixels, depth}), operand_type(gpu, 0), gpu),
+               .batch = y[0],
+               .m = y[1],
+               .n = pixels,
+               .output = gpu.stored_output(0, iota(rank_of(y))).reshaped(by_image),
+               .order = iota(3),
+               .epilogue = epilogue},
+              kind, gpu);
+  return true;
+}
+
 Array pad_pixels(const Array& from, DType type, Size pad, Size width, int64_t channels, Launcher& gpu) {
   Shape shape = from.shape();
   shape[shape.size() - 2] = width;
@@ -142,10 +174,14 @@ int64_t groups_to_join(const Conv& op, const Problem& problem) {
   if (depth == 0 || depth >= 32) return 1;
   // TMA wants runs of 32 bytes, unless a run is the whole pixel.
   const int64_t run = bits_of(problem.inputs()[0].type()) == 8 ? 32 : 16;
-  const auto merit = [&](int64_t count) { return std::pair(count * depth % run == 0 || count == op.group, count); };
+  const auto suits_tma = [&](int64_t count) { return count * depth % run == 0 || count == op.group; };
   int64_t best = 1;
   for (int64_t count = 2; count * depth <= widest; ++count)
-    if (op.group % count == 0 && merit(count) > merit(best)) best = count;
+    if (op.group % count == 0 && (suits_tma(count) || !suits_tma(best))) best = count;
+  // Twice the arithmetic still takes less time than mma.sync does.
+  if (!suits_tma(best) && op.group * depth <= 2 * widest && problem.target().arch == 90 &&
+      !needs_float32_accuracy(problem))
+    return op.group;
   return best;
 }
 
@@ -210,6 +246,7 @@ struct TensorCoreConv {
     const Ints order = channels_last_order(rank_of(x));
     const DType type = operand_type(gpu);
     ConvOperands conv{gpu.stored_input(0).permuted(order), gpu.stored_input(1).permuted(order), op.resolve(x, weights)};
+    if (op.group == 1 && launch_channels_first(conv, Kind, gpu)) return;
     const int64_t groups = op.group / groups_to_join(op, gpu);
     if (groups != op.group)
       conv.weights = join_groups(conv.weights, op.group, op.group / groups, operand_type(gpu, 1), gpu);
@@ -232,12 +269,13 @@ struct TensorCoreConv {
         conv = fold_last_axis(conv, gpu);
       describe_implicit_gemm(conv, gemm, gpu);
     }
+    const bool mixes_groups = groups != op.group && is_float(gpu.inputs()[0].type());
+    const Array saw_nan = mixes_groups ? watch_for_nan(gemm.epilogue, gpu) : Array{};
     if (ReusesTiles && launch_halo_conv(gemm, gpu))
       gpu.count_multiply_adds(gemm.output.size(), *gemm.terms);
     else
       launch_gemm(gemm, Kind, gpu);
-    if (groups != op.group && is_float(gpu.inputs()[0].type()))
-      separate_groups(op, op.group / groups, gemm.output, gpu);
+    if (mixes_groups) separate_groups(op, op.group / groups, saw_nan, gemm.output, gpu);
   }
 };
 

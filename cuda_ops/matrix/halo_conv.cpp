@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kSide = 8;        // Of a tile, in pixels.
 constexpr int kMostGroups = 4;  // Warpgroups to a block.
-constexpr int64_t kMostTaps = 25;
+constexpr int64_t kMostTaps = 81;
 
 // How a problem lies in shared memory.
 struct Footprint {
@@ -38,12 +38,14 @@ struct Footprint {
 
 // How many filters a block takes, or 0 where an implicit GEMM is quicker.
 int choose_tile_n(const Gemm& gemm, const Footprint& footprint, Size tiles, const Target& target) {
+  // The last layer of a network that makes images has very few.
+  const int narrow = gemm.n <= 8 ? 8 : gemm.n <= 16 ? 16 : 32;
   // With a block to each tile, all that follows the previous kernel is one load and a short chain of wgmmas.
-  if (footprint.groups(32, target) >= 1 && tiles * gemm.batch * ceil_div(gemm.n, 32) <= target.multiprocessors)
-    return 32;
+  if (footprint.groups(narrow, target) >= 1 && tiles * gemm.batch * ceil_div(gemm.n, 32) <= target.multiprocessors)
+    return narrow;
 
   // Otherwise the warpgroups must cover for each other, and tiles must not lie too far outside the image.
-  const int tile_n = gemm.n <= 32 || (gemm.batch > 1 && gemm.n % 64 != 0) ? 32 : 64;
+  const int tile_n = gemm.n <= 32 || (gemm.batch > 1 && gemm.n % 64 != 0) ? narrow : 64;
   return footprint.groups(tile_n, target) >= 2 && 5 * gemm.m >= 3 * kSide * kSide * tiles ? tile_n : 0;
 }
 
@@ -85,8 +87,10 @@ bool launch_halo_conv(const Gemm& gemm, Launcher& gpu) {
   const int64_t channels = footprint.k_bytes / x.element_bytes();
   const bool tf32 = x.type == DType::f32;
   const TensorMap pixels{x, {1, footprint.height, footprint.width, channels}, footprint.k_bytes, tf32};
-  const TensorMap weights{prepack_columns(gemm.b, 8, gpu), {window.taps(), tile_n, channels}, footprint.k_bytes, tf32};
-  const Store store = make_store(gemm.epilogue, gemm.output, gemm.order, static_cast<int>(common_divisor(gemm.n, 8)));
+  const int run = device::halo_run(tile_n);
+  const TensorMap weights{
+      prepack_columns(gemm.b, run, gpu), {window.taps(), tile_n, channels}, footprint.k_bytes, tf32};
+  const Store store = make_store(gemm.epilogue, gemm.output, gemm.order, static_cast<int>(common_divisor(gemm.n, run)));
 
   // Warpgroups without a tile need no memory, which leaves room for the next kernel to start.
   const int groups = footprint.groups(tile_n, gpu.target());

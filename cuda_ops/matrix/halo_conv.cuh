@@ -23,11 +23,13 @@
 namespace ortx::device {
 
 // Channels lie in shared memory as panels of `KBytes`. The weights are [taps, filters, channels], with the filters
-// prepacked so that a lane's sums are runs of 8 neighbours.
+// prepacked so that a lane's sums are runs of neighbours.
 template <int Height, int Width, int Stride, int TileN, int KBytes, class T, class Mma, class Store>
 __forceinline__ void halo_conv(const TensorMap& x, const TensorMap& weights, const HaloTiles& tiles,
                                const Store& store) {
-  static_assert(TileN % 32 == 0 && 8 % Store::kWidth == 0, "a lane has 8 columns of each strip of 32");
+  constexpr int kRun = halo_run(TileN);
+  constexpr int kStrips = TileN / (4 * kRun);
+  static_assert(TileN % (4 * kRun) == 0 && kRun % Store::kWidth == 0, "a tile has whole strips of whole vectors");
   constexpr int kPitch = (7 + Width) * KBytes;
   constexpr int kTileBytes = (7 * Stride + Height) * kPitch;
   constexpr int kPanelBytes = ceil_div(kTileBytes, 1024) * 1024;
@@ -83,12 +85,12 @@ __forceinline__ void halo_conv(const TensorMap& x, const TensorMap& weights, con
   for (int tile = first_tile, parity = 0; tile < tiles.count; tile += step, parity ^= 1) {
     // An item is one vector to store. A lane has a pixel in each of two lines.
     constexpr int kWidth = Store::kWidth;
-    constexpr int kItems = 2 * 8 / kWidth;  // In a strip.
+    constexpr int kItems = 2 * kRun / kWidth;  // In a strip.
     const Corner corner = corner_of(tile);
     const auto locate = [&](int strip, int item, int& pixel, int& filter) {
       const int y = corner.top + threadIdx.x % 128 / 32 * 2 + item % 2;
       const int x = corner.left + threadIdx.x % 32 / 4;
-      const int column = first_filter + 32 * strip + threadIdx.x % 4 * 8 + item / 2 * kWidth;
+      const int column = first_filter + 4 * kRun * strip + threadIdx.x % 4 * kRun + item / 2 * kWidth;
       const bool inside = y < tiles.output_height && x < tiles.output_width;
       pixel = inside ? (corner.image * tiles.output_height + y) * tiles.output_width + x : 0;
       filter = smaller(column, tiles.filters - kWidth);
@@ -128,11 +130,11 @@ __forceinline__ void halo_conv(const TensorMap& x, const TensorMap& weights, con
     load_tile(tile + step);
 
 #pragma unroll
-    for (int strip = 0; strip < TileN / 32; ++strip) {
-      if (strip + 1 < TileN / 32) fetch(strip + 1);
+    for (int strip = 0; strip < kStrips; ++strip) {
+      if (strip + 1 < kStrips) fetch(strip + 1);
 #pragma unroll
       for (int item = 0, pixel, filter; item < kItems; ++item) {
-        const int first = 8 * strip + item / 2 * kWidth;  // Among the lane's columns.
+        const int first = kRun * strip + item / 2 * kWidth;  // Among the lane's columns.
         Vector<typename Mma::Sum, kWidth> values;
 #pragma unroll
         for (int i = 0; i < kWidth; ++i) values[i] = sums[0][(first + i) / 2 * 4 + item % 2 * 2 + (first + i) % 2];

@@ -21,4 +21,7 @@ struct HaloTiles {
 };
 static_assert(sizeof(HaloTiles) == 68);
 
+// How many neighbouring filters a lane has in each strip, of four times as many.
+constexpr int halo_run(int tile_n) { return tile_n < 32 ? tile_n / 4 : 8; }
+
 }  // namespace ortx::device

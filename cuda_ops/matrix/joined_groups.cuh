@@ -7,9 +7,9 @@ namespace ortx::device {
 // Looks at `Width` neighbours of the dense, channels-last x. If one is not finite, every output whose joined group has
 // read it is computed again from its own group alone. Threads that meet at an output write the same value.
 template <int Width, class X, class W, int Rank, class Store>
-void separate_groups(i64 i, const Strided<X, Rank>& x, const Strided<W, Rank>& weights, const Dims<Rank>& sizes,
-                     const Dims<Rank - 2>& strides, const Dims<Rank - 2>& dilations, const Dims<Rank - 2>& pads,
-                     i64 filters_in_group, i64 joined, const Store& store) {
+void mend_readers(i64 i, const Strided<X, Rank>& x, const Strided<W, Rank>& weights, const Dims<Rank>& sizes,
+                  const Dims<Rank - 2>& strides, const Dims<Rank - 2>& dilations, const Dims<Rank - 2>& pads,
+                  i64 filters_in_group, i64 joined, const Store& store) {
   constexpr int kSpatial = Rank - 2;
   const auto values = load_vector<Width>(x.data + i * Width);
   bool finite = true;
@@ -40,6 +40,13 @@ void separate_groups(i64 i, const Strided<X, Rank>& x, const Strided<W, Rank>& w
       general_conv<true>(pixel * sizes[Rank - 1] + filter, x, weights, sizes, strides, dilations, pads,
                          filters_in_group, store);
   }
+}
+
+template <int Width, class... Operands>
+void separate_groups(i64 thread, i64 threads, i64 vectors, const int* saw_nan, const Operands&... operands) {
+  if (*saw_nan == 0) return;
+#pragma unroll 1
+  for (i64 i = thread; i < vectors; i += threads) mend_readers<Width>(i, operands...);
 }
 
 }  // namespace ortx::device

@@ -39,6 +39,16 @@ TEST_CASE("large tiles skip the taps that lie in the padding") {
       run_on_gpu({{.sketch = &s, .precision = Precision::fp16, .wanted = warpgroup_gemm("WarpgroupConv")}});
   }
 }
+TEST_CASE("a last 1x1 convolution writes its result channels-first") {
+  for (const int64_t filters : {2, 150}) {
+    Sketch s;
+    const ValueId x = s.transpose(s.input({3, 18, 23, 40}), {0, 3, 1, 2});
+    const ValueId conv = s.add("Conv", {x, s.weights({filters, 40, 1, 1}), s.weights({filters})});
+    s.graph.outputs = {s.add("Add", {conv, s.input({3, 1, 18, 23})})};
+    CHECK(record_launches(s.graph, s.inputs).size() == 1);
+    check_variants(s, {warpgroup_gemm("WarpgroupConv"), warp_gemm("WarpConv")}, {});
+  }
+}
 TEST_CASE("convolutions of few channels") {
   check_conv({2, 3, 33, 35}, {16, 3, 7, 7}, {{"pads", Ints{3, 3, 3, 3}}, {"strides", Ints{2, 2}}});
   check_conv({1, 1, 28, 28}, {8, 1, 5, 5}, {{"pads", Ints{2, 2, 2, 2}}}, {1});
@@ -55,11 +65,12 @@ TEST_CASE("convolutions in groups") {
   check_conv({2, 128, 9, 9}, {128, 4, 3, 3}, {{"pads", Ints{1, 1, 1, 1}}, {"group", 32}});
   check_conv({2, 64, 9, 8}, {192, 1, 3, 3}, {{"strides", Ints{2, 2}}, {"group", 64}});
 
-  // TMA needs groups that are multiples of 32 bytes.
-  check_conv({1, 54, 4, 7, 6}, {54, 1, 3, 3, 3}, {{"pads", Ints(6, 1)}, {"group", 54}}, {}, {warp_gemm("WarpConv")});
+  // TMA needs groups that are multiples of 32 bytes, or else all of them as one.
+  check_conv({2, 120, 9, 9}, {120, 24, 3, 3}, {{"pads", Ints{1, 1, 1, 1}}, {"group", 5}});
+  check_conv({1, 81, 4, 7, 6}, {81, 1, 3, 3, 3}, {{"pads", Ints(6, 1)}, {"group", 81}}, {}, {warp_gemm("WarpConv")});
   Wanted in_tf32 = warpgroup_gemm("WarpgroupConv");
   in_tf32.precisions = {Precision::tf32};
-  check_conv({1, 88, 7, 9}, {44, 8, 1, 1}, {{"group", 11}}, {}, {in_tf32, warp_gemm("WarpConv")});
+  check_conv({1, 136, 7, 9}, {68, 8, 1, 1}, {{"group", 17}}, {}, {in_tf32, warp_gemm("WarpConv")});
 }
 TEST_CASE("depthwise convolutions with every share") {
   const Wanted depthwise{.kernel = "DepthwiseConv", .functions = {"depthwise"}};
@@ -89,6 +100,9 @@ TEST_CASE("convolutions that reuse a tile for every tap") {
   check_conv({2, 3, 33, 35}, {16, 3, 7, 7}, {{"pads", Ints{3, 3, 3, 3}}, {"strides", Ints{2, 2}}}, {1}, {halo});
   check_conv({1, 24, 12, 17}, {35, 24, 2, 5}, {{"pads", Ints{0, 3, 1, 1}}}, {1}, {halo});
   check_conv({2, 96, 9, 9}, {96, 32, 3, 3}, {same, {"group", 3}}, {1}, {halo});
+  check_conv({2, 16, 21, 19}, {3, 16, 9, 9}, {{"pads", Ints{4, 4, 4, 4}}}, {1}, {halo});
+  check_conv({1, 40, 13, 11}, {12, 40, 3, 3}, {same}, {1}, {halo});
+  if (gpu_device()) check_conv({6, 64, 93, 91}, {6, 64, 7, 7}, {same}, {1}, {halo});
   if (gpu_device()) check_conv({6, 32, 93, 91}, {88, 32, 3, 3}, {same}, {1}, {halo});  // A warpgroup has several tiles.
 }
 
