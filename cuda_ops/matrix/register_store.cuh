@@ -75,14 +75,19 @@ class RegisterStore {
   // `watcher` is a tap's writer.
   template <class Sum, class Watcher>
   __forceinline__ void finish(const Sum (&sums)[Bands][TileN / 2], Watcher& watcher) {
+    // Left alone, ptxas starts on every strip at once and runs out of registers for a GELU. So a strip's operands seem
+    // to depend on the first result of the strip before it.
+    const u32 zero = tiling_.stages >> 16;
+    u32 pace = 0;
 #pragma unroll
     for (int strip = 0; strip < kStrips; ++strip) {
+      const int source = (4 * strip + threadIdx.x % 4) | (pace & zero);
       typename Store::ByColumn by_column;
 #pragma unroll
       for (int item = 0; item < kItems; ++item) {
         const int line = item % kLines;
         if (line == 0) by_column = by_column_[item / kLines];
-        if (line == 0 && kStrips > 1) by_column = shuffle(by_column, 4 * strip + threadIdx.x % 4);
+        if (line == 0 && kStrips > 1) by_column = shuffle(by_column, source);
         const int first = first_column(strip, item);
         Vector<Sum, kWidth> values;
 #pragma unroll
@@ -90,6 +95,7 @@ class RegisterStore {
         const OutputPlace<Store> place = locate(strip, item);
         const auto results = store_.compute({by_row_[strip % kAhead][item], by_column}, values);
         if (strip + kAhead < kStrips) fetch_by_row(strip + kAhead, item);
+        if (item == 0) pace = *reinterpret_cast<const u8*>(&results);
         if (place.inside) watcher.see(results);
         write_if_inside(store_, place, results);
       }
