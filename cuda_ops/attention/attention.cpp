@@ -266,7 +266,10 @@ struct PersistentAttention {
   static Verdict suits(const ScaledAttention& op, const Problem& problem) {
     if (const Verdict verdict = WarpgroupAttention::suits(op, problem); !verdict) return verdict;
     if (problem.inputs().shape(2)[3] % 4 != 0) return no("the values are not a multiple of 4 wide");
+    if (problem.inputs().shape(0)[2] <= 64) return no("there are too few queries for a second warpgroup");
     if (problem.epilogue().quantizer) return no("it cannot quantise what it stores");
+    if (has_unpacked_mask(problem) && problem.inputs().shape(1)[2] <= 128)
+      return no("with one KV tile, nothing would hide the loads of its mask");
     return block_count({.warps = 8, .tiles = 1}, problem) >= problem.target().multiprocessors / 2
                ? yes()
                : no("there is too little work for persistent blocks");
