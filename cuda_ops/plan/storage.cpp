@@ -9,6 +9,7 @@
 #include "registry/ops/internal/quantized.h"
 #include "registry/ops/internal/quantized_attention.h"
 #include "registry/ops/onnx/conv.h"
+#include "registry/ops/onnx/gather.h"
 #include "registry/ops/onnx/matmul.h"
 #include "registry/ops/onnx/movement.h"
 #include "registry/ops/onnx/pointwise.h"
@@ -98,7 +99,9 @@ std::vector<Uses> find_uses(const Graph& graph, const Strings& kept) {
 // Whether element-wise work may turn ordinary activations into numbers that 16 bits cannot hold.
 bool may_leave_range(const Graph& graph, const Node& node) {
   const auto any_may = [](const Graph& body) {
-    return std::ranges::any_of(body.nodes, [&](const Node& inner) { return may_leave_range(body, inner); });
+    return std::ranges::any_of(body.nodes, [&](const Node& inner) {
+      return inner.op->as<Gather>() || may_leave_range(body, inner);  // A table may hold anything.
+    });
   };
   if (const Graph* fused = fused_body(*node.op)) return any_may(*fused);
   if (const auto* gated = node.op->as<SqueezeExcite>()) return any_may(*gated->apply.body);

@@ -2,6 +2,7 @@
 #include <unordered_map>
 
 #include "registry/ops/internal/packed_matmul.h"
+#include "registry/ops/onnx/gather.h"
 #include "registry/ops/onnx/pointwise.h"
 #include "registry/rewrites/fused.h"
 #include "registry/rewrites/passes.h"
@@ -25,6 +26,16 @@ struct Group {
 
 bool is_anchor(const Operator& op) {
   return op.as<Conv>() || op.as<MatMul>() || op.as<PackedMatMul>() || is_quantized_product(op);
+}
+
+// A Gather of rows from a table of floats, by indices that come with each run.
+bool looks_up_embeddings(const Graph& graph, const Node& node, const std::vector<Variability>& variability) {
+  const auto* gather = node.op->as<Gather>();
+  if (!gather) return false;
+  const ValueId table = node.inputs[0];
+  return gather->axis == 0 && graph.shape(table).size() == 2 && graph.tensor(table).size() > 0 &&
+         DTypeSet{DType::f16, DType::bf16, DType::f32}.contains(graph.type(table).element) &&
+         variability[table] == Variability::constant && variability[node.inputs[1]] == Variability::per_run;
 }
 
 // Codes are a quarter of the bytes of their values, so each element-wise reader dequantises them for itself. That is,
@@ -65,7 +76,8 @@ std::vector<size_t> latest_products(const Graph& graph) {
 
 // Going backwards, a node joins a group if that group is its only user. So only a group's last node is seen outside.
 std::vector<Group> find_groups(const Graph& graph, const Pass& pass) {
-  const std::vector<Variability> variability = find_variability(graph).nodes;
+  const Variabilities variabilities = find_variability(graph);
+  const std::vector<Variability>& variability = variabilities.nodes;
   const std::vector<size_t> products = latest_products(graph);
   std::vector<Group> groups;
   std::vector<int> user(graph.values.size(), kUnused);
@@ -104,6 +116,17 @@ std::vector<Group> find_groups(const Graph& graph, const Pass& pass) {
     for (const ValueId id : node.inputs)
       if (id != kNoValue) user[id] = pointwise && (user[id] == kUnused || user[id] == joined) ? joined : kShared;
   }
+
+  // An embedding lookup anchors a group that no product wants.
+  for (Group& lookup : groups) {
+    const Node& node = graph.nodes[lookup.nodes[0]];
+    if (!looks_up_embeddings(graph, node, variabilities.values) || user[node.outputs[0]] < 0) continue;
+    Group& group = groups[user[node.outputs[0]]];
+    if (group.anchor || graph.shape(node.outputs[0]) != graph.shape(graph.nodes[group.nodes[0]].outputs[0])) continue;
+    group.nodes.push_back(group.anchor.emplace(lookup.nodes[0]));
+    lookup.nodes.clear();
+  }
+  std::erase_if(groups, [](const Group& group) { return group.nodes.empty(); });
   return groups;
 }
 

@@ -35,6 +35,29 @@ TEST_CASE("bias, residual and activation join the convolution") {
   check_rewrite(s, s.add("Relu", {s.add("Add", {conv, x})}), "Conv+Add+Relu");
 }
 
+TEST_CASE("element-wise work joins an embedding lookup") {
+  Sketch s;
+  const ValueId ids = s.input(tensor(DType::i64, {2, 3}, {0, 9, -1, 4, -10, 4}));
+  const auto look_up = [&](ValueId table) { return s.add("Gather", {table, ids}); };
+  SUBCASE("scaled and with positions") {
+    const ValueId scaled = s.add("Mul", {look_up(s.weights({10, 12})), s.scalar(3)});
+    check_rewrite(s, s.add("Add", {scaled, s.weights({3, 12})}), "Gather+Mul+Add");
+  }
+  SUBCASE("of a tied table, with an odd width") {
+    check_rewrite(s, s.add("Tanh", {look_up(s.transpose(s.weights({7, 10}), {1, 0}))}), "Gather+Tanh");
+  }
+  SUBCASE("one of two") {
+    check_rewrite(s, s.add("Add", {look_up(s.weights({10, 8})), look_up(s.weights({10, 8}))}), "Gather Gather+Add");
+  }
+  SUBCASE("but a product has the first claim") {
+    const ValueId product = s.add("MatMul", {s.input({2, 3, 8}), s.weights({8, 8})});
+    check_rewrite(s, s.add("Add", {product, look_up(s.weights({10, 8}))}), "Gather MatMul+Add");
+  }
+  SUBCASE("and not if it broadcasts the rows") {
+    check_rewrite(s, s.add("Add", {look_up(s.weights({10, 1})), s.weights({8})}), "Gather Add");
+  }
+}
+
 TEST_CASE("a value with a user outside the chain is not fused away") {
   Sketch s;
   const ValueId product = s.add("MatMul", {s.input({3, 8}), s.weights({8, 8})});

@@ -1,6 +1,7 @@
 #include "registry/ops/onnx/gather.h"
 
 #include "cuda_ops/matrix/gemm.h"
+#include "cuda_ops/ops/helpers/rows.h"
 #include "cuda_ops/ops/indexing/moving.h"
 
 namespace ortx::cuda {
@@ -22,10 +23,21 @@ std::pair<Array, Array> rows_as_words(Launcher& gpu, const RowSizes& rows) {
   return {as_words(data, width), as_words(y.reshaped({y.size()}), width)};
 }
 
+void look_up_with_epilogue(Launcher& gpu) {
+  Array table = gpu.stored_input(0);
+  if (table.layout.strides[1] != 1) table = with_aligned_rows(table, table.type, gpu);
+  const Array y = row_major_output(gpu);
+  const Store store = make_store(gpu.epilogue(), y, iota(y.rank()), table.vector_width(1));
+  const Size vectors = store.columns / store.width;
+  gpu.for_each(store.rows * vectors, {"ops/indexing/look_up.cuh", "look_up", store.definitions}, strided(table),
+               gpu.input(1), size_divisor(vectors, y.size() <= INT32_MAX), store.argument, gpu.fault(kBadIndex));
+}
+
 struct GeneralGather {
   static constexpr DTypeSet kTypes = kFixedSizeTypes;
 
   static void launch(const Gather& op, Launcher& gpu) {
+    if (!gpu.epilogue().statements.empty()) return look_up_with_epilogue(gpu);
     const RowSizes rows = rows_along(gpu.inputs().shape(0), op.axis);
     const Tensor& indices = gpu.inputs()[1];
     if (indices.on_host() && indices.size() == 1) {
