@@ -67,7 +67,7 @@ class Problem {
   bool is_constant(const Array& array) const { return variability(array) == Variability::constant; }
   // It follows from constants and sizes, so laying it out anew costs a run nothing.
   bool is_prepared(const Array& array) const { return variability(array) != Variability::per_run; }
-  // The element-wise work fused behind a Conv or a MatMul, which its kernel applies as it stores.
+  // The element-wise work fused behind a Conv, a MatMul or a Gather, which its kernel applies as it stores.
   virtual const Expression& epilogue() const = 0;
   // Whether output i leaves the plan, where it must be row-major: any other order then costs a copy.
   virtual bool wants_row_major(size_t i) const = 0;
@@ -119,6 +119,9 @@ class Launcher : public Problem {
   }
   virtual void record_for_each(Size count, const Function& function, std::vector<Argument> arguments) = 0;
   virtual void record(const Grid& grid, const Function& function, std::vector<Argument> arguments) = 0;
+
+  // Whether the plan is for compute-sanitizer or the tests, as with --separate-buffers.
+  virtual bool is_under_test() const = 0;
 
   // Only for the kernels in cuda_ops/libraries.
   virtual Libraries& libraries() = 0;

@@ -99,6 +99,7 @@ def features_of(problem: re.Match[str], tile: re.Match[str], gpu: Gpu) -> dict[s
         "k_bytes": k_bytes,
         "k_tiles_in_block": ceil_div(k_tiles, split_k),
         "waves": ceil_div(blocks, usable),
+        "blocks": blocks,
         "readers": min(blocks, usable),
         "partial_sums": rows * columns * split_k if persistent and split_k > 1 else 0,
         "resident": min(max(gpu.shared_bytes // (shared_bytes + 1200), 1), by_registers),
@@ -142,28 +143,30 @@ def estimate(c: Constants, timings: Timings) -> Floats:
     rate = np.where(f["warp"], np.where(f["exact"], c["kExactMmaRate"], c["kMmaRate"]), wgmma_rate)
     multiply = area * f["k_bytes"] / rate
     sharers_of_b = np.where(f["stationary"], waves, f["multicast"])
-    fetched = f["m"] * np.where(f["im2col"], c["kIm2colSlowdown"], 1) + f["n"] / sharers_of_b
+    fetched = f["m"] * np.where(f["im2col"], c["kIm2colFetchWeight"], 1) + f["n"] / sharers_of_b
     bytes_per_cycle = np.minimum(c["kLoadBytesPerCycle"], c["kL2BytesPerCycle"] / f["readers"])
     load = fetched * f["k_bytes"] / bytes_per_cycle + c["kLoadIssueCycles"]
     latency = c["kLoadLatencyCycles"] / f["stages"] / together
     mainloop = (multiply**4 + load**4 + latency**4) ** 0.25 * f["k_tiles_in_block"]
     mainloop += f["odd"] * f["beyond_l2"] * c["kOddRowCycles"] * f["m"]
 
+    busy_waves = waves - c["kIdleWaveSaving"] * (waves - f["blocks"] / f["readers"])
     extras = c["kOperandCyclesPerElement"] * f["operands"] + c["kSpecialCyclesPerElement"] * f["special"]
     store = area / f["split_k"] * (c["kStoreCyclesPerElement"] + extras) / (1 + f["paired"])
     store *= np.where(f["odd"], np.where(persistent, c["kPersistentOddStoreSlowdown"], c["kOddStoreSlowdown"]), 1)
-    from_registers = store + c["kColumnCycles"] * f["n"]
-    ping_pong = waves * np.hypot(mainloop, from_registers / 2) + c["kPersistentExposedStore"] * from_registers
-    cooperative = waves * (mainloop + c["kCooperativeExposedStore"] * from_registers)
+    from_registers = store + c["kTileCycles"] + c["kColumnCycles"] * f["n"]
+    ping_pong = busy_waves * np.hypot(mainloop, from_registers / 2) + c["kPersistentExposedStore"] * from_registers
+    cooperative = busy_waves * (mainloop + c["kCooperativeExposedStore"] * from_registers)
     staying = np.where(area > 128 * 128, cooperative, ping_pong)
-    in_parts = waves * (mainloop + c["kCooperativeExposedStore"] * c["kStoreCyclesPerElement"] * area)
+    in_parts = busy_waves * (mainloop + c["kCooperativeExposedStore"] * c["kStoreCyclesPerElement"] * area)
     in_parts += c["kSecondLaunchCycles"] + f["partial_sums"] / c["kPartialSumsPerCycle"]
     staying = np.where(f["partial_sums"] > 0, in_parts, staying) + c["kPersistentStartCycles"]
+    staying += (f["multicast"] > 1) * c["kMulticastStartCycles"]
 
     merge = c["kSplitKCycles"] + c["kSplitKCyclesPerBlock"] * f["split_k"] + c["kSplitKCyclesPerElement"] * area
     store = store * 128 / f["m"] + (f["split_k"] > 1) * merge + (area > 128 * 128) * c["kWideTileCycles"]
     crowding = (f["resident"] > 1) * f["half_full"] * c["kCrowdingWaves"]
-    block_to_a_tile = (waves + crowding) * mainloop + np.ceil(waves / together) * (store + c["kBlockStartCycles"])
+    block_to_a_tile = (busy_waves + crowding) * mainloop + np.ceil(waves / together) * (store + c["kBlockStartCycles"])
     block_to_a_tile += (f["resident"] == 1) * c["kLoneBlockCycles"]
     return np.where(persistent, staying, block_to_a_tile) + c["kLaunchCycles"]
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
 
 #include "cuda_ops/fields.h"
@@ -63,8 +64,7 @@ bool skips_padding(const Gemm& gemm, const TileConfig& tile) {
   constexpr int64_t kFewestLines = 4;
   if (!gemm.window || !tile.is_cooperative() || tile.stationary_k_tiles > 0) return false;
   const Window& window = *gemm.window;
-  const Size k_tiles_in_line =
-      count_k_tiles(gemm.k() * gemm.a.element_bytes(), window.taps() / window.kernel[0], tile.k_bytes, tile.kind);
+  const Size k_tiles_in_line = tile.k_tiles(gemm.k() * gemm.a.element_bytes(), window.taps() / window.kernel[0]);
   return window.pads_begin[0] >= kFewestLines && k_tiles_in_line >= tile.split_k;
 }
 
@@ -74,7 +74,7 @@ Argument tiling_of(const Gemm& gemm, const TileConfig& tile) {
   const Size down = ceil_div(gemm.m, int64_t{tile.m} * tile.multicast);
   const Size across = ceil_div(gemm.n, tile.n);
   const bool goes_down = tile.stationary_k_tiles == 0 && m_goes_first(gemm);
-  const Size k_tiles = count_k_tiles(gemm.k() * gemm.a.element_bytes(), gemm.taps(), tile.k_bytes, tile.kind);
+  const Size k_tiles = tile.k_tiles(gemm.k() * gemm.a.element_bytes(), gemm.taps());
   const int parts = tile.stores_partial_sums() ? tile.split_k : 1;
 
   using device::Tiling;
@@ -330,8 +330,12 @@ Array with_aligned_rows(const Array& array, DType type, Launcher& gpu) {
   padded.back() = round_up(padded.back(), unit);
   const Array whole = gpu.derived(array, type, Layout::dense(padded));
   const Size length = array.shape().back();
-  // No kernel uses the padding, but a copy of 16 bytes that is told to stop short of it still counts as reading it.
-  if (padded.back() > length) gpu.fill(whole.sliced(array.rank() - 1, length, padded.back() - length), 0);
+  // No kernel uses the padding, but to compute-sanitizer a copy of 16 bytes that stops short of it still reads it.
+  // Tests would notice these values in a result.
+  if (padded.back() > length && (gpu.is_prepared(whole) || gpu.is_under_test()))
+    gpu.fill(whole.sliced(array.rank() - 1, length, padded.back() - length), gpu.is_prepared(whole) ? 0
+                                                                             : is_float(type)       ? std::nan("")
+                                                                                                    : 1);
   Array copy = whole.sliced(array.rank() - 1, 0, length);
   gpu.copy(array, copy);
   return copy;

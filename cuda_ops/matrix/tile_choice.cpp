@@ -19,34 +19,37 @@ constexpr int64_t kElementsInL2 = 1 << 23;
 constexpr double kWgmmaRate = 4096;
 constexpr double kMmaRate = 2400;
 constexpr double kExactMmaRate = 800;
-constexpr double kLoneWarpgroupSlowdown = 2.12;  // With nothing to overlap, it cannot keep the tensor cores busy.
-constexpr double kIm2colSlowdown = 1.06;         // Of fetching A through windows.
-constexpr double kLoadBytesPerCycle = 70.3;
-constexpr double kL2BytesPerCycle = 6660;  // For all multiprocessors together.
-constexpr double kLoadIssueCycles = 112;   // For each k-tile.
-constexpr double kLoadLatencyCycles = 2480;
-constexpr double kStoreCyclesPerElement = 0.0177;
-constexpr double kOperandCyclesPerElement = 0.0225;  // For each operand of the epilogue.
-constexpr double kSpecialCyclesPerElement = 0.0253;  // For each of its special functions.
+constexpr double kLoneWarpgroupSlowdown = 1.58;  // With nothing to overlap, it cannot keep the tensor cores busy.
+constexpr double kIm2colFetchWeight = 0.868;     // Of A, where it comes through windows.
+constexpr double kLoadBytesPerCycle = 55.1;
+constexpr double kL2BytesPerCycle = 5890;  // For all multiprocessors together.
+constexpr double kLoadIssueCycles = 64.5;  // For each k-tile.
+constexpr double kLoadLatencyCycles = 2150;
+constexpr double kStoreCyclesPerElement = 0.0281;
+constexpr double kOperandCyclesPerElement = 0.0212;  // For each operand of the epilogue.
+constexpr double kSpecialCyclesPerElement = 0.0343;  // For each of its special functions.
 // Rows of odd length are stored an element at a time.
 constexpr double kOddStoreSlowdown = 7.32;
-constexpr double kPersistentOddStoreSlowdown = 4.34;
+constexpr double kPersistentOddStoreSlowdown = 1.3;  // Set by whole runs of GPT-2, not by the fit.
 // Each row of a tile then ends in part of a sector, which is slow where the output does not fit the L2 cache.
 constexpr double kOddRowCycles = 19;
-constexpr double kColumnCycles = 8.67;             // Of a persistent block's epilogue, for each column of the tile.
-constexpr double kPersistentExposedStore = 0.95;   // The weight of the last epilogue, which nothing hides.
-constexpr double kCooperativeExposedStore = 1.55;  // The same, of every epilogue.
-constexpr double kPersistentStartCycles = 81;
-constexpr double kSplitKCycles = 279;
-constexpr double kSplitKCyclesPerBlock = 165;
-constexpr double kSplitKCyclesPerElement = 0.518;
-constexpr double kSecondLaunchCycles = 4630;  // That which adds up partial sums.
-constexpr double kPartialSumsPerCycle = 367;
-constexpr double kCrowdingWaves = 0.285;  // Blocks that PDL starts beside the previous kernel's are not spread evenly.
-constexpr double kBlockStartCycles = 658;
-constexpr double kWideTileCycles = 9030;                // Its epilogue runs out of registers.
-[[maybe_unused]] constexpr double kLaunchCycles = 102;  // The same for every tile, but the fit needs it.
-constexpr double kLoneBlockCycles = 21.5;               // A block that fills its multiprocessor gains nothing from PDL.
+constexpr double kTileCycles = 244;                // Of a persistent block's epilogue,
+constexpr double kColumnCycles = 6.68;             // and for each column of the tile.
+constexpr double kPersistentExposedStore = 1.06;   // The weight of the last epilogue, which nothing hides.
+constexpr double kCooperativeExposedStore = 1.15;  // The same, of every epilogue.
+constexpr double kPersistentStartCycles = 79.5;
+constexpr double kMulticastStartCycles = 1570;  // A pair of blocks starts later than a lone one.
+constexpr double kIdleWaveSaving = 0.37;        // The share of its idle places by which a last wave is quicker.
+constexpr double kSplitKCycles = 346;
+constexpr double kSplitKCyclesPerBlock = 175;
+constexpr double kSplitKCyclesPerElement = 0.484;
+constexpr double kSecondLaunchCycles = 4140;  // That which adds up partial sums.
+constexpr double kPartialSumsPerCycle = 384;
+constexpr double kCrowdingWaves = 0.303;  // Blocks that PDL starts beside the previous kernel's are not spread evenly.
+constexpr double kBlockStartCycles = 515;
+constexpr double kWideTileCycles = 9140;                 // Its epilogue runs out of registers.
+[[maybe_unused]] constexpr double kLaunchCycles = 94.6;  // The same for every tile, but the fit needs it.
+constexpr double kLoneBlockCycles = 18.6;  // A block that fills its multiprocessor gains nothing from PDL.
 
 // How many blocks a multiprocessor holds at once.
 int64_t resident_blocks(const TileConfig& tile, const Target& target) {
@@ -72,6 +75,9 @@ double estimate(const TileConfig& tile, const TileProblem& gemm, int64_t k_tiles
                          : tile.split_k > 2 ? target.clusters_at_once * target.largest_cluster
                                             : target.multiprocessors;
   const auto waves = static_cast<double>(ceil_div(blocks, usable));
+  const auto readers = static_cast<double>(std::min<int64_t>(blocks, usable));
+  const double busy_waves = waves - kIdleWaveSaving * (waves - static_cast<double>(blocks) / readers);
+  const double start = kPersistentStartCycles + (tile.multicast > 1 ? kMulticastStartCycles : 0);
   const int64_t resident = resident_blocks(tile, target);
   const double together = std::min(static_cast<double>(resident), waves);
 
@@ -82,9 +88,8 @@ double estimate(const TileConfig& tile, const TileProblem& gemm, int64_t k_tiles
                       : lone_warpgroup                 ? kWgmmaRate / kLoneWarpgroupSlowdown
                                                        : kWgmmaRate;
   const double multiply = area * tile.k_bytes / rate;
-  const double fetched =
-      tile.m * (gemm.taps > 1 ? kIm2colSlowdown : 1) + tile.n / (tile.stationary_k_tiles > 0 ? waves : tile.multicast);
-  const auto readers = static_cast<double>(std::min<int64_t>(blocks, usable));
+  const double fetched = tile.m * (gemm.taps > 1 ? kIm2colFetchWeight : 1) +
+                         tile.n / (tile.stationary_k_tiles > 0 ? waves : tile.multicast);
   const double load =
       fetched * tile.k_bytes / std::min(kLoadBytesPerCycle, kL2BytesPerCycle / readers) + kLoadIssueCycles;
   const double latency = kLoadLatencyCycles / tile.stages / together;
@@ -93,7 +98,7 @@ double estimate(const TileConfig& tile, const TileProblem& gemm, int64_t k_tiles
                           (gemm.odd && gemm.batch * gemm.m * gemm.n > kElementsInL2 ? kOddRowCycles * tile.m : 0);
 
   if (tile.stores_partial_sums())
-    return waves * (mainloop + kCooperativeExposedStore * kStoreCyclesPerElement * area) + kPersistentStartCycles +
+    return busy_waves * (mainloop + kCooperativeExposedStore * kStoreCyclesPerElement * area) + start +
            kSecondLaunchCycles + static_cast<double>(gemm.m * gemm.n * tile.split_k) / kPartialSumsPerCycle;
 
   const auto operands = static_cast<double>(gemm.operands);
@@ -102,15 +107,14 @@ double estimate(const TileConfig& tile, const TileProblem& gemm, int64_t k_tiles
                   kSpecialCyclesPerElement * gemm.special_functions);
   if (gemm.paired) store /= 2;
   if (gemm.odd) store *= tile.persistent ? kPersistentOddStoreSlowdown : kOddStoreSlowdown;
-  if (tile.persistent) store += kColumnCycles * tile.n;
-  if (tile.is_cooperative()) return waves * (mainloop + kCooperativeExposedStore * store) + kPersistentStartCycles;
-  if (tile.persistent)
-    return waves * std::hypot(mainloop, store / 2) + kPersistentExposedStore * store + kPersistentStartCycles;
+  if (tile.persistent) store += kTileCycles + kColumnCycles * tile.n;
+  if (tile.is_cooperative()) return busy_waves * (mainloop + kCooperativeExposedStore * store) + start;
+  if (tile.persistent) return busy_waves * std::hypot(mainloop, store / 2) + kPersistentExposedStore * store + start;
 
   const double merge = kSplitKCycles + kSplitKCyclesPerBlock * tile.split_k + kSplitKCyclesPerElement * area;
   store = store * 128 / tile.m + (tile.split_k > 1 ? merge : 0) + (area > 128 * 128 ? kWideTileCycles : 0);
   const double crowding = resident > 1 && 2 * blocks > target.multiprocessors ? kCrowdingWaves : 0;
-  return (waves + crowding) * mainloop + std::ceil(waves / together) * (store + kBlockStartCycles) +
+  return (busy_waves + crowding) * mainloop + std::ceil(waves / together) * (store + kBlockStartCycles) +
          (resident == 1 ? kLoneBlockCycles : 0);
 }
 
@@ -192,8 +196,8 @@ int warpgroup_k_bytes(const Gemm& gemm) {
 
 std::vector<TileConfig> rank_tiles(const TileProblem& gemm, const Target& target) {
   const bool warpgroup = gemm.kind == TensorCores::warpgroup;
-  const int64_t k_tiles = count_k_tiles(gemm.k * gemm.element_bytes, gemm.taps, gemm.k_bytes, gemm.kind);
   TileConfig tile{.kind = gemm.kind, .k_bytes = gemm.k_bytes};
+  const int64_t k_tiles = tile.k_tiles(gemm.k * gemm.element_bytes, gemm.taps);
   const int widest = warpgroup ? 256 : gemm.exact && !gemm.simt ? 64 : 128;
 
   std::vector<std::pair<double, TileConfig>> ranked;

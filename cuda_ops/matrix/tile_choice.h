@@ -23,6 +23,11 @@ struct TileConfig {
   Int blocks(Int batch, Int gemm_m, Int gemm_n) const {
     return batch * round_up(ceil_div(gemm_m, m), multicast) * ceil_div(gemm_n, n) * split_k;
   }
+  template <class Int>
+  Int k_tiles(Int tap_bytes, int64_t taps) const {
+    return kind == TensorCores::warpgroup ? taps * ceil_div(tap_bytes, k_bytes)
+                                          : ceil_div(taps * ceil_div(tap_bytes, 16), 8);
+  }
   // How many persistent blocks there are at most. With B stationary, each keeps to one column of tiles.
   template <class Int>
   Int most_blocks(Int gemm_n, const Target& target) const {
@@ -73,12 +78,6 @@ struct TileProblem {
   bool exact = false;  // It asks for float32's accuracy,
   bool simt = false;   // and gets it on the CUDA cores.
 };
-
-template <class Int>
-Int count_k_tiles(Int tap_bytes, int64_t taps, int k_bytes, TensorCores kind) {
-  return kind == TensorCores::warpgroup ? taps * ceil_div(tap_bytes, k_bytes)
-                                        : ceil_div(taps * ceil_div(tap_bytes, 16), 8);
-}
 
 // The configurations worth trying, the most promising first.
 std::vector<TileConfig> rank_tiles(const TileProblem& gemm, const Target& target);

@@ -54,7 +54,7 @@ CompiledSegment::CompiledSegment(const Graph& graph, PlanOptions options, const 
       chooser_(std::move(chooser)),
       storage_(plan_storage(graph, options_)),
       slots_(find_concat_slots(graph, storage_)),
-      gpu_(target, chooser_),
+      gpu_(target, chooser_, device_options_.separate_buffers),
       forms_(graph.nodes.size() + 1),
       array_of_(graph.values.size(), kNoArray) {
   for (size_t i = 0; i < graph.inputs.size(); ++i) {

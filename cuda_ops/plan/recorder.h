@@ -32,7 +32,8 @@ class Recorder final : public Launcher {
     Precision precision = Precision::model;
   };
 
-  Recorder(const Target& target, Chooser chooser) : target_(target), chooser_(std::move(chooser)) {}
+  Recorder(const Target& target, Chooser chooser, bool under_test)
+      : target_(target), chooser_(std::move(chooser)), under_test_(under_test) {}
 
   // Forgets the launches so far. Without `libraries`, a kernel that asks for them throws MachineError.
   void begin(Libraries* libraries);
@@ -77,6 +78,7 @@ class Recorder final : public Launcher {
   Argument fault(std::string_view message) override;
   void record_for_each(Size count, const Function& function, std::vector<Argument> arguments) override;
   void record(const Grid& grid, const Function& function, std::vector<Argument> arguments) override;
+  bool is_under_test() const override { return under_test_; }
   Libraries& libraries() override;
   void call(std::string_view library, std::string_view function, const std::vector<Array>& arrays,
             LibraryCall work) override;
@@ -93,6 +95,7 @@ class Recorder final : public Launcher {
 
   Target target_;
   Chooser chooser_;
+  bool under_test_;
   BufferTable table_;
   std::vector<std::shared_ptr<const KernelSource>> kernels_;  // In the order in which they were first needed.
   std::map<Digest, size_t> kernel_numbers_;

@@ -137,7 +137,7 @@ TEST_CASE("a prompt's gated products are one launch") {
   const ValueId gate = s.add("Sigmoid", {product()});
   s.graph.outputs = {s.add("Mul", {gate, product()})};
   CHECK(record_launches(s.graph, s.inputs).size() == 1);
-  check_on_gpu(s, "persistent_gemm", DType::f16, 1, "warp_gemm");
+  check_on_gpu(s, "warpgroup_gemm", DType::f16, 1, "warp_gemm");
 }
 
 TEST_CASE("a step's norm and gated products are one launch") {

@@ -43,7 +43,8 @@ std::map<std::string, Witness> find_tiles(cuda::TensorCores kind, Precision prec
             .operands = 1,
             .kind = kind,
             .exact = precision == Precision::model};
-        const int64_t k_tiles = cuda::count_k_tiles(k * gemm.element_bytes, taps, gemm.k_bytes, kind);
+        const int64_t k_tiles =
+            cuda::TileConfig{.kind = kind, .k_bytes = gemm.k_bytes}.k_tiles(k * gemm.element_bytes, taps);
         size_t variant = 0;
         for (const cuda::TileConfig& tile : cuda::rank_tiles(gemm, target)) {
           const bool thorough = tile.persistent
@@ -113,8 +114,8 @@ void check_every_tile(const std::string& op, cuda::TensorCores kind, Precision p
   }
 }
 
-TEST_CASE("every wgmma tile in fp16") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::fp16, 78); }
-TEST_CASE("every wgmma tile in bf16") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::bf16, 78); }
+TEST_CASE("every wgmma tile in fp16") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::fp16, 77); }
+TEST_CASE("every wgmma tile in bf16") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::bf16, 77); }
 TEST_CASE("every wgmma tile in tf32") { check_every_tile("MatMul", cuda::TensorCores::warpgroup, Precision::tf32, 79); }
 TEST_CASE("every mma.sync tile in fp16") { check_every_tile("MatMul", cuda::TensorCores::warp, Precision::fp16, 35); }
 TEST_CASE("every mma.sync tile in bf16") { check_every_tile("MatMul", cuda::TensorCores::warp, Precision::bf16, 35); }
@@ -124,10 +125,10 @@ TEST_CASE("every mma.sync tile in float32") {
 }
 
 TEST_CASE("every wgmma tile of a convolution in fp16") {
-  check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::fp16, 77);
+  check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::fp16, 76);
 }
 TEST_CASE("every wgmma tile of a convolution in bf16") {
-  check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::bf16, 77);
+  check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::bf16, 76);
 }
 TEST_CASE("every wgmma tile of a convolution in tf32") {
   check_every_tile("Conv", cuda::TensorCores::warpgroup, Precision::tf32, 76);

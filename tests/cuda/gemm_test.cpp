@@ -19,6 +19,18 @@ TEST_CASE("GEMMs of many tiles and odd widths") {
   check_gemm({4100, 72}, {72, 1001}, true, 6);
   check_gemm({40, 300, 40}, {40, 40, 200}, false, 6);
 }
+TEST_CASE("large tiles store rows of odd width") {
+  for (const int64_t k : {40, 330}) {
+    const Sketch s = gemm_sketch(random(DType::f32, {4100, k}), random(DType::f32, {k, 2601}, -0.2, 0.2), true);
+    const Wanted wanted = warpgroup_gemm("WarpgroupMatMul");
+    std::vector<Trial> trials;
+    for (size_t variant = 0; variant < 24; ++variant)
+      if (planned_launch(s, Precision::fp16, {.variant = variant}).starts_with("cooperative_gemm"))
+        trials.push_back({.sketch = &s, .precision = Precision::fp16, .wanted = wanted, .variant = variant});
+    CHECK(trials.size() >= 2);
+    if (const auto gpu = gpu_device(); gpu && target_of(*gpu).arch == 90) run_on_gpu(std::move(trials));
+  }
+}
 TEST_CASE("large weights are fetched ahead of a larger output") { check_gemm({600, 520}, {520, 8201}, true, 2); }
 TEST_CASE("rows of odd width are stored in every size of element") {
   // Small integers, so that every type holds the results exactly. Only a GPU has the persistent kernel.
