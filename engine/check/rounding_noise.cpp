@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <map>
 
 #include "engine/check/summary.h"
 #include "engine/graph/interpret.h"
@@ -163,22 +162,22 @@ Values NoiseAwareComparer::measure() {
   };
 
   // A swapped row or a flipped code is no measure of rounding, so both runs take the same decisions.
-  std::map<ValueId, Value> decided;
   const auto remember = [&](const Graph& owner, const Node& node, const Values&, const Values& outputs) {
     if (&owner != &graph_ || !decides(graph_, node)) return;
     for (size_t i = 0; i < outputs.size(); ++i)
-      if (is_discrete(graph_.type(node.outputs[i]))) decided[node.outputs[i]] = outputs[i];
+      if (is_discrete(graph_.type(node.outputs[i]))) decided_[node.outputs[i]] = outputs[i];
   };
   const auto run_decided = [&](const Node& node, const Values& inputs) {
     Values outputs = run_moved(node, inputs);
     for (size_t i = 0; i < outputs.size(); ++i)
-      if (const auto found = decided.find(node.outputs[i]); found != decided.end()) outputs[i] = found->second;
+      if (const auto found = decided_.find(node.outputs[i]); found != decided_.end()) outputs[i] = found->second;
     return outputs;
   };
 
   Values noise(graph_.outputs.size());
   try {
-    if (outputs_.empty() || std::ranges::any_of(graph_.nodes, std::bind_front(decides, std::cref(graph_))))
+    if (outputs_.empty() ||
+        (draws_ == 0 && std::ranges::any_of(graph_.nodes, std::bind_front(decides, std::cref(graph_)))))
       outputs_ = run_reference(graph_, inputs_, remember);
     std::ranges::transform(interpret(graph_, inputs_, run_decided), outputs_, noise.begin(), difference);
   } catch (const ModelError&) {

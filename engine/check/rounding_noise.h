@@ -1,6 +1,8 @@
 // How far rounding alone moves a result, measured by running the reference on slightly moved operands.
 #pragma once
 
+#include <map>
+
 #include "engine/check/compare.h"
 
 namespace ortx {
@@ -31,7 +33,8 @@ class NoiseAwareComparer {
   Values inputs_;
   Precision precision_;
   Values outputs_;
-  Values noise_;  // For each element, the RMS over the draws.
+  std::map<ValueId, Value> decided_;  // What the unperturbed run made of each decision.
+  Values noise_;                      // For each element, the RMS over the draws.
   int draws_ = 0;
   uint64_t seed_ = 0;
 };
