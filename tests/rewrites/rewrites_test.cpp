@@ -2,6 +2,7 @@
 #include <cfloat>
 
 #include "engine/graph/reference.h"
+#include "engine/plan/execution.h"
 #include "registry/rewrites/fused.h"
 #include "tests/support/devices.h"
 #include "tests/support/rewritten.h"
@@ -56,6 +57,16 @@ TEST_CASE("element-wise work joins an embedding lookup") {
   SUBCASE("and not if it broadcasts the rows") {
     check_rewrite(s, s.add("Add", {look_up(s.weights({10, 1})), s.weights({8})}), "Gather Add");
   }
+}
+
+TEST_CASE("a fused embedding lookup reports an index that is out of range") {
+  Sketch s;
+  const ValueId rows = s.add("Gather", {s.weights({10, 8}), s.input(tensor(DType::i64, {2}, {3, 10}))});
+  s.graph.outputs = {s.add("Tanh", {rows})};
+  CHECK(record_launches(s.graph, s.inputs).size() == 1);
+  const auto graph = std::make_shared<const Graph>(s.graph);
+  for (const auto& device : running_devices({.separate_buffers = true}))
+    CHECK_THROWS_WITH(Execution(graph, device).run(s.inputs), doctest::Contains("out of range"));
 }
 
 TEST_CASE("a value with a user outside the chain is not fused away") {
