@@ -62,6 +62,11 @@ Argument struct_of(std::string type, const std::vector<Argument>& members) {
   return result;
 }
 
+Argument none() {
+  const std::byte nothing{};
+  return {"None", &nothing, 1, 1};
+}
+
 Argument dims(const Shape& values) {
   Argument result = struct_of(fmt::format("Dims<{}>", values.size()), {});
   for (const Size value : values.empty() ? Shape{0} : values) result.append(value);  // C++ has no empty arrays.

@@ -67,6 +67,7 @@ struct Argument {
 // A struct of device code, from its members in order.
 Argument struct_of(std::string type, const std::vector<Argument>& members);
 
+Argument none();                       // None, for an argument that may be left out.
 Argument dims(const Shape& values);    // Dims<N>
 Argument strided(const Array& array);  // Strided<T, Rank>; T is None if it is omitted.
 Argument int32(Size value);            // int. The caller has checked that it fits.

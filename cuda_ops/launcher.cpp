@@ -19,6 +19,12 @@ Array Launcher::output(size_t i) {
   return array;
 }
 
+Array Launcher::stored_output_if(size_t i, const Ints& order, const std::function<bool(const Array&)>& can_write) {
+  Array array = stored_output(i, order);
+  if (!can_write(array)) set_output(i, array = scratch(array.type, Layout::dense(array.shape(), order)));
+  return array;
+}
+
 Array Launcher::convert(const Array& source, DType type, const Ints& order) {
   if (!source) return {};
   Layout layout = Layout::dense(source.shape(), order);

@@ -82,12 +82,19 @@ class Launcher : public Problem {
   Array output(size_t i);
   // Dense in the given order of axes, in `stored_output_type`. A kernel that takes `stored_input` uses this.
   virtual Array stored_output(size_t i, const Ints& order) = 0;
+  // The same, but in memory of its own if a Concat offers a slice that the kernel cannot write.
+  Array stored_output_if(size_t i, const Ints& order, const std::function<bool(const Array&)>& can_write);
   // Names an array, of the declared shape, as the output: an input, part of one, or scratch.
   virtual void set_output(size_t i, const Array& array) = 0;
   // The latest launch is still right if the caller gives one block of memory for that input and that output.
   virtual void allow_in_place(const Array& input, const Array& output) = 0;
   // The bytes of an input narrower than a byte, packed as ONNX packs them.
   virtual Array packed_input(size_t i) = 0;
+
+  // For a folded norm, as matrix/row_moments.cuh describes: [parts, rows, 2]. Those of input 0 are omitted unless the
+  // kernel before has left them, and those of output 0 unless a norm wants them.
+  virtual Array input_moments() const = 0;
+  virtual Array output_moments(Size parts, Size rows) = 0;
 
   // Memory for this node alone, with any content.
   Array scratch(DType type, const Shape& shape) { return scratch(type, Layout::dense(shape)); }

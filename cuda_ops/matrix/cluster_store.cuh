@@ -56,13 +56,17 @@ class ClusterStore {
 
     fetch(kEarly, kItems);
     received(tiling_).wait(0);
+    LineMoments<Store> moments;
 #pragma unroll
     for (int item = 0; item < kItems; ++item) {
       const auto results = store_.compute(loaded_[item], gather<Sum>(item));
       const OutputPlace<Store> at = locate(item);
       if (at.inside) watcher.see(results);
+      moments.see(results, at.inside);
       write_if_inside(store_, at, results);
     }
+    moments.write(store_, tiling_, tile_.left / TileN * (SplitK / 2) + tile_.part / 2,
+                  tile_.top + row_of_line(tile_.part % 2));
   }
 
  private:

@@ -63,9 +63,9 @@ bool launch_channels_first(const ConvOperands& conv, TensorCores kind, Launcher&
   constexpr int64_t kFewestPixels = 256;
   const Shape& y = gpu.outputs().shape(0);
   const Size pixels = element_count(conv.window.output);
-  if (!gpu.wants_row_major(0) || !is_float(gpu.inputs()[0].type()) || kCodeTypes.contains(gpu.inputs()[0].type()) ||
-      conv.window.taps() > 1 || y[1] == 1 || std::ranges::max(conv.window.strides) > 1 ||
-      conv.window.output != conv.window.input || pixels < kFewestPixels || pixels % 2 != 0)
+  if (!gpu.wants_row_major(0) || kCodeTypes.contains(gpu.inputs()[0].type()) || conv.window.taps() > 1 || y[1] == 1 ||
+      std::ranges::max(conv.window.strides) > 1 || conv.window.output != conv.window.input || pixels < kFewestPixels ||
+      pixels % 2 != 0)
     return false;
 
   const Shape by_image{y[0], y[1], pixels};
@@ -75,10 +75,9 @@ bool launch_channels_first(const ConvOperands& conv, TensorCores kind, Launcher&
     if (!layout) return false;
     operand.layout = *layout;
   }
-  const Size depth = conv.x.shape().back();
-  const Array x = conv.x.layout.reshaped({y[0], pixels, depth}) ? conv.x : gpu.dense(conv.x);
-  launch_gemm({.a = with_aligned_rows(conv.weights.reshaped({1, y[1], depth}), operand_type(gpu, 1), gpu),
-               .b = with_aligned_rows(x.reshaped({y[0], pixels, depth}), operand_type(gpu, 0), gpu),
+  const Shape lines(conv.x.shape().begin(), conv.x.shape().end() - 2);
+  launch_gemm({.a = as_batch(conv.weights, {}, 1, y[1], operand_type(gpu, 1), gpu),
+               .b = as_batch(conv.x, lines, y[0], pixels, operand_type(gpu, 0), gpu),
                .batch = y[0],
                .m = y[1],
                .n = pixels,

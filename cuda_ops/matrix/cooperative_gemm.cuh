@@ -12,9 +12,9 @@
 
 namespace ortx::device {
 
-template <int TileM, int TileN, int Multicast, int KBytes, class T, class Mma, int Rank, class Store>
+template <int TileM, int TileN, int Multicast, int KBytes, class T, class Mma, int Rank, class Norm, class Store>
 __forceinline__ void cooperative_gemm(const TensorMap& a, const TensorMap& b, const TmaFeed& feed, const Tiling& tiling,
-                                      const Windows<Rank>& windows, const Store& store) {
+                                      const Windows<Rank>& windows, const Norm& norm, const Store& store) {
   constexpr int kGroups = TileM / 64;
   static_assert(TileN / 2 <= (kGroups == 2 ? 128 : 96), "a consumer keeps its sums in registers");
   using Block = PersistentBlock<kGroups, true, TileM, TileN, KBytes, Multicast>;
@@ -27,10 +27,13 @@ __forceinline__ void cooperative_gemm(const TensorMap& a, const TensorMap& b, co
     for (int index = block.first; index < tiling.tiles; index += block.stride) {
       Tile share = block.tile_at(windows, index);
       share.top += block.group * 64;
+      RowFactors<1, Norm> factors(norm, tiling, share);
       Output output(tiling, share, store);
       typename Mma::Sum sums[1][TileN / 2] = {};
       block.pipeline.template multiply<Mma>(sums, block.group * 64, share.k_tiles);
+      factors.settle();  // While the last wgmmas run.
       block.pipeline.finish(sums);
+      factors.apply(sums);
       output.finish(sums, watcher);
     }
     watcher.template finish<32>(blockIdx.x * 4 * kGroups + threadIdx.x / 32);

@@ -238,7 +238,7 @@ void launch_on_warpgroups(const Gemm& gemm, const TileConfig& tile, const Store&
                                       tile.k_bytes, device_name(gemm.a.type)),
                           define_wgmma("Mma", gemm.a.type, gemm.b.type, tile.n) + store.definitions};
   gpu.run(grid, function, a, b, feed_of(gemm, tile, store.width, gpu), tiling_of(gemm, tile), windows_of(gemm),
-          store.argument);
+          gemm.norm, store.argument);
 }
 
 // In elements. A warpgroup stores from its registers, where only prepacking gives a lane more than pairs.
@@ -258,6 +258,15 @@ int widest_store(const Gemm& gemm, const TileConfig& tile, const Problem& proble
   return fits_eight && prepacks(8) ? 8 : prepacks(4) ? 4 : 2;
 }
 
+// For a norm that comes next: the moments of each row, in a part for each block that stores some of it.
+std::optional<Argument> take_moments_tap(const Gemm& gemm, const TileConfig& tile, Launcher& gpu) {
+  if (!gemm.offers_moments || tile.kind != TensorCores::warpgroup || gemm.batch != 1 || !is_half(gemm.output.type) ||
+      has_odd_rows(gemm))
+    return std::nullopt;
+  const Array moments = gpu.output_moments(ceil_div(gemm.n, tile.n) * std::max(tile.split_k / 2, 1), gemm.m);
+  return moments ? std::optional(struct_of("MomentsTap", {0, moments})) : std::nullopt;
+}
+
 void launch_tiles(const Gemm& gemm, const TileConfig& tile, Launcher& gpu) {
   const Size blocks = tile.blocks(gemm.batch, gemm.m, gemm.n);
 
@@ -273,6 +282,7 @@ void launch_tiles(const Gemm& gemm, const TileConfig& tile, Launcher& gpu) {
 
   Expression epilogue = gemm.epilogue;
   epilogue.tap = tile.stores_partial_sums() ? no_tap() : take_range_tap(grid.blocks[0] * tile.storing_warps(), gpu);
+  if (const auto tap = take_moments_tap(gemm, tile, gpu)) epilogue.tap = tap;
   const auto widest = static_cast<int>(common_divisor(gemm.n, widest_store(gemm, tile, gpu)));
   const Store store = (gemm.paired ? make_paired_store : make_store)(epilogue, gemm.output, gemm.order, widest);
   (tile.kind == TensorCores::warp ? launch_on_warps : launch_on_warpgroups)(gemm, tile, store, grid, gpu);
@@ -294,6 +304,15 @@ void launch_in_parts(const Gemm& gemm, const TileConfig& tile, Launcher& gpu) {
     parts.push_back(partial.output.with(like_output));
   }
   launch_expression(gemm.epilogue.applied_to(parts), gemm.output, gpu);
+}
+
+// No kernel uses it, but to compute-sanitizer a copy of 16 bytes that stops short of it still reads it. So it is filled
+// where that costs a run nothing, and under test with values that would show in a result.
+void fill_padding(const Array& padding, Launcher& gpu) {
+  if (gpu.is_prepared(padding))
+    gpu.fill(padding, 0);
+  else if (gpu.is_under_test())
+    gpu.fill(padding, is_float(padding.type) ? std::nan("") : 1);
 }
 
 }  // namespace
@@ -330,20 +349,20 @@ Array with_aligned_rows(const Array& array, DType type, Launcher& gpu) {
   padded.back() = round_up(padded.back(), unit);
   const Array whole = gpu.derived(array, type, Layout::dense(padded));
   const Size length = array.shape().back();
-  // No kernel uses the padding, but to compute-sanitizer a copy of 16 bytes that stops short of it still reads it.
-  // Tests would notice these values in a result.
-  if (padded.back() > length && (gpu.is_prepared(whole) || gpu.is_under_test()))
-    gpu.fill(whole.sliced(array.rank() - 1, length, padded.back() - length), gpu.is_prepared(whole) ? 0
-                                                                             : is_float(type)       ? std::nan("")
-                                                                                                    : 1);
+  if (padded.back() > length) fill_padding(whole.sliced(array.rank() - 1, length, padded.back() - length), gpu);
   Array copy = whole.sliced(array.rank() - 1, 0, length);
   gpu.copy(array, copy);
   return copy;
 }
 
+Verdict has_wgmma(const Problem& problem) {
+  if (problem.target().arch != 90) return no("it needs sm_90");
+  return needs_float32_accuracy(problem) ? no("it cannot give float32's accuracy") : yes();
+}
+
 Verdict tensor_cores_suit(TensorCores kind, const Problem& problem) {
-  if (kind == TensorCores::warpgroup && problem.target().arch != 90) return no("it needs sm_90");
-  if (kind == TensorCores::warpgroup && needs_float32_accuracy(problem)) return no("it cannot give float32's accuracy");
+  if (kind == TensorCores::warpgroup)
+    if (Verdict verdict = has_wgmma(problem); !verdict) return verdict;
   const Tensor& a = problem.inputs()[0];
   const Tensor& b = problem.inputs()[1];
   if (a.size() == 0 || b.size() == 0 || a.size() + b.size() + problem.outputs()[0].size() < kFewestElements)

@@ -23,8 +23,10 @@ struct Gemm {
   Array output;
   Ints order;  // Of the output's axes: the last runs along N.
   Expression epilogue;
-  std::optional<Size> terms;  // Of each sum, for profiles, where the operands are padded with zeros.
-  bool paired = false;        // It is two products with interleaved columns, so N is twice the output's.
+  Argument norm = none();       // A FoldedNorm, if the rows of `a` have one. Only TensorCores::warpgroup takes it.
+  std::optional<Size> terms;    // Of each sum, for profiles, where the operands are padded with zeros.
+  bool paired = false;          // It is two products with interleaved columns, so N is twice the output's.
+  bool offers_moments = false;  // Its rows are those of the node's output, so a norm of that may have their moments.
 
   Size k() const { return b.shape().back(); }  // Of one tap.
   int64_t taps() const { return window ? window->taps() : 1; }
@@ -45,6 +47,7 @@ Gemm matmul_operands(Launcher& gpu);
 
 // wgmma and TMA exist on sm_90 alone, and cannot give float32's accuracy.
 enum class TensorCores : uint8_t { warp, warpgroup };
+Verdict has_wgmma(const Problem& problem);
 Verdict tensor_cores_suit(TensorCores kind, const Problem& problem);
 
 // Falls back to TensorCores::warp for windows that TMA cannot describe.

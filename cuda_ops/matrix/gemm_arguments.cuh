@@ -68,6 +68,17 @@ struct TmaFeed {
 };
 static_assert(sizeof(TmaFeed) == 28);
 
+// A norm whose scale and shift are in B. See row_moments.cuh.
+struct FoldedNorm {
+  static constexpr const char* kDeviceName = "FoldedNorm";
+  const float* moments;  // [parts, M, 2]
+  int parts;
+  float mean_share;  // 1 / K, or 0 for an RMS norm.
+  float square_share;
+  float epsilon;
+};
+static_assert(sizeof(FoldedNorm) == 24);
+
 // Each warp of a RowStore stages 8 rows of a tile, in up to 32 bits, and needs a sector more in each to shift it.
 inline constexpr int kSectorBytes = 32;
 constexpr int staged_row_bytes(int tile_n) { return 4 * tile_n + kSectorBytes; }

@@ -24,6 +24,7 @@ struct TensorCoreMatMul {
     Gemm gemm = matmul_operands(gpu);
     gemm.output = gpu.stored_output(0, iota(gpu.outputs()[0].rank()));
     gemm.epilogue = epilogue_of(op, gpu);
+    gemm.offers_moments = gpu.inputs()[1].rank() > 1;
     if (gpu.inputs()[1].rank() == 1) restore_column_axis(gemm);
     gemm.order = iota(gemm.output.rank());
     launch_gemm(gemm, Kind, gpu);

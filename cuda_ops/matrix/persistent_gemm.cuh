@@ -13,9 +13,9 @@
 
 namespace ortx::device {
 
-template <int TileM, int TileN, int Multicast, int KBytes, class T, class Mma, int Rank, class Store>
+template <int TileM, int TileN, int Multicast, int KBytes, class T, class Mma, int Rank, class Norm, class Store>
 __forceinline__ void persistent_gemm(const TensorMap& a, const TensorMap& b, const TmaFeed& feed, const Tiling& tiling,
-                                     const Windows<Rank>& windows, const Store& store) {
+                                     const Windows<Rank>& windows, const Norm& norm, const Store& store) {
   static_assert(TileM / 64 * TileN / 2 <= 128, "a consumer keeps a whole tile's sums in its 232 registers");
   using Block = PersistentBlock<2, false, TileM, TileN, KBytes, Multicast>;
   using Output = typename Block::template Output<TileM / 64, Store>;
@@ -29,6 +29,7 @@ __forceinline__ void persistent_gemm(const TensorMap& a, const TensorMap& b, con
 #pragma unroll 1
     for (int index = block.first + block.group * block.stride; index < tiling.tiles; index += 2 * block.stride) {
       const Tile tile = block.tile_at(windows, index);
+      RowFactors<TileM / 64, Norm> factors(norm, tiling, tile);
       Output output(tiling, tile, store);
       typename Mma::Sum sums[TileM / 64][TileN / 2] = {};
 
@@ -37,8 +38,10 @@ __forceinline__ void persistent_gemm(const TensorMap& a, const TensorMap& b, con
       pipeline.template multiply<Mma>(sums, 0, tiling.k_tiles);
       if (index + block.stride < tiling.tiles) asm volatile("bar.arrive %0, 256;" ::"r"(2 - block.group) : "memory");
 
+      factors.settle();
       pipeline.finish(sums);
       pipeline.skip(tiling.k_tiles);  // The next tile is the other consumer's.
+      factors.apply(sums);
       output.finish(sums, watcher);
     }
     watcher.template finish<32>(blockIdx.x * 8 + threadIdx.x / 32);

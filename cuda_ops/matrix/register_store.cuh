@@ -1,15 +1,10 @@
 // The usual epilogue of a wgmma GEMM.
 #pragma once
 
-#include "cuda_ops/device/collective.cuh"
-#include "cuda_ops/matrix/tiles.cuh"
+#include "cuda_ops/matrix/row_moments.cuh"
 
 namespace ortx::device {
 
-// A lane has two lines of sums in each band of 64 rows, 8 rows apart.
-inline int row_of_line(int line) {
-  return line / 2 * 64 + line % 2 * 8 + threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4;
-}
 template <class Sum, int Bands, int Count>
 const Sum& sum_at(const Sum (&sums)[Bands][Count], int line, int i) {
   return sums[line / 2][i / 2 * 4 + line % 2 * 2 + i % 2];
@@ -79,6 +74,7 @@ class RegisterStore {
     // to depend on the first result of the strip before it.
     const u32 zero = tiling_.stages >> 16;
     u32 pace = 0;
+    LineMoments<Store> moments[kLines];
 #pragma unroll
     for (int strip = 0; strip < kStrips; ++strip) {
       const int source = (4 * strip + threadIdx.x % 4) | (pace & zero);
@@ -97,9 +93,13 @@ class RegisterStore {
         if (strip + kAhead < kStrips) fetch_by_row(strip + kAhead, item);
         if (item == 0) pace = *reinterpret_cast<const u8*>(&results);
         if (place.inside) watcher.see(results);
+        moments[line].see(results, place.inside);
         write_if_inside(store_, place, results);
       }
     }
+#pragma unroll
+    for (int line = 0; line < kLines; ++line)
+      moments[line].write(store_, tiling_, tile_.left / TileN, tile_.top + row_of_line(line));
   }
 
   static void drain() {}

@@ -210,9 +210,7 @@ void launch_skinny_gemm(const SkinnyGemm& gemm, Launcher& gpu) {
                   .waits_itself = true};
   const std::string name =
       fmt::format("skinny_gemm<{}, {}, {}, {}, {}>", rows, warps, block.stages, block.split_k, gemm.weights.size() > 1);
-  const std::byte nothing{};
-  gpu.run(grid, {"matrix/skinny_gemm.cuh", name, store.definitions}, x,
-          gemm.norm.type.empty() ? Argument("None", &nothing, 1, 1) : gemm.norm, weights.argument,
+  gpu.run(grid, {"matrix/skinny_gemm.cuh", name, store.definitions}, x, gemm.norm, weights.argument,
           gemm.weights.back().argument, sizes, store.argument);
   gpu.count_multiply_adds(y.size() * std::ssize(gemm.weights), k);
 }

@@ -25,7 +25,7 @@ StreamedWeights packed_weights(const ExpandCodes& expand, const Array& codes, co
 
 struct SkinnyGemm {
   Array x;                               // [..., K], in any floating-point type.
-  Argument norm;                         // A RowNorm with constant parameters, if x has one.
+  Argument norm = none();                // A RowNorm with constant parameters, if x has one.
   std::vector<StreamedWeights> weights;  // One matrix, or two of one shape and kind, whose sums meet in the epilogue.
   Expression epilogue;
 };

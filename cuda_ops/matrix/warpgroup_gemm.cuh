@@ -18,9 +18,9 @@
 
 namespace ortx::device {
 
-template <int TileM, int TileN, int SplitK, int KBytes, class T, class Mma, int Rank, class Store>
+template <int TileM, int TileN, int SplitK, int KBytes, class T, class Mma, int Rank, class Norm, class Store>
 __forceinline__ void warpgroup_gemm(const TensorMap& a, const TensorMap& b, const TmaFeed& feed, const Tiling& tiling,
-                                    const Windows<Rank>& windows, const Store& store) {
+                                    const Windows<Rank>& windows, const Norm& norm, const Store& store) {
   static_assert(TileM == 64 || TileM == 128, "each of one or two warpgroups has 64 rows");
   static_assert(TileN / 2 <= 128, "a thread keeps TileN / 2 sums in registers");
   constexpr int kConsumers = TileM / 16;                             // Warps.
@@ -50,10 +50,13 @@ __forceinline__ void warpgroup_gemm(const TensorMap& a, const TensorMap& b, cons
 
   tile.top += warp / 4 * 64;
   wait_for_producers();
+  RowFactors<1, Norm> factors(norm, tiling, tile);
   Output output(tiling, tile, store);
+  factors.settle();
   typename Mma::Sum sums[1][TileN / 2] = {};
   pipeline.template multiply<Mma>(sums, warp / 4 * 64, tile.k_tiles);
   pipeline.finish(sums);
+  factors.apply(sums);
 
   auto watcher = store.tap.writer();
   output.finish(sums, watcher);

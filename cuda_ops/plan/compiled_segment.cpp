@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <ranges>
 
+#include "cuda_ops/plan/moment_sources.h"
 #include "engine/check/tolerance.h"
 #include "engine/graph/host_values.h"
 #include "registry/rewrites/fused.h"
 
 namespace ortx::cuda {
 namespace {
-
-constexpr ArrayId kNoArray = -1;
 
 // The coarsest type that a node rounds to: in its results, between the parts of a fused node, or in its operands.
 DType rounding_of(const Graph& graph, const Node& node, const std::vector<Array>& results, Precision precision) {
@@ -54,6 +53,7 @@ CompiledSegment::CompiledSegment(const Graph& graph, PlanOptions options, const 
       chooser_(std::move(chooser)),
       storage_(plan_storage(graph, options_)),
       slots_(find_concat_slots(graph, storage_)),
+      moment_sources_(find_moment_sources(graph)),
       gpu_(target, chooser_, device_options_.separate_buffers),
       forms_(graph.nodes.size() + 1),
       array_of_(graph.values.size(), kNoArray) {
@@ -67,6 +67,8 @@ CompiledSegment::CompiledSegment(const Graph& graph, PlanOptions options, const 
             : gpu_.add_buffer(buffer, tensor.type(), Layout::dense(tensor.shape())));
   }
 
+  for (const ValueId id : moment_sources_)
+    if (id != kNoValue) moments_of_[id] = kNoArray;
   for (const ConcatSlot& slot : slots_)
     if (slot.whole != kNoValue) concats_in_place_[slot.whole] = nullptr;
   for (const Node& node : graph.nodes)
@@ -110,24 +112,27 @@ std::vector<const Form*> CompiledSegment::choose_forms(Stream stream) {
   chosen.reserve(forms_.size() + 1);
   for (size_t i = 0; i < graph_.nodes.size(); ++i) {
     const Node& node = graph_.nodes[i];
-    const Form& form = *chosen.emplace_back(&form_for(i, node.inputs, stream));
+    const ArrayId moments = moment_sources_[i] == kNoValue ? kNoArray : moments_of_[moment_sources_[i]];
+    const Form& form = *chosen.emplace_back(&form_for(i, node.inputs, moments, stream));
+    if (wants_moments(node)) moments_of_[node.outputs[0]] = form.output_moments;
     for (size_t k = 0; k < node.outputs.size(); ++k)
       if (node.outputs[k] != kNoValue) array_of_[node.outputs[k]] = form.outputs[k];
   }
-  chosen.push_back(&form_for(graph_.nodes.size(), graph_.outputs, stream));
+  chosen.push_back(&form_for(graph_.nodes.size(), graph_.outputs, kNoArray, stream));
   return chosen;
 }
 
-const Form& CompiledSegment::form_for(size_t place, const ValueIds& inputs, Stream stream) {
+const Form& CompiledSegment::form_for(size_t place, const ValueIds& inputs, ArrayId moments, Stream stream) {
   Trace& trace = Trace::current();
   const auto array_of = [&](ValueId id) { return id == kNoValue ? kNoArray : array_of_[id]; };
   for (const auto& form : forms_[place])
     if (trace.holds(form->conditions) && std::ranges::equal(inputs, form->inputs, {}, array_of) &&
-        form->stream.value_or(stream.id) == stream.id)
+        form->input_moments == moments && form->stream.value_or(stream.id) == stream.id)
       return *form;
 
   auto form = std::make_unique<Form>();
   std::ranges::transform(inputs, std::back_inserter(form->inputs), array_of);
+  form->input_moments = moments;
   gpu_.begin(stream.libraries);
   form->conditions = trace.conditions_of([&] {
     if (place == graph_.nodes.size()) return record_outputs(*form);
@@ -168,15 +173,22 @@ void CompiledSegment::write_traced_inputs(const ValueIds& values, const std::vec
   form.launches.insert(form.launches.begin(), gpu_.launches().begin(), gpu_.launches().end());
 }
 
+bool CompiledSegment::wants_moments(const Node& node) const {
+  return node.outputs.size() == 1 && moments_of_.contains(node.outputs[0]);
+}
+
 void CompiledSegment::record_node(size_t index, Form& form) {
   const Node& node = graph_.nodes[index];
   const auto first_own_buffer = static_cast<BufferId>(table().buffers.size());
   const std::vector<Array> arrays = arrays_for(node.inputs, form);
 
+  Recorder::Moments moments{.of_input = form.input_moments == kNoArray ? Array{} : arrays_[form.input_moments],
+                            .are_wanted = wants_moments(node)};
   Recorder::Work work{.origins = node.origins,
                       .variability = is_random(node) ? Variability::per_run : Variability::constant,
                       .arrays = arrays,
-                      .precision = storage_.nodes[index]};
+                      .precision = storage_.nodes[index],
+                      .moments = &moments};
   for (size_t i = 0; i < arrays.size(); ++i) {
     const auto packed = packed_.find(node.inputs[i]);
     work.packed.push_back(packed == packed_.end() ? Array{} : packed->second);
@@ -191,6 +203,7 @@ void CompiledSegment::record_node(size_t index, Form& form) {
     work.results[0].place = [this, id](const Ints& order) { return place_in_concat(id, order); };
 
   form.results = Lowering{gpu_, device_options_, options_, chooser_}.lower(graph_, node, std::move(work));
+  form.output_moments = intern(moments.of_output);
   write_traced_inputs(node.inputs, arrays, node.origins, form);
   use_lasting_buffers(index, first_own_buffer, form);
   if (options_.stepwise) form.rounding = rounding_of(graph_, node, form.results, storage_.nodes[index]);

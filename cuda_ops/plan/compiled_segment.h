@@ -12,16 +12,19 @@
 
 namespace ortx::cuda {
 
-using ArrayId = int32_t;  // Stands for an Array, so that forms are quick to match. Negative for none.
+using ArrayId = int32_t;  // Stands for an Array, so that forms are quick to match.
+inline constexpr ArrayId kNoArray = -1;
 
 struct Form {
   std::vector<ArrayId> inputs;
+  ArrayId input_moments = kNoArray;
   Trace::ConditionSet conditions{};
   std::optional<int64_t> stream;  // A library's calls belong to the stream that planned them.
 
   std::vector<RecordedLaunch> launches;
   std::vector<ArrayId> outputs;
-  std::vector<Array> results;   // The same, in full.
+  std::vector<Array> results;  // The same, in full.
+  ArrayId output_moments = kNoArray;
   DType rounding = DType::f64;  // The coarsest type that it computes in or stores.
 };
 
@@ -47,7 +50,8 @@ class CompiledSegment {
 
  private:
   void add_source(ValueId id, const Array& bytes);
-  const Form& form_for(size_t place, const ValueIds& inputs, Stream stream);
+  const Form& form_for(size_t place, const ValueIds& inputs, ArrayId moments, Stream stream);
+  bool wants_moments(const Node& node) const;
   void record_node(size_t index, Form& form);
   void record_outputs(Form& form);
   std::vector<Array> arrays_for(const ValueIds& values, const Form& form);
@@ -63,6 +67,7 @@ class CompiledSegment {
   Chooser chooser_;
   StoragePlan storage_;
   std::vector<ConcatSlot> slots_;
+  ValueIds moment_sources_;  // For each node.
   Recorder gpu_;
 
   Form arrival_;
@@ -71,7 +76,8 @@ class CompiledSegment {
 
   std::vector<Array> arrays_;
   std::map<std::vector<Size::Identity>, ArrayId> array_numbers_;
-  std::vector<ArrayId> array_of_;  // For each value, at the sizes at hand.
+  std::vector<ArrayId> array_of_;                    // For each value, at the sizes at hand.
+  std::unordered_map<ValueId, ArrayId> moments_of_;  // The same for the moments of each of those sources.
   std::unordered_map<ValueId, Array> packed_;
   std::map<std::tuple<size_t, size_t, Buffer::Role, Size::Identity>, BufferId> lasting_buffers_;
   std::unordered_map<BufferId, const Node*> makers_;

@@ -17,7 +17,7 @@ std::shared_ptr<DeviceSegment> DeviceSegment::compile(Graph graph, const PlanOpt
   const auto claims = [&](const Node& node) {
     return claim_of(graph, node, device->target, device->options, options, chooser);
   };
-  run_passes(graph, claims, options.observer.get());
+  run_passes(graph, claims, options);
   return std::make_shared<DeviceSegment>(std::move(graph), options, device, chooser);
 }
 

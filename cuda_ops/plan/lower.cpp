@@ -41,9 +41,10 @@ bool reshape_channels_last(const Operator& op, Recorder& gpu) {
   const std::optional<Layout> split = target.reshaped(source.shape());
   if (!split || split->strides[source.layout.order().back()] >= shape[1]) return false;
 
-  Array result =
-      gpu.stored_output_type(0) == source.type ? gpu.stored_output(0, channels_last_order(rank_of(shape))) : Array{};
-  if (!result || !result.layout.reshaped(source.shape())) result = gpu.scratch(source.type, target);
+  const auto splits = [&](const Array& array) { return array.layout.reshaped(source.shape()).has_value(); };
+  const Array result = gpu.stored_output_type(0) == source.type
+                           ? gpu.stored_output_if(0, channels_last_order(rank_of(shape)), splits)
+                           : gpu.scratch(source.type, target);
   gpu.copy(source, result.reshaped(source.shape()));
   gpu.set_output(0, result);
   return true;

@@ -6,6 +6,7 @@
 
 #include "engine/graph/variability.h"
 #include "engine/values/small_float.h"
+#include "registry/ops/internal/folded_norm.h"
 #include "registry/ops/internal/quantized.h"
 #include "registry/ops/internal/quantized_attention.h"
 #include "registry/ops/onnx/conv.h"
@@ -71,6 +72,8 @@ Sources sources_of(const Node& node) {
   // These use a mask up, or round their operands anyway.
   if (is_attention(op) || op.as<Normalize>() || op.as<MatMul>() || is_quantized_product(op)) return {.computes = true};
   if (const auto* softmax = op.as<Softmax>(); softmax && !softmax->logarithm) return {.computes = true};
+  if (op.as<FoldNorm>())
+    return {.inputs = node.inputs[3] == kNoValue ? ValueIds{} : ValueIds{node.inputs[3]}};  // Its bias.
 
   Sources sources{.inputs = node.inputs, .computes = op.as<Conv>() || op.as<ConvTranspose>()};
   if (sources.computes) sources.inputs.erase(sources.inputs.begin(), sources.inputs.begin() + 2);  // The bias is left.

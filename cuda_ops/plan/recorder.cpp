@@ -157,6 +157,11 @@ Array Recorder::packed_input(size_t i) {
   return work_.packed.at(i) ? work_.packed[i] : pack(stored_input(i));
 }
 
+Array Recorder::output_moments(Size parts, Size rows) {
+  if (!work_.moments || !work_.moments->are_wanted) return {};
+  return work_.moments->of_output = scratch(DType::f32, Shape{parts, rows, 2});
+}
+
 Array Recorder::constant_bytes(const Tensor& values) {
   Buffer buffer{.role = Buffer::Role::constant, .values = values};
   buffer.known_by_address = values.byte_size() > kLargestHashedConstant;

@@ -19,6 +19,13 @@ class Recorder final : public Launcher {
     std::function<Array(const Ints& order)> place;
   };
 
+  // Moments of rows, on their way into and out of a node.
+  struct Moments {
+    Array of_input;
+    bool are_wanted = false;
+    Array of_output;
+  };
+
   // That of one node, or of moving a value into or out of the segment.
   struct Work {
     Origins origins;
@@ -30,6 +37,7 @@ class Recorder final : public Launcher {
     std::vector<Result> results;
     Expression epilogue;
     Precision precision = Precision::model;
+    Moments* moments = nullptr;
   };
 
   Recorder(const Target& target, Chooser chooser, bool under_test)
@@ -70,6 +78,8 @@ class Recorder final : public Launcher {
     launches_.back().in_place.emplace_back(input.buffer, output.buffer);
   }
   Array packed_input(size_t i) override;
+  Array input_moments() const override { return work_.moments ? work_.moments->of_input : Array{}; }
+  Array output_moments(Size parts, Size rows) override;
   using Launcher::scratch;
   Array scratch(DType type, const Layout& layout) override { return allocate(type, layout, work_.variability); }
   Array derived(const Array& source, DType type, const Layout& layout) override;

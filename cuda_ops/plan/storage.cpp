@@ -17,9 +17,9 @@
 #include "registry/ops/onnx/reduce.h"
 #include "registry/ops/onnx/softmax.h"
 #include "registry/rewrites/fused.h"
+#include "registry/rewrites/joined_products.h"
 #include "registry/rewrites/quantized/with_quantizer.h"
 #include "registry/rewrites/squeeze_excite.h"
-#include "registry/rewrites/step_products.h"
 
 namespace ortx::cuda {
 namespace {
@@ -47,7 +47,7 @@ ValueIds matrix_operands(const Node& node) {
   if (is_attention(*node.op)) return {node.inputs[0], node.inputs[1], node.inputs[2]};
   if (node.op->as<Conv>() || node.op->as<ConvTranspose>() || node.op->as<MatMul>() || is_quantized_product(*node.op))
     return {node.inputs[0], node.inputs[1]};
-  if (const auto* step = node.op->as<StepProducts>(); step && step->products()[0].op->as<MatMul>())
+  if (const auto* joined = node.op->as<JoinedProducts>(); joined && joined->products()[0].op->as<MatMul>())
     return {node.inputs[0]};
   const auto* fused = node.op->as<Fused>();
   if (!fused || !fused->anchor()) return {};
@@ -85,7 +85,9 @@ std::vector<Uses> find_uses(const Graph& graph, const Strings& kept) {
     }
     // A Pad keeps its input's order.
     if (node->op->as<Pad>()) uses[node->inputs[0]].row_major_output |= uses[node->outputs[0]].row_major_output;
-    for (const ValueId id : matrix_operands(*node)) uses[id].matrix_operand = true;
+    // What a folded norm reads is stored as it would be for a norm of its own.
+    if (const auto* joined = node->op->as<JoinedProducts>(); !joined || !joined->has_folded_norm)
+      for (const ValueId id : matrix_operands(*node)) uses[id].matrix_operand = true;
     if (node->op->as<WithQuantizer>() && node->outputs[0] != kNoValue) uses[node->outputs[0]].beyond_reductions = true;
     if (node->op->as<Softmax>()) uses[node->inputs[0]].logits = true;
     if (is_attention(*without_quantizer(node->op)) && node->inputs.size() > 3 && node->inputs[3] != kNoValue)

@@ -14,10 +14,10 @@ namespace ortx {
 struct Pass {
   std::string_view name;
   const AskKernels& ask_kernels;
-  PlanObserver* observer = nullptr;
+  const PlanOptions& options;
 
   void report(const Origins& nodes, std::string_view why) const {
-    if (observer) observer->declined(name, nodes, why);
+    if (options.observer) options.observer->declined(name, nodes, why);
   }
 };
 

@@ -3,7 +3,7 @@
 #include "engine/graph/reference.h"
 #include "registry/ops/internal/quantized.h"
 #include "registry/ops/onnx/pointwise.h"
-#include "registry/rewrites/step_products.h"
+#include "registry/rewrites/joined_products.h"
 
 namespace ortx {
 
@@ -20,8 +20,8 @@ Tensors Fused::evaluate(const Inputs& inputs) const {
 
 const Graph* fused_body(const Operator& op) {
   if (const auto* fused = op.as<Fused>()) return fused->body.get();
-  const auto* step = op.as<StepProducts>();
-  return step ? step->body.get() : nullptr;
+  const auto* joined = op.as<JoinedProducts>();
+  return joined ? joined->body.get() : nullptr;
 }
 
 }  // namespace ortx

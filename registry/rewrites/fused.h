@@ -17,7 +17,7 @@ struct Fused {
   Tensors evaluate(const Inputs& inputs) const;
 };
 
-// The nodes inside a Fused or a StepProducts, or null.
+// The nodes inside a Fused or a JoinedProducts, or null.
 const Graph* fused_body(const Operator& op);
 
 }  // namespace ortx

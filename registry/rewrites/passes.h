@@ -20,6 +20,9 @@ void read_wide_ids(Graph& graph, const Pass& pass);
 // Products of one input with several weights, such as Q, K and V, become one product and slices of it.
 void merge_sibling_products(Graph& graph, const Pass& pass);
 
+// A norm between two products in 16 bits gives its scale and shift to the weights of the second.
+void fold_norms(Graph& graph, const Pass& pass);
+
 // The passes for quantised models, in quantized/. Each file says what its pass does.
 std::optional<ValueId> keep_codes(Editor& editor, const Node& node);
 std::optional<ValueId> multiply_codes(Editor& editor, const Node& node);
@@ -37,9 +40,9 @@ void hoist_elementwise(Graph& graph, const Pass& pass);
 // Gathers element-wise nodes, and the Conv or MatMul that feeds them, into Fused nodes.
 void fuse_elementwise(Graph& graph, const Pass& pass);
 
-// Gathers the two products of a gated MLP, and in a decoder's step a norm and the products behind it, into
-// StepProducts.
-void join_step_products(Graph& graph, const Pass& pass);
+// Gathers the two products of a gated MLP into JoinedProducts, and so too a norm and the products behind it, if it is
+// folded or in a decoder's step.
+void join_products(Graph& graph, const Pass& pass);
 // Makes one node of a squeeze-and-excitation block, where a kernel claims it. Its parts have been fused already.
 void recognize_squeeze_excite(Graph& graph, const Pass& pass);
 

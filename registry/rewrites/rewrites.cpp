@@ -44,12 +44,13 @@ constexpr auto kPasses = std::to_array<NamedPass>({
     {"mask-bits", apply_rule<pack_attention_mask>},
     {"packed-weights", apply_rule<keep_weights_packed>},
     {"sibling-products", merge_sibling_products},
+    {"fold-norms", fold_norms},
     {"nested-concats", nest_concats},
     {"hoist-elementwise", hoist_elementwise},
     {"fold-scales", if_quantized<fold_scales>},
     {"quantized-siblings", if_quantized<merge_quantized_siblings>},
     {"fuse-elementwise", fuse_elementwise},
-    {"step-products", join_step_products},
+    {"step-products", join_products},
     {"squeeze-excite", recognize_squeeze_excite},
     {"attach-quantizers", if_quantized<attach_quantizers>},
 });
@@ -62,11 +63,11 @@ Strings pass_names() {
   return names;
 }
 
-void run_passes(Graph& graph, const AskKernels& ask_kernels, PlanObserver* observer) {
+void run_passes(Graph& graph, const AskKernels& ask_kernels, const PlanOptions& options) {
   for (const NamedPass& pass : kPasses) {
-    pass.run(graph, {.name = pass.name, .ask_kernels = ask_kernels, .observer = observer});
+    pass.run(graph, {.name = pass.name, .ask_kernels = ask_kernels, .options = options});
     Trace::current().blame([&] { return fmt::format("the pass {}", pass.name); });
-    if (observer) observer->after_pass(pass.name, graph);
+    if (options.observer) options.observer->after_pass(pass.name, graph);
   }
 }
 

@@ -7,6 +7,6 @@ namespace ortx {
 
 Strings pass_names();
 
-void run_passes(Graph& graph, const AskKernels& ask_kernels, PlanObserver* observer = nullptr);
+void run_passes(Graph& graph, const AskKernels& ask_kernels, const PlanOptions& options);
 
 }  // namespace ortx

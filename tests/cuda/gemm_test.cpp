@@ -70,7 +70,7 @@ TEST_CASE("the two products of a gated MLP are one GEMM") {
     s.graph.outputs = {s.add("Add", {s.add("Mul", {gate, product()}), s.input({2, rows / 2, n})})};
     CHECK(record_launches(s.graph, s.inputs).size() == 1);
     const Strings any_gemm{"warpgroup_gemm", "persistent_gemm", "cooperative_gemm", "warp_gemm", "simt_gemm"};
-    check_variants(s, {{.kernel = "GatedProducts", .functions = any_gemm}}, variants);
+    check_variants(s, {{.kernel = "TiledProducts", .functions = any_gemm}}, variants);
   };
   check(70, 136, 520, {6});
   if (gpu_device()) check(4100, 1000, 200, {12});

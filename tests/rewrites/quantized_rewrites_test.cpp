@@ -34,18 +34,18 @@ std::string describe_kernel(const Graph& graph, const Node& node) {
 std::string check_rewrite(Sketch& sketch, ValueId output, std::string_view kernels,
                           std::optional<Tolerance> tolerance = kOneCode) {
   sketch.graph.outputs = {output};
-  Reasons reasons;
+  const auto reasons = std::make_shared<Reasons>();
   const auto claim = [](const Node& node) {
     return node.op->name() == "DynamicQuantizeLinear" ? Claim::certain : Claim::none;
   };
-  const Graph graph = rewritten(sketch, claim, tolerance, &reasons);
+  const Graph graph = rewritten(sketch, claim, tolerance, {.observer = reasons});
   Strings found;
   const std::vector<Variability> variability = find_variability(graph).nodes;
   for (size_t i = 0; i < graph.nodes.size(); ++i)
     if (!graph.nodes[i].op->traits().is_view && variability[i] == Variability::per_run)
       found.push_back(describe_kernel(graph, graph.nodes[i]));
   CHECK(fmt::format("{}", fmt::join(found, " ")) == std::string(kernels));
-  return reasons.text;
+  return reasons->text;
 }
 
 ValueId real_input(QuantizedSketch& s, const Shape& shape, const Encoding& from) {

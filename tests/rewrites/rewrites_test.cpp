@@ -36,6 +36,38 @@ TEST_CASE("bias, residual and activation join the convolution") {
   check_rewrite(s, s.add("Relu", {s.add("Add", {conv, x})}), "Conv+Add+Relu");
 }
 
+TEST_CASE("a norm's scale and shift go into the weights after it, and change no result") {
+  const auto count_folds = [](const Sketch& s, Precision precision) {
+    const Graph graph = rewritten(s, [](const Node&) { return Claim::none; }, std::nullopt, {precision});
+    return std::ranges::count_if(graph.nodes, [](const Node& node) { return node.op->name() == "FoldNorm"; });
+  };
+  const auto normalized = [](Sketch& s, ValueId x) {
+    return s.add("LayerNormalization", {x, s.weights({8}, 2), s.weights({8})});
+  };
+
+  Sketch plain;
+  const ValueId y = plain.reshape(normalized(plain, plain.linear(plain.input({2, 5, 4}), 4, 8)), {10, 8});
+  plain.graph.outputs = {plain.add("Mul", {plain.linear(y, 8, 6), plain.add("MatMul", {y, plain.weights({8, 6})})})};
+  CHECK(count_folds(plain, Precision::fp16) == 2);
+  CHECK(count_folds(plain, Precision::tf32) == 0);
+
+  Sketch residual;
+  const ValueId kept = normalized(residual, residual.linear(residual.input({5, 4}), 4, 8));
+  residual.graph.outputs = {residual.add("Add", {residual.linear(kept, 8, 8), kept})};
+  CHECK(count_folds(residual, Precision::fp16) == 0);
+
+  Sketch tied;
+  const ValueId table = tied.weights({300, 256});  // Too large to be transposed on the host.
+  const ValueId hidden =
+      tied.add("LayerNormalization", {tied.add("MatMul", {tied.input({5, 300}), table}), tied.weights({256}, 2)});
+  tied.graph.outputs = {tied.add("MatMul", {hidden, tied.transpose(table, {1, 0})})};
+  CHECK(count_folds(tied, Precision::fp16) == 0);
+
+  Sketch first;  // Nothing bounds the mean of a model's input.
+  first.graph.outputs = {first.linear(normalized(first, first.input({5, 8})), 8, 6)};
+  CHECK(count_folds(first, Precision::fp16) == 0);
+}
+
 TEST_CASE("element-wise work joins an embedding lookup") {
   Sketch s;
   const ValueId ids = s.input(tensor(DType::i64, {2, 3}, {0, 9, -1, 4, -10, 4}));

@@ -12,13 +12,13 @@ namespace ortx::test {
 
 // The sketch's graph after the passes. The reference must give the same on it as before.
 inline Graph rewritten(const Sketch& sketch, const AskKernels& ask_kernels,
-                       std::optional<Tolerance> tolerance = std::nullopt, PlanObserver* observer = nullptr) {
+                       std::optional<Tolerance> tolerance = std::nullopt, const PlanOptions& options = {}) {
   const auto device = cuda::make_device(dry_backend(90, Compile::nothing));
   Trace trace;
   const Trace::Scope scope(trace);
   const FetchInput fetch = [&](size_t i) -> const Tensor& { return sketch.inputs[i].tensor(); };
   const Stage segment = specialize(sketch.graph, sketch.inputs, *device, fetch).segment;
-  run_passes(*segment.graph, ask_kernels, observer);
+  run_passes(*segment.graph, ask_kernels, options);
   Graph graph = at_current_sizes(*segment.graph);
 
   Values inputs;

@@ -20,11 +20,8 @@ Array as_spaced_rows(const Array& array, const Ints& order, Size length) {
 }
 
 Array output_in_spaced_rows(const Ints& order, Size length, Launcher& gpu) {
-  const Array offered = gpu.stored_output(0, order);
-  if (Array rows = as_spaced_rows(offered, order, length)) return rows;
-  const Array own = gpu.scratch(offered.type, Layout::dense(offered.shape(), order));
-  gpu.set_output(0, own);
-  return as_spaced_rows(own, order, length);
+  const auto rows_of = [&](const Array& array) { return as_spaced_rows(array, order, length); };
+  return rows_of(gpu.stored_output_if(0, order, [&](const Array& array) { return static_cast<bool>(rows_of(array)); }));
 }
 
 int64_t power_of_two_below(Size x) {

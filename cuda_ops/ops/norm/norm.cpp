@@ -1,4 +1,4 @@
-#include "registry/ops/onnx/norm.h"
+#include "cuda_ops/ops/norm/norm.h"
 
 #include <algorithm>
 #include <numeric>
@@ -107,14 +107,21 @@ struct RegisterNormalize {
     const Array stored = gpu.stored_input(0);
     const int64_t axis = normalize_axis(op.axis, stored.rank());
     const Array x = as_rows(stored, axis) ? stored : gpu.dense(stored);
-    const Array rows = *as_rows(x, axis);
-    const Array starts = rows.sliced(axis, 0, 1);
-    Ints order = starts.layout.order();
-    const Array merged = with_merged_axes({starts}, order)[0];
+    Ints order = row_starts(x, axis).layout.order();
     for (const int64_t later : axes_from(axis + 1, x.rank())) order.push_back(later);
-
     const Array scale = parameter_row(gpu, 1, axis);
     const Array bias = parameter_row(gpu, 2, axis);
+    normalize_rows(op, x, scale, bias, gpu.stored_output(0, order), gpu);
+  }
+
+  static Array row_starts(const Array& x, int64_t axis) { return as_rows(x, axis)->sliced(axis, 0, 1); }
+
+  // The rows of x are contiguous, and y is dense with its rows in the same order.
+  static void normalize_rows(const Normalize& op, const Array& x, const Array& scale, const Array& bias, const Array& y,
+                             Launcher& gpu) {
+    const int64_t axis = normalize_axis(op.axis, x.rank());
+    const Array starts = row_starts(x, axis);
+    const Array merged = with_merged_axes({starts}, starts.layout.order())[0];
     const RowTile row = tile(x, axis);
     Grid grid = row.grid(starts.size());
     // Float32 parameters are four times the bytes of a 16-bit row, so blocks keep them, and work through many rows.
@@ -128,9 +135,8 @@ struct RegisterNormalize {
     }
     const std::string name =
         fmt::format("normalize_in_registers<{}, {}, {}>", row.device_type(x.type), op.centres, grid.waits_itself);
-    const Array y = gpu.stored_output(0, order);
-    gpu.run(grid, {"ops/norm/norm_fast.cuh", name}, strided(merged), scale, bias, y, int32(rows.shape().back()),
-            op.epsilon, take_tap(y, grid.blocks[0], gpu));
+    gpu.run(grid, {"ops/norm/norm_fast.cuh", name}, strided(merged), scale, bias, y,
+            int32(rows_from(x.shape(), axis).length), op.epsilon, take_tap(y, grid.blocks[0], gpu));
   }
 };
 
@@ -147,6 +153,12 @@ struct GeneralLocalResponseNorm {
 };
 
 }  // namespace
+
+Array bare_norm(const Normalize& op, const Array& x, DType type, Launcher& gpu) {
+  Array y = gpu.scratch(type, x.shape());
+  RegisterNormalize::normalize_rows(op, gpu.dense(x), {}, {}, y, gpu);
+  return y;
+}
 
 ORTX_CUDA_KERNEL(Normalize, SerialNormalize);
 ORTX_CUDA_KERNEL(Normalize, TwoStepNormalize);

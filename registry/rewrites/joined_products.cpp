@@ -1,14 +1,17 @@
-// With one token for each sequence, a launch costs as much as its work. So products take in the norm before them. The
-// two of a gated MLP become one for any number of tokens, which spares the gate a trip through memory.
-#include "registry/rewrites/step_products.h"
+// Products take in the norm before them if it is folded into their weights, or if there is one token for each sequence,
+// where a launch costs as much as its work. The two of a gated MLP become one, which spares the gate a trip through
+// memory.
+#include "registry/rewrites/joined_products.h"
 
 #include <algorithm>
 #include <unordered_map>
 
+#include "registry/ops/internal/folded_norm.h"
 #include "registry/ops/internal/packed_matmul.h"
 #include "registry/ops/onnx/matmul.h"
 #include "registry/ops/onnx/norm.h"
 #include "registry/ops/onnx/pointwise.h"
+#include "registry/ops/onnx/views.h"
 #include "registry/rewrites/fused.h"
 #include "registry/rewrites/passes.h"
 
@@ -46,8 +49,8 @@ class Joiner {
     std::ranges::stable_partition(body_.nodes, [](const Node& node) { return !node.op->as<Pointwise>(); });
   }
 
-  Node finish() {
-    node_.op = make_op(StepProducts{std::make_shared<const Graph>(std::move(body_))});
+  Node finish(bool has_folded_norm) {
+    node_.op = make_op(JoinedProducts{std::make_shared<const Graph>(std::move(body_)), has_folded_norm});
     return std::move(node_);
   }
 
@@ -100,8 +103,9 @@ class Finder {
     }
     for (const ValueId id : graph.outputs) users_[id].push_back(nullptr);
     for (ValueId id = 0; id < std::ssize(graph.values); ++id)
-      feeds_only_products_.push_back(std::ranges::all_of(
-          users_[id], [&](const Node* user) { return user && is_one_token(id) && multiplies(*user, id); }));
+      feeds_only_products_.push_back(std::ranges::all_of(users_[id], [&](const Node* user) {
+        return user && multiplies(*user, id) && (is_one_token(id) || has_folded_weights(*user));
+      }));
   }
 
   // What joins this node, and then itself.
@@ -112,6 +116,11 @@ class Finder {
     if (const Node* gate = gate_of(node)) found.push_back(gate);
     found.push_back(&node);
     return found;
+  }
+
+  bool has_folded_weights(const Node& node) const {
+    const Node* source = producers_[product_in(node).value_or(node).inputs[1]];
+    return source && source->op->as<FoldNorm>();
   }
 
  private:
@@ -173,22 +182,29 @@ class Finder {
 
 }  // namespace
 
-const Node* StepProducts::norm() const { return body->nodes[0].op->as<Normalize>() ? body->nodes.data() : nullptr; }
+const Node* JoinedProducts::norm() const { return body->nodes[0].op->as<Normalize>() ? body->nodes.data() : nullptr; }
 
-std::span<const Node> StepProducts::products() const {
+std::span<const Node> JoinedProducts::products() const {
   const auto end = std::ranges::find_if(body->nodes, [](const Node& node) { return node.op->as<Pointwise>(); });
   return {body->nodes.begin() + (norm() ? 1 : 0), end};
 }
 
-Tensors StepProducts::evaluate(const Inputs& inputs) const { return Fused{body}.evaluate(inputs); }
+Tensors JoinedProducts::evaluate(const Inputs& inputs) const { return Fused{body}.evaluate(inputs); }
 
-void join_step_products(Graph& graph, const Pass& pass) {
+bool keeps_rows(const Graph& graph, const Node& node) {
+  if (!node.op->as<Reshape>() || node.outputs[0] == kNoValue) return false;
+  const Shape& before = graph.shape(node.inputs[0]);
+  const Shape& after = graph.shape(node.outputs[0]);
+  return !before.empty() && after.size() >= 2 && always_equal(before.back(), after.back());
+}
+
+void join_products(Graph& graph, const Pass& pass) {
   const Finder finder(graph);
   std::vector<Node> nodes;
   for (const Node& node : graph.nodes) {
     nodes.push_back(node);
     for (Nodes members = finder.members(node); members.size() > 1; members.erase(members.begin())) {
-      Node joined = Joiner(graph, members).finish();
+      Node joined = Joiner(graph, members).finish(members[0]->op->as<Normalize>() && finder.has_folded_weights(node));
       if (pass.ask_kernels(joined) != Claim::certain) continue;
       nodes.back() = std::move(joined);
       break;
