@@ -27,7 +27,7 @@ __forceinline__ void cooperative_gemm(const TensorMap& a, const TensorMap& b, co
     for (int index = block.first; index < tiling.tiles; index += block.stride) {
       Tile share = block.tile_at(windows, index);
       share.top += block.group * 64;
-      RowFactors<1, Norm> factors(norm, tiling, share);
+      RowFactors<1, kGroups == 2 ? 4 : 2, Norm> factors(norm, tiling, share);
       Output output(tiling, share, store);
       typename Mma::Sum sums[1][TileN / 2] = {};
       block.pipeline.template multiply<Mma>(sums, block.group * 64, share.k_tiles);

@@ -26,11 +26,18 @@ bool has_odd_rows(const Gemm& gemm) {
   return !gemm.paired && (gemm.n % 2 != 0 || gemm.output.vector_width(gemm.order.back()) == 1);
 }
 
+// One value for each row, such as a norm's mean, costs next to nothing.
+size_t count_costly_operands(const Gemm& gemm) {
+  return std::ranges::count_if(gemm.epilogue.operands, [&](const Array& operand) {
+    return !gemm.offers_moments || operand.rank() < 2 || operand.shape().back() != 1;
+  });
+}
+
 TileConfig choose_tile(const Gemm& gemm, TensorCores kind, Launcher& gpu) {
   const TileProblem fixed{.taps = gemm.taps(),
                           .element_bytes = gemm.a.element_bytes(),
                           .k_bytes = kind == TensorCores::warpgroup ? warpgroup_k_bytes(gemm) : 128,
-                          .operands = gemm.epilogue.operands.size(),
+                          .operands = count_costly_operands(gemm),
                           .special_functions = gemm.epilogue.special_functions,
                           .odd = has_odd_rows(gemm),
                           .paired = gemm.paired,

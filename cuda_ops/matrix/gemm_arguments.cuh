@@ -72,12 +72,14 @@ static_assert(sizeof(TmaFeed) == 28);
 struct FoldedNorm {
   static constexpr const char* kDeviceName = "FoldedNorm";
   const float* moments;  // [parts, M, 2]
+  float* mean;           // Outputs for each row, or null.
+  float* inverse_deviation;
   int parts;
   float mean_share;  // 1 / K, or 0 for an RMS norm.
   float square_share;
   float epsilon;
 };
-static_assert(sizeof(FoldedNorm) == 24);
+static_assert(sizeof(FoldedNorm) == 40);
 
 // Each warp of a RowStore stages 8 rows of a tile, in up to 32 bits, and needs a sector more in each to shift it.
 inline constexpr int kSectorBytes = 32;

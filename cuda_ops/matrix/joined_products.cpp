@@ -70,6 +70,7 @@ struct SkinnyProducts {
     const Size k = inputs.shape(0).back();
     if (!kTypes.contains(type)) return no("the tensor cores do not take its type");
     if (inputs[0].size() > kSkinnyRows * k) return no("there are more than 16 rows");
+    if (outputs.size() > 1) return no("it gives no mean or deviation");
     if (op.norm() && inputs[0].size() > k) return no("each block would normalize every row again");
     if (const auto* packed = product.op->as<PackedMatMul>())
       if (const Verdict verdict = skinny_suits(packed->expand, type); !verdict) return verdict;
@@ -115,6 +116,7 @@ struct TiledProducts {
 
   static Verdict suits(const JoinedProducts& op, const Problem& problem) {
     const Tensor& x = problem.inputs()[0];
+    if (problem.outputs().size() > 1) return yes();
     return x.size() > (op.norm() ? 1 : kSkinnyRows) * x.shape().back() ? yes() : no("there are too few rows");
   }
 
@@ -139,21 +141,25 @@ struct TiledProducts {
                     .output = gpu.stored_output(0, order),
                     .order = order,
                     .epilogue = epilogue_of(op, gpu),
-                    .norm = norm && moments ? folded_norm(*norm, moments, k) : none(),
+                    .norm = norm && has_wgmma(gpu) ? folded_norm(*norm, moments, k, gpu) : none(),
                     .paired = paired,
                     .offers_moments = !paired};
     launch_gemm(gemm, has_wgmma(gpu) ? TensorCores::warpgroup : TensorCores::warp, gpu);
   }
 
-  static Argument folded_norm(const Normalize& op, const Array& moments, int64_t k) {
+  // Without moments x is normalised already, and every factor is 1. That spares compiling a kernel with none.
+  static Argument folded_norm(const Normalize& op, const Array& moments, int64_t k, Launcher& gpu) {
     using device::FoldedNorm;
-    const double share = 1 / static_cast<double>(k);
     Fields<FoldedNorm> norm;
+    norm.set(&FoldedNorm::epsilon, moments ? op.epsilon : 1);
+    if (!moments) return norm;
+    const double share = 1 / static_cast<double>(k);
+    norm.set(&FoldedNorm::mean, gpu.output(1));
+    norm.set(&FoldedNorm::inverse_deviation, gpu.output(2));
     norm.set(&FoldedNorm::moments, moments);
     norm.set(&FoldedNorm::parts, moments.shape()[0]);
     norm.set(&FoldedNorm::mean_share, op.centres ? share : 0);
     norm.set(&FoldedNorm::square_share, share);
-    norm.set(&FoldedNorm::epsilon, op.epsilon);
     return norm;
   }
 };

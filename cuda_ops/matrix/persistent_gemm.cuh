@@ -29,7 +29,7 @@ __forceinline__ void persistent_gemm(const TensorMap& a, const TensorMap& b, con
 #pragma unroll 1
     for (int index = block.first + block.group * block.stride; index < tiling.tiles; index += 2 * block.stride) {
       const Tile tile = block.tile_at(windows, index);
-      RowFactors<TileM / 64, Norm> factors(norm, tiling, tile);
+      RowFactors<TileM / 64, 2, Norm> factors(norm, tiling, tile);
       Output output(tiling, tile, store);
       typename Mma::Sum sums[TileM / 64][TileN / 2] = {};
 

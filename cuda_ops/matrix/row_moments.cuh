@@ -54,15 +54,16 @@ class LineMoments {
 };
 
 // The factors of a lane's lines. It is made before the mainloop, `settle` comes at any time after that, and `apply`
-// once the sums are there. The four lanes of a line each take every fourth part.
-template <int Bands, class Norm>
+// once the sums are there. The four lanes of a line each take every fourth part. `Held` loads of each line stay in
+// flight until `settle`, in two registers each. Any further ones hold up the mainloop.
+template <int Bands, int Held, class Norm>
 class RowFactors {
   static constexpr int kLines = 2 * Bands;
-  static constexpr int kHeld = 2;   // So many loads of each line may stay in flight until `settle`.
-  static constexpr int kBatch = 6;  // Any others are waited for at once, so many at a time.
+  static constexpr int kBatch = 6;  // Of the further loads of a line, at a time.
 
  public:
-  __forceinline__ RowFactors(const Norm& norm, const Tiling& tiling, const Tile& tile) : norm_(norm) {
+  __forceinline__ RowFactors(const Norm& norm, const Tiling& tiling, const Tile& tile)
+      : norm_(norm), tiling_(tiling), tile_(tile) {
     const auto load = [&](int line, int round) {
       const int part = 4 * round + threadIdx.x % 4;
       const int row = smaller(tile.top + row_of_line(line), tiling.m - 1);
@@ -70,9 +71,9 @@ class RowFactors {
       return part < norm.parts ? moments[static_cast<i64>(part) * tiling.m + row] : RowMoments{};
     };
 #pragma unroll
-    for (int i = 0; i < kLines * kHeld; ++i) held_[i % kLines][i / kLines] = load(i % kLines, i / kLines);
+    for (int i = 0; i < kLines * Held; ++i) held_[i % kLines][i / kLines] = load(i % kLines, i / kLines);
 #pragma unroll 1
-    for (int first = kHeld; 4 * first < norm.parts; first += kBatch) {
+    for (int first = Held; 4 * first < norm.parts; first += kBatch) {
       RowMoments more[kLines * kBatch];
 #pragma unroll
       for (int i = 0; i < kLines * kBatch; ++i) more[i] = load(i % kLines, first + i / kLines);
@@ -84,9 +85,16 @@ class RowFactors {
   __forceinline__ void settle() {
 #pragma unroll
     for (int line = 0; line < kLines; ++line) {
-      const RowMoments total = warp_reduce<4>(RowMoments::merge(held_[line][0], held_[line][1]), RowMoments::merge);
+      RowMoments total = held_[line][0];
+#pragma unroll
+      for (int i = 1; i < Held; ++i) total = RowMoments::merge(total, held_[line][i]);
+      total = warp_reduce<4>(total, RowMoments::merge);
+
       const float mean = total.sum * norm_.mean_share;
       factors_[line] = rsqrtf(larger(total.squares * norm_.square_share - mean * mean, 0.F) + norm_.epsilon);
+      const int row = tile_.top + row_of_line(line);
+      if (norm_.mean && tile_.left == 0 && threadIdx.x % 4 == 0 && row < tiling_.m)
+        norm_.mean[row] = mean, norm_.inverse_deviation[row] = factors_[line];
     }
   }
 
@@ -100,12 +108,14 @@ class RowFactors {
 
  private:
   const Norm& norm_;
-  RowMoments held_[kLines][kHeld];
+  const Tiling& tiling_;
+  const Tile& tile_;
+  RowMoments held_[kLines][Held];
   float factors_[kLines];
 };
 
-template <int Bands>
-struct RowFactors<Bands, None> {
+template <int Bands, int Held>
+struct RowFactors<Bands, Held, None> {
   RowFactors(None /*norm*/, const Tiling& /*tiling*/, const Tile& /*tile*/) {}
   void settle() {}
   template <class Sums>

@@ -50,11 +50,15 @@ __forceinline__ void warpgroup_gemm(const TensorMap& a, const TensorMap& b, cons
 
   tile.top += warp / 4 * 64;
   wait_for_producers();
-  RowFactors<1, Norm> factors(norm, tiling, tile);
+  // A small tile has the registers to leave the moments in flight, as the mainloop starts.
+  constexpr bool kIsSmall = TileM * TileN <= 128 * 64;
+  constexpr int kHeld = !kIsSmall ? 2 : TileM == 64 ? 8 : 6;
+  RowFactors<1, kHeld, Norm> factors(norm, tiling, tile);
   Output output(tiling, tile, store);
-  factors.settle();
+  if constexpr (!kIsSmall) factors.settle();
   typename Mma::Sum sums[1][TileN / 2] = {};
   pipeline.template multiply<Mma>(sums, warp / 4 * 64, tile.k_tiles);
+  if constexpr (kIsSmall) factors.settle();
   pipeline.finish(sums);
   factors.apply(sums);
 

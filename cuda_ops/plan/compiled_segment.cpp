@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <ranges>
 
-#include "cuda_ops/plan/moment_sources.h"
 #include "engine/check/tolerance.h"
 #include "engine/graph/host_values.h"
 #include "registry/rewrites/fused.h"
+#include "registry/rewrites/quantized/with_quantizer.h"
 
 namespace ortx::cuda {
 namespace {
@@ -67,8 +67,7 @@ CompiledSegment::CompiledSegment(const Graph& graph, PlanOptions options, const 
             : gpu_.add_buffer(buffer, tensor.type(), Layout::dense(tensor.shape())));
   }
 
-  for (const ValueId id : moment_sources_)
-    if (id != kNoValue) moments_of_[id] = kNoArray;
+  for (const ValueId id : moment_sources_.wanted) moments_of_[id] = kNoArray;
   for (const ConcatSlot& slot : slots_)
     if (slot.whole != kNoValue) concats_in_place_[slot.whole] = nullptr;
   for (const Node& node : graph.nodes)
@@ -112,7 +111,8 @@ std::vector<const Form*> CompiledSegment::choose_forms(Stream stream) {
   chosen.reserve(forms_.size() + 1);
   for (size_t i = 0; i < graph_.nodes.size(); ++i) {
     const Node& node = graph_.nodes[i];
-    const ArrayId moments = moment_sources_[i] == kNoValue ? kNoArray : moments_of_[moment_sources_[i]];
+    const ValueId source = moment_sources_.of_node[i];
+    const ArrayId moments = source == kNoValue ? kNoArray : moments_of_[source];
     const Form& form = *chosen.emplace_back(&form_for(i, node.inputs, moments, stream));
     if (wants_moments(node)) moments_of_[node.outputs[0]] = form.output_moments;
     for (size_t k = 0; k < node.outputs.size(); ++k)
@@ -174,7 +174,7 @@ void CompiledSegment::write_traced_inputs(const ValueIds& values, const std::vec
 }
 
 bool CompiledSegment::wants_moments(const Node& node) const {
-  return node.outputs.size() == 1 && moments_of_.contains(node.outputs[0]);
+  return !node.outputs.empty() && !node.op->as<WithQuantizer>() && moments_of_.contains(node.outputs[0]);
 }
 
 void CompiledSegment::record_node(size_t index, Form& form) {

@@ -7,6 +7,7 @@
 
 #include "cuda_ops/plan/concat_slots.h"
 #include "cuda_ops/plan/lower.h"
+#include "cuda_ops/plan/moment_sources.h"
 #include "cuda_ops/plan/storage.h"
 #include "engine/sizes/trace.h"
 
@@ -67,7 +68,7 @@ class CompiledSegment {
   Chooser chooser_;
   StoragePlan storage_;
   std::vector<ConcatSlot> slots_;
-  ValueIds moment_sources_;  // For each node.
+  MomentSources moment_sources_;
   Recorder gpu_;
 
   Form arrival_;
@@ -77,7 +78,7 @@ class CompiledSegment {
   std::vector<Array> arrays_;
   std::map<std::vector<Size::Identity>, ArrayId> array_numbers_;
   std::vector<ArrayId> array_of_;                    // For each value, at the sizes at hand.
-  std::unordered_map<ValueId, ArrayId> moments_of_;  // The same for the moments of each of those sources.
+  std::unordered_map<ValueId, ArrayId> moments_of_;  // The same for the moments of each value that is wanted.
   std::unordered_map<ValueId, Array> packed_;
   std::map<std::tuple<size_t, size_t, Buffer::Role, Size::Identity>, BufferId> lasting_buffers_;
   std::unordered_map<BufferId, const Node*> makers_;

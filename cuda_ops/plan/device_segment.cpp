@@ -17,7 +17,10 @@ std::shared_ptr<DeviceSegment> DeviceSegment::compile(Graph graph, const PlanOpt
   const auto claims = [&](const Node& node) {
     return claim_of(graph, node, device->target, device->options, options, chooser);
   };
-  run_passes(graph, claims, options);
+  // Only wgmma's products take a norm in. The emulated device folds too, so that tests without a GPU see the result.
+  const bool folds_norms =
+      (device->target.arch == 90 || device->target.arch == 0) && !device->options.prefers_libraries;
+  run_passes(graph, claims, options, folds_norms);
   return std::make_shared<DeviceSegment>(std::move(graph), options, device, chooser);
 }
 

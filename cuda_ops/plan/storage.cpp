@@ -12,6 +12,7 @@
 #include "registry/ops/onnx/gather.h"
 #include "registry/ops/onnx/matmul.h"
 #include "registry/ops/onnx/movement.h"
+#include "registry/ops/onnx/norm.h"
 #include "registry/ops/onnx/pointwise.h"
 #include "registry/ops/onnx/quantize.h"
 #include "registry/ops/onnx/reduce.h"
@@ -118,6 +119,10 @@ bool may_leave_range(const Graph& graph, const Node& node) {
   });
 }
 
+bool has_side_outputs(const Operator& op) {
+  return op.as<WithQuantizer>() || op.as<Normalize>() || op.as<JoinedProducts>();
+}
+
 }  // namespace
 
 StoragePlan plan_storage(const Graph& graph, const PlanOptions& options) {
@@ -157,8 +162,9 @@ StoragePlan plan_storage(const Graph& graph, const PlanOptions& options) {
           is_view ? is_narrow(node.inputs[0])
                   : !use.output && !use.logits && !use.kept_node && !kept &&
                         (use.matrix_operand || ((rounds || follows_inputs) && use.beyond_reductions && !masks[id]));
+      // A quantiser's scale, or a norm's statistics.
       const bool is_scale =
-          node.op->as<WithQuantizer>() ? id != node.outputs[0] : node.op->as<DynamicQuantizeLinear>() != nullptr;
+          node.op->as<DynamicQuantizeLinear>() || (id != node.outputs[0] && has_side_outputs(*node.op));
       if (narrows && !is_scale) storage[id].type = narrow;
     }
   }

@@ -15,6 +15,7 @@ struct Pass {
   std::string_view name;
   const AskKernels& ask_kernels;
   const PlanOptions& options;
+  bool folds_norms;
 
   void report(const Origins& nodes, std::string_view why) const {
     if (options.observer) options.observer->declined(name, nodes, why);

@@ -1,11 +1,13 @@
 // Between two products, a norm gives its scale and shift to the second one's weights. All that is then left of it is a
-// factor for each row, which that product can apply to its sums, from moments that the first one leaves.
+// factor for each row, which that product can apply to its sums, from moments that the first one leaves. If the result
+// is a residual too, as in BERT, the epilogue that adds it works it out again, from the norm's mean and deviation.
 //
 // The weights are rounded anew, and a row is no longer centred before it is multiplied. So this is only for products in
 // 16 bits, where the row itself has been rounded as coarsely.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "registry/ops/internal/folded_norm.h"
 #include "registry/ops/onnx/matmul.h"
@@ -26,12 +28,23 @@ constexpr int64_t kMostWidening = 8;
 // A scale further from 1 could take weights out of float16's normal range.
 constexpr double kLargestScale = 64;
 
-// Nodes of the original graph. The last one's result is that of the product, or of the bias behind it.
+// Nodes and values of the original graph.
+struct Product {
+  const Node* matmul;
+  ValueId bias = kNoValue;
+  ValueId result;  // With the bias.
+};
+
+struct Residual {
+  const Node* add;
+  Product product;  // The other operand, perhaps before a reshape.
+};
+
 struct Fold {
   const Node* norm;
-  const Node* product;
-  const Node* last;
-  ValueId bias = kNoValue;
+  std::vector<Product> products;
+  std::optional<Residual> residual;
+  ValueIds bare;  // The outputs of what is left of the norm, once that has been added.
 };
 
 class Finder {
@@ -55,22 +68,24 @@ class Finder {
     for (const ValueId id : graph.outputs) users_[id].push_back(nullptr);
   }
 
-  // One for each product that reads the node's result, or none.
-  std::vector<Fold> folds(const Node& norm, const Pass& pass) const {
-    if (!is_foldable(norm, pass.options.precision)) return {};
-    ValueId y = norm.outputs[0];
-    if (const Node* view = only_user(y); view && keeps_rows(graph_, *view)) y = view->outputs[0];
-
+  // A first layer's norm follows no product, and keeps its launch. It is folded with the others all the same, so that
+  // all layers share their kernels.
+  std::vector<Fold> folds(const Pass& pass) const {
     std::vector<Fold> found;
-    for (const Node* user : users_[y]) {
-      if (!user || !user->op->as<MatMul>() || !are_own_weights(user->inputs[1])) return {};
-      const Shape& weights = graph_.shape(user->inputs[1]);
-      if (weights.size() != 2 || weights[1] > kMostWidening * weights[0]) return {};
-      found.push_back(with_bias({.norm = &norm, .product = user, .last = user}));
+    std::set<int64_t> lengths;
+    const auto length_of = [&](const Node& norm) -> int64_t { return graph_.shape(norm.inputs[0]).back(); };
+    for (const Node& node : graph_.nodes) {
+      const std::optional<Fold> fold = is_foldable(node, pass.options.precision) ? users_of(node) : std::nullopt;
+      if (!fold) continue;
+      if (!has_moderate_scale(node)) {
+        pass.report(node.origins, "its scale is too far from 1 to go into the weights");
+        continue;
+      }
+      found.push_back(*fold);
+      if (follows_product_[node.inputs[0]]) lengths.insert(length_of(node));
     }
-    if (has_moderate_scale(norm)) return found;
-    pass.report(norm.origins, "its scale is too far from 1 to go into the weights");
-    return {};
+    std::erase_if(found, [&](const Fold& fold) { return !lengths.contains(length_of(*fold.norm)); });
+    return found;
   }
 
  private:
@@ -84,12 +99,55 @@ class Finder {
     const DType type = graph_.type(x).element;
     const bool is_narrowed = type == DType::f32 && (precision == Precision::fp16 || precision == Precision::bf16);
     const auto is_row = [&](ValueId id) {
-      return id == kNoValue || (graph_.is_constant(id) && graph_.shape(id) == Shape{shape.back()});
+      return id == kNoValue ||
+             (graph_.is_constant(id) && graph_.type(id) == type && graph_.shape(id) == Shape{shape.back()});
     };
-    return (is_half(type) || is_narrowed) && graph_.type(node.outputs[0]) == type && follows_product_[x] &&
+    return (is_half(type) || is_narrowed) && graph_.type(node.outputs[0]) == type &&
            variability_[x] == Variability::per_run && shape.size() >= 2 &&
-           normalize_axis(op->axis, rank_of(shape)) == rank_of(shape) - 1 && shape.back() > 0 &&
-           shape.back() <= kLongestRow && std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_row);
+           normalize_axis(op->axis, rank_of(shape)) == rank_of(shape) - 1 && shape.back().is_fixed() &&
+           shape.back() > 0 && shape.back() <= kLongestRow &&
+           std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_row);
+  }
+
+  // The fold, if products read the result, perhaps through a reshape, and nothing else does but one residual.
+  std::optional<Fold> users_of(const Node& norm) const {
+    Fold fold{.norm = &norm};
+    std::span<const Node* const> readers = users_[norm.outputs[0]];
+    if (readers.size() == 2 && norm.op->as<Normalize>()->centres)
+      fold.residual = residual_of(readers[1], norm.outputs[0]);
+    if (fold.residual) readers = readers.first(1);
+    if (readers.size() == 1 && readers[0] && keeps_rows(graph_, *readers[0])) readers = users_[readers[0]->outputs[0]];
+
+    for (const Node* reader : readers) {
+      if (!reader || !reader->op->as<MatMul>() || !are_own_weights(reader->inputs[1])) return std::nullopt;
+      const Shape& weights = graph_.shape(reader->inputs[1]);
+      if (weights.size() != 2 || weights[1] > kMostWidening * weights[0]) return std::nullopt;
+      fold.products.push_back(with_bias(*reader));
+    }
+    // The one product then gives the mean and deviation, so it must come first.
+    if (fold.residual && (readers.size() != 1 || readers[0] >= fold.residual->product.matmul)) return std::nullopt;
+    return readers.empty() ? std::nullopt : std::optional(fold);
+  }
+
+  // If the node adds y to the result of a product, and so will be in its epilogue.
+  std::optional<Residual> residual_of(const Node* add, ValueId y) const {
+    if (!is_function(add, "Add")) return std::nullopt;
+    const auto source_of = [&](ValueId id) { return only_user(id) ? producers_[id] : nullptr; };
+    ValueId other = add->inputs[add->inputs[0] == y ? 1 : 0];
+    if (!always_equal(element_count(graph_.shape(other)), element_count(graph_.shape(y))) ||
+        !always_equal(graph_.shape(other), graph_.shape(add->outputs[0])) ||
+        graph_.shape(other).back() != graph_.shape(y).back())
+      return std::nullopt;
+    if (const Node* view = source_of(other); view && keeps_rows(graph_, *view)) other = view->inputs[0];
+
+    const Node* last = source_of(other);
+    if (!last) return std::nullopt;
+    for (const ValueId sums : is_function(last, "Add") ? last->inputs : ValueIds{other}) {
+      const Node* matmul = source_of(sums);
+      if (matmul && matmul->op->as<MatMul>() && with_bias(*matmul).result == other)
+        return Residual{add, with_bias(*matmul)};
+    }
+    return std::nullopt;
   }
 
   // Weights that something else reads, such as a tied embedding, would be on the GPU twice.
@@ -99,16 +157,14 @@ class Finder {
     return only_user(id) != nullptr;
   }
 
-  Fold with_bias(Fold fold) const {
-    const ValueId sums = fold.product->outputs[0];
-    const Node* add = only_user(sums);
-    if (!is_function(add, "Add")) return fold;
-    const ValueId other = add->inputs[add->inputs[0] == sums ? 1 : 0];
-    if (variability_[other] != Variability::constant || graph_.shape(other) != Shape{graph_.shape(sums).back()})
-      return fold;
-    fold.last = add;
-    fold.bias = other;
-    return fold;
+  Product with_bias(const Node& matmul) const {
+    const ValueId sums = matmul.outputs[0];
+    if (const Node* add = only_user(sums); is_function(add, "Add") && !graph_.shape(sums).empty()) {
+      const ValueId other = add->inputs[add->inputs[0] == sums ? 1 : 0];
+      if (variability_[other] == Variability::constant && graph_.shape(other) == Shape{graph_.shape(sums).back()})
+        return {.matmul = &matmul, .bias = other, .result = add->outputs[0]};
+    }
+    return {.matmul = &matmul, .result = sums};
   }
 
   bool has_moderate_scale(const Node& norm) const {
@@ -126,45 +182,76 @@ class Finder {
   std::vector<bool> follows_product_;  // Through element-wise work and reshapes.
 };
 
-// The norm without its scale and shift. It comes after any reshape, so that it can join the product.
-ValueId bare_norm(Editor& editor, const Node& norm, const Shape& shape) {
-  Normalize op = *editor.matched(&norm)->op->as<Normalize>();
-  op.axis = -1;
-  return editor.add(make_op(op), {editor.reshape(editor.current(norm.inputs[0]), shape)});
+ValueId parameter(const Editor& editor, const Fold& fold, size_t i) {
+  return editor.current(input_or_none(*fold.norm, i));
 }
 
-ValueId folded_product(Editor& editor, const Fold& fold) {
-  const auto operand = [&](const Node* node, size_t i) { return editor.current(input_or_none(*node, i)); };
-  editor.matched(fold.product);
-  const bool has_bias = fold.bias != kNoValue || operand(fold.norm, 2) != kNoValue;
-  const ValueIds folded =
-      editor.add(make_op(FoldNorm{.centres = fold.norm->op->as<Normalize>()->centres}),
-                 {operand(fold.product, 1), operand(fold.norm, 1), operand(fold.norm, 2), editor.current(fold.bias)},
-                 has_bias ? 2 : 1);
-  const ValueId sums = editor.add("MatMul", {operand(fold.product, 0), folded[0]});
+// The norm without its scale and shift. It comes after any reshape, so that it can join the product.
+ValueId bare_norm(Editor& editor, Fold& fold, const Shape& shape) {
+  Normalize op = *editor.matched(fold.norm)->op->as<Normalize>();
+  op.axis = -1;
+  op.statistics_type = DType::f32;
+  fold.bare = editor.add(make_op(op), {editor.reshape(parameter(editor, fold, 0), shape)}, fold.residual ? 3 : 1);
+  return fold.bare[0];
+}
+
+ValueId folded_product(Editor& editor, const Fold& fold, const Product& product) {
+  const ValueIds& operands = editor.matched(product.matmul)->inputs;
+  const ValueId shift = parameter(editor, fold, 2);
+  const bool has_bias = product.bias != kNoValue || shift != kNoValue;
+  const ValueIds folded = editor.add(
+      make_op(FoldNorm{.centres = fold.norm->op->as<Normalize>()->centres}),
+      {editor.current(operands[1]), parameter(editor, fold, 1), shift, editor.current(product.bias)}, has_bias ? 2 : 1);
+  const ValueId sums = editor.add("MatMul", {editor.current(operands[0]), folded[0]});
   return has_bias ? editor.add("Add", {sums, folded[1]}) : sums;
+}
+
+// In the product's own shape, so that all of it joins the epilogue. The shift goes into the bias.
+ValueId add_residual(Editor& editor, const Fold& fold, const Residual& residual) {
+  ValueId sums = editor.current(residual.product.result);
+  const Shape shape = editor.shape(sums);
+  const DType type = editor.type(sums);
+  if (ValueId shift = parameter(editor, fold, 2); shift != kNoValue) {
+    if (const Node* add = editor.match(sums, "Add")) {
+      const size_t bias = editor.depends_only_on_constants(add->inputs[0]) ? 0 : 1;
+      shift = editor.add("Add", {add->inputs[bias], shift});
+      sums = add->inputs[1 - bias];
+    }
+    sums = editor.add("Add", {sums, shift});
+  }
+
+  const auto cast_op = [](DType to) { return make_op(Pointwise{.function = "Cast", .to = to}); };
+  Shape by_row = shape;
+  by_row.back() = 1;
+  ValueId y = editor.add(cast_op(DType::f32), {editor.reshape(parameter(editor, fold, 0), shape)});
+  y = editor.add("Sub", {y, editor.reshape(fold.bare[1], by_row)});
+  y = editor.add(cast_op(type), {editor.add("Mul", {y, editor.reshape(fold.bare[2], by_row)})});
+  if (const ValueId scale = parameter(editor, fold, 1); scale != kNoValue) y = editor.add("Mul", {y, scale});
+  return editor.reshape(editor.add("Add", {sums, y}), editor.shape(residual.add->outputs[0]));
 }
 
 }  // namespace
 
 void fold_norms(Graph& graph, const Pass& pass) {
   // A node that is kept in float32 must stay apart from its neighbours.
-  if (!pass.options.keep_fp32.empty()) return;
-  const Finder finder(graph);
-  std::map<ValueId, const Node*> norms;  // By what their products read.
-  std::map<ValueId, Fold> folds;         // By their result.
-  for (const Node& node : graph.nodes)
-    for (const Fold& fold : finder.folds(node, pass)) {
-      norms.emplace(fold.product->inputs[0], &node);
-      folds.emplace(fold.last->outputs[0], fold);
-    }
+  if (!pass.folds_norms || !pass.options.keep_fp32.empty()) return;
+  std::vector<Fold> folds = Finder(graph).folds(pass);
   if (folds.empty()) return;
 
+  std::map<ValueId, std::function<ValueId(Editor&)>> replacements;
+  for (Fold& fold : folds) {
+    const ValueId y = fold.products[0].matmul->inputs[0];
+    replacements[y] = [&, y](Editor& editor) { return bare_norm(editor, fold, editor.shape(y)); };
+    for (const Product& product : fold.products)
+      replacements[product.result] = [&](Editor& editor) { return folded_product(editor, fold, product); };
+    if (fold.residual)
+      replacements[fold.residual->add->outputs[0]] = [&](Editor& editor) {
+        return add_residual(editor, fold, *fold.residual);
+      };
+  }
   Editor::apply(graph, pass, [&](Editor& editor, const Node& node) -> std::optional<ValueId> {
-    const ValueId id = node.outputs[0];
-    if (norms.contains(id)) return bare_norm(editor, *norms.at(id), editor.shape(id));
-    if (folds.contains(id)) return folded_product(editor, folds.at(id));
-    return std::nullopt;
+    const auto found = replacements.find(node.outputs[0]);
+    return found == replacements.end() ? std::nullopt : std::optional(found->second(editor));
   });
 }
 

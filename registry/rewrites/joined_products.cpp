@@ -4,8 +4,10 @@
 #include "registry/rewrites/joined_products.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
+#include "engine/graph/reference.h"
 #include "registry/ops/internal/folded_norm.h"
 #include "registry/ops/internal/packed_matmul.h"
 #include "registry/ops/onnx/matmul.h"
@@ -46,6 +48,10 @@ class Joiner {
     }
     node_.outputs = members.back()->outputs;
     body_.outputs = {inside_.at(node_.outputs[0])};
+    for (const ValueId statistic : std::span(members[0]->outputs).subspan(1)) {
+      node_.outputs.push_back(statistic);
+      body_.nodes[0].outputs.push_back(body_.outputs.emplace_back(body_.add_tensor(graph.tensor(statistic))));
+    }
     std::ranges::stable_partition(body_.nodes, [](const Node& node) { return !node.op->as<Pointwise>(); });
   }
 
@@ -112,7 +118,7 @@ class Finder {
   Nodes members(const Node& node) const {
     if (node.inputs.empty() || !multiplies(node, node.inputs[0])) return {};
     Nodes found;
-    if (const Node* norm = norm_before(node.inputs[0])) found.push_back(norm);
+    if (const Node* norm = norm_before(node)) found.push_back(norm);
     if (const Node* gate = gate_of(node)) found.push_back(gate);
     found.push_back(&node);
     return found;
@@ -145,12 +151,23 @@ class Finder {
     });
   }
 
-  const Node* norm_before(ValueId x) const {
+  // One product alone can give them, and only to nodes that come after it.
+  bool can_give_statistics(const Node& product, const Node& norm) const {
+    const auto is_read_later = [&](ValueId id) {
+      return id != kNoValue && graph_.type(id) == DType::f32 &&
+             std::ranges::all_of(users_[id], [&](const Node* user) { return user && user > &product; });
+    };
+    return has_folded_weights(product) && users_[norm.outputs[0]].size() == 1 && norm.outputs.size() == 3 &&
+           is_read_later(norm.outputs[1]) && is_read_later(norm.outputs[2]);
+  }
+
+  const Node* norm_before(const Node& product) const {
+    const ValueId x = product.inputs[0];
     const Node* node = producers_[x];
     const Normalize* op = node && feeds_only_products_[x] ? node->op->as<Normalize>() : nullptr;
     const Shape& shape = graph_.shape(x);
-    if (!op || node->outputs.size() != 1 || normalize_axis(op->axis, rank_of(shape)) != rank_of(shape) - 1)
-      return nullptr;
+    if (!op || normalize_axis(op->axis, rank_of(shape)) != rank_of(shape) - 1) return nullptr;
+    if (node->outputs.size() > 1 && !can_give_statistics(product, *node)) return nullptr;
     const auto is_row_of_weights = [&](ValueId id) {
       return id == kNoValue ||
              (is_constant(id) && graph_.type(id).element != DType::f64 && graph_.shape(id) == Shape{shape.back()});
@@ -189,7 +206,18 @@ std::span<const Node> JoinedProducts::products() const {
   return {body->nodes.begin() + (norm() ? 1 : 0), end};
 }
 
-Tensors JoinedProducts::evaluate(const Inputs& inputs) const { return Fused{body}.evaluate(inputs); }
+Shapes JoinedProducts::shapes(const Inputs& /*inputs*/) const {
+  Shapes shapes;
+  for (const ValueId id : body->outputs) shapes.push_back(body->shape(id));
+  return shapes;
+}
+
+Tensors JoinedProducts::evaluate(const Inputs& inputs) const {
+  Tensors results;
+  for (const Value& value : run_reference(*body, Values(inputs.all().begin(), inputs.all().end())))
+    results.push_back(value.tensor());
+  return results;
+}
 
 bool keeps_rows(const Graph& graph, const Node& node) {
   if (!node.op->as<Reshape>() || node.outputs[0] == kNoValue) return false;
@@ -201,15 +229,21 @@ bool keeps_rows(const Graph& graph, const Node& node) {
 void join_products(Graph& graph, const Pass& pass) {
   const Finder finder(graph);
   std::vector<Node> nodes;
+  std::set<ValueId> replaced;  // The results of norms whose other outputs a product now gives.
   for (const Node& node : graph.nodes) {
     nodes.push_back(node);
     for (Nodes members = finder.members(node); members.size() > 1; members.erase(members.begin())) {
-      Node joined = Joiner(graph, members).finish(members[0]->op->as<Normalize>() && finder.has_folded_weights(node));
+      const auto is_folded = [&](const Node* product) { return finder.has_folded_weights(*product); };
+      const bool has_folded_norm =
+          members[0]->op->as<Normalize>() && std::all_of(members.begin() + 1, members.end(), is_folded);
+      Node joined = Joiner(graph, members).finish(has_folded_norm);
       if (pass.ask_kernels(joined) != Claim::certain) continue;
+      if (joined.outputs.size() > 1) replaced.insert(members[0]->outputs[0]);
       nodes.back() = std::move(joined);
       break;
     }
   }
+  std::erase_if(nodes, [&](const Node& node) { return !node.outputs.empty() && replaced.contains(node.outputs[0]); });
   graph.nodes = std::move(nodes);
   remove_dead_nodes(graph);
 }

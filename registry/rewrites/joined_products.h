@@ -5,7 +5,8 @@
 namespace ortx {
 
 // Nodes that run as one kernel: perhaps a norm; then one product of its result with weights, or the two of a gated MLP;
-// then element-wise operators. The first input is what the norm, or else the products, read.
+// then element-wise operators. The first input is what the norm, or else the products, read. After the result, a
+// folded norm may give its mean and the reciprocal of its deviation.
 struct JoinedProducts {
   static constexpr std::string_view kName = "JoinedProducts";
   std::shared_ptr<const Graph> body;
@@ -14,7 +15,7 @@ struct JoinedProducts {
   const Node* norm() const;
   std::span<const Node> products() const;
   Types types(const Types& /*inputs*/) const { return body->types(body->outputs); }
-  Shapes shapes(const Inputs& /*inputs*/) const { return {body->shape(body->outputs[0])}; }
+  Shapes shapes(const Inputs& /*inputs*/) const;
   Tensors evaluate(const Inputs& inputs) const;
 };
 

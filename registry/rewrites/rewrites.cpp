@@ -63,9 +63,9 @@ Strings pass_names() {
   return names;
 }
 
-void run_passes(Graph& graph, const AskKernels& ask_kernels, const PlanOptions& options) {
+void run_passes(Graph& graph, const AskKernels& ask_kernels, const PlanOptions& options, bool folds_norms) {
   for (const NamedPass& pass : kPasses) {
-    pass.run(graph, {.name = pass.name, .ask_kernels = ask_kernels, .options = options});
+    pass.run(graph, {.name = pass.name, .ask_kernels = ask_kernels, .options = options, .folds_norms = folds_norms});
     Trace::current().blame([&] { return fmt::format("the pass {}", pass.name); });
     if (options.observer) options.observer->after_pass(pass.name, graph);
   }

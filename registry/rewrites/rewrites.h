@@ -7,6 +7,7 @@ namespace ortx {
 
 Strings pass_names();
 
-void run_passes(Graph& graph, const AskKernels& ask_kernels, const PlanOptions& options);
+// Without `folds_norms`, the device has no products that could take a norm in, so weights are left as they are.
+void run_passes(Graph& graph, const AskKernels& ask_kernels, const PlanOptions& options, bool folds_norms = true);
 
 }  // namespace ortx

@@ -1,8 +1,12 @@
-"""The zoo and traffic graphs as models that can be planned. Their weights are a sparse file."""
+"""The zoo and traffic graphs as models that can be planned. Their weights are a sparse file.
+
+Vectors of floats are ones, since the planner looks at the scale of a norm.
+"""
 
 import json
 import math
 
+import numpy as np
 import onnx
 from harness import ROOT
 
@@ -16,8 +20,13 @@ def save_hollow(skeleton, folder):
     hollow = notes["weights"] if skeleton in ZOO else json.loads(model.metadata_props[-1].value)
     end = 0
     for tensor in model.graph.initializer:
-        if tensor.name in hollow:
-            length = math.prod(tensor.dims) * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+        if tensor.name not in hollow:
+            continue
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
+        if len(tensor.dims) == 1 and dtype.kind == "f":
+            tensor.raw_data = np.ones(tensor.dims[0], dtype).tobytes()
+        else:
+            length = math.prod(tensor.dims) * dtype.itemsize
             tensor.data_location = onnx.TensorProto.EXTERNAL
             for key, value in dict(location="weights.data", offset=end, length=length).items():
                 tensor.external_data.add(key=key, value=str(value))

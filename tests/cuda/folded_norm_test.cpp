@@ -17,6 +17,7 @@ struct Layer {
   int64_t columns = 200;
   std::string_view norm = "LayerNormalization";
   bool gated = false;
+  bool is_residual = false;  // The norm's result is also added to that of a third product.
   double scale = 1;
 
   // The first product sees a matrix, and the norm a batch of sequences. Each row has a spread and a mean of its own.
@@ -33,7 +34,9 @@ struct Layer {
     if (norm == "LayerNormalization") operands.push_back(s.weights({width}));
     const ValueId y = s.add(norm, operands);
     const ValueId result = s.add("Add", {product(y, width, columns), s.weights({columns})});
-    s.graph.outputs = {gated ? s.add("Mul", {s.add("Sigmoid", {result}), product(y, width, columns)}) : result};
+    ValueId last = gated ? s.add("Mul", {s.add("Sigmoid", {result}), product(y, width, columns)}) : result;
+    if (is_residual) last = s.add("Add", {s.add("Add", {product(last, columns, width), s.weights({width})}), y});
+    s.graph.outputs = {last};
     return s;
   }
 };
@@ -61,7 +64,8 @@ void check_layer(const Layer& layer, size_t variants) {
 }
 
 TEST_CASE("a norm between two products has no launch") {
-  for (const Layer& layer : {Layer{}, Layer{.norm = "RMSNormalization"}, Layer{.gated = true}, Layer{.columns = 201}}) {
+  for (const Layer& layer : {Layer{}, Layer{.norm = "RMSNormalization"}, Layer{.gated = true}, Layer{.columns = 201},
+                             Layer{.is_residual = true}}) {
     const Sketch s = layer.sketch();
     CHECK_FALSE(launches_norm(launches_of(s)));
     check_graph(s.graph, s.inputs, {Precision::fp16}, Tolerance{4e-3, 4e-3});
@@ -75,7 +79,9 @@ TEST_CASE("a norm keeps its launch where the products cannot take it") {
   CHECK(launches_norm(launches_of(s, {Precision::tf32})));
   CHECK(launches_norm(launches_of(s, {.precision = Precision::fp16, .keep_fp32 = {"LayerNormalization"}})));
   CHECK(launches_norm(launches_of(s, {Precision::fp16}, 0, 80)));
-  for (const Layer& layer : {Layer{.rows = 9}, Layer{.width = 132}, Layer{.columns = 1096}, Layer{.scale = 1e-3}}) {
+  for (const Layer& layer : {Layer{.rows = 9}, Layer{.width = 132}, Layer{.columns = 1096}, Layer{.scale = 1e-3},
+                             Layer{.rows = 1, .is_residual = true}, Layer{.rows = 9, .is_residual = true},
+                             Layer{.gated = true, .is_residual = true}}) {
     const Sketch other = layer.sketch();
     CHECK(launches_norm(launches_of(other)));
     check_graph(other.graph, other.inputs, {Precision::fp16}, Tolerance{4e-3, 4e-3});
@@ -104,13 +110,19 @@ TEST_CASE("every kind of wgmma kernel leaves moments, and takes them") {
       CHECK_MESSAGE(seen.contains(kind), std::string(kind));
 }
 
+TEST_CASE("every kind of wgmma kernel gives a residual the norm's mean and deviation") {
+  if (!gpu_device()) return;
+  check_layer({.rows = 100, .width = 1096, .columns = 136, .is_residual = true}, 12);
+  check_layer({.rows = 4100, .width = 520, .columns = 1000, .is_residual = true}, 12);
+}
+
 TEST_CASE("one plan of a folded norm serves every number of rows") {
   const auto device = gpu_device();
   if (!device) return;
   Sketch s;
   const ValueId x = s.linear(s.input({1, 1, 264}), 264, 264);
   const ValueId y = s.add("LayerNormalization", {x, s.constant(random(DType::f32, {264}, 0.1, 0.2)), s.weights({264})});
-  s.graph.outputs = {s.linear(y, 264, 512)};
+  s.graph.outputs = {s.add("Add", {s.add("MatMul", {s.linear(y, 264, 512), s.weights({512, 264}, 0.02)}), y})};
   Execution execution(std::make_shared<const Graph>(s.graph), device, {Precision::fp16});
   for (const int64_t rows : {300, 1, 2, 16, 17, 5000, 300}) {
     INFO(rows, " rows");

@@ -51,10 +51,20 @@ TEST_CASE("a norm's scale and shift go into the weights after it, and change no 
   CHECK(count_folds(plain, Precision::fp16) == 2);
   CHECK(count_folds(plain, Precision::tf32) == 0);
 
-  Sketch residual;
-  const ValueId kept = normalized(residual, residual.linear(residual.input({5, 4}), 4, 8));
-  residual.graph.outputs = {residual.add("Add", {residual.linear(kept, 8, 8), kept})};
-  CHECK(count_folds(residual, Precision::fp16) == 0);
+  for (const bool has_bias : {true, false}) {
+    Sketch residual;
+    const ValueId kept = normalized(residual, residual.linear(residual.input({2, 5, 4}), 4, 8));
+    const ValueId hidden = residual.linear(residual.reshape(kept, {10, 8}), 8, 6);
+    const ValueId sums =
+        has_bias ? residual.linear(hidden, 6, 8) : residual.add("MatMul", {hidden, residual.weights({6, 8})});
+    residual.graph.outputs = {residual.add("Add", {kept, residual.reshape(sums, {2, 5, 8})})};
+    CHECK(count_folds(residual, Precision::fp16) == 1);
+  }
+
+  Sketch own_residual;
+  const ValueId both = normalized(own_residual, own_residual.linear(own_residual.input({5, 4}), 4, 8));
+  own_residual.graph.outputs = {own_residual.add("Add", {own_residual.linear(both, 8, 8), both})};
+  CHECK(count_folds(own_residual, Precision::fp16) == 0);
 
   Sketch tied;
   const ValueId table = tied.weights({300, 256});  // Too large to be transposed on the host.
@@ -63,7 +73,7 @@ TEST_CASE("a norm's scale and shift go into the weights after it, and change no 
   tied.graph.outputs = {tied.add("MatMul", {hidden, tied.transpose(table, {1, 0})})};
   CHECK(count_folds(tied, Precision::fp16) == 0);
 
-  Sketch first;  // Nothing bounds the mean of a model's input.
+  Sketch first;  // No product leaves it any moments.
   first.graph.outputs = {first.linear(normalized(first, first.input({5, 8})), 8, 6)};
   CHECK(count_folds(first, Precision::fp16) == 0);
 }

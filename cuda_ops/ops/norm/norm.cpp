@@ -91,7 +91,7 @@ struct RegisterNormalize {
   static Verdict suits(const Normalize& op, const Problem& problem) {
     const Array& x = problem.stored_input(0);
     const int64_t axis = normalize_axis(op.axis, x.rank());
-    if (wants_statistics(problem) || x.size() == 0) return no("it gives no mean or deviation");
+    if (!problem.outputs().has(0) || x.size() == 0) return no("it has no result to store");
     const Shape row(x.shape().begin() + axis, x.shape().end());
     for (const size_t i : {1, 2}) {
       if (!problem.inputs().has(i)) continue;
@@ -135,7 +135,15 @@ struct RegisterNormalize {
     }
     const std::string name =
         fmt::format("normalize_in_registers<{}, {}, {}>", row.device_type(x.type), op.centres, grid.waits_itself);
-    gpu.run(grid, {"ops/norm/norm_fast.cuh", name}, strided(merged), scale, bias, y,
+    const auto statistic = [&](size_t i) {
+      if (!gpu.outputs().has(i)) return Array{};
+      const Array array = gpu.scratch(gpu.outputs()[i].type(), Layout::dense(gpu.outputs().shape(i), y.layout.order()));
+      gpu.set_output(i, array);
+      return array;
+    };
+    const Array mean = op.centres ? statistic(1) : Array{};
+    const Array inverse_deviation = statistic(op.inverse_deviation_output());
+    gpu.run(grid, {"ops/norm/norm_fast.cuh", name}, strided(merged), scale, bias, y, mean, inverse_deviation,
             int32(rows_from(x.shape(), axis).length), op.epsilon, take_tap(y, grid.blocks[0], gpu));
   }
 };
@@ -156,7 +164,8 @@ struct GeneralLocalResponseNorm {
 
 Array bare_norm(const Normalize& op, const Array& x, DType type, Launcher& gpu) {
   Array y = gpu.scratch(type, x.shape());
-  RegisterNormalize::normalize_rows(op, gpu.dense(x), {}, {}, y, gpu);
+  const bool lies_in_order = RegisterNormalize::as_rows(x, x.rank() - 1) && x.layout.order() == iota(x.rank());
+  RegisterNormalize::normalize_rows(op, lies_in_order ? x : gpu.dense(x), {}, {}, y, gpu);
   return y;
 }
 

@@ -19,14 +19,15 @@ typename Tile::Real add_terms(const Add& add) {
   return total;
 }
 
-// To a mean square of 1, and with kCentres to a mean of 0. All the threads of the row call it.
+// To a mean square of 1, and with kCentres to a mean of 0. All the threads of the row call it. It returns the
+// mean, and the reciprocal of the deviation.
 template <bool kCentres, class Tile>
-void normalize_row(Tile& values, int length, typename Tile::Real epsilon) {
+Vector<typename Tile::Real, 2> normalize_row(Tile& values, int length, typename Tile::Real epsilon) {
   using Real = typename Tile::Real;
   const Real share = 1 / static_cast<Real>(length);
+  Real mean = 0;
   if constexpr (kCentres) {
-    const Real mean =
-        group_sum<Tile::kLanes>(add_terms<Tile>([&](int i, Real sum) { return sum + values[i]; })) * share;
+    mean = group_sum<Tile::kLanes>(add_terms<Tile>([&](int i, Real sum) { return sum + values[i]; })) * share;
 #pragma unroll
     for (int i = 0; i < Tile::kSize; ++i) values[i] -= Tile::holds(i, length) ? mean : 0;
   }
@@ -43,13 +44,16 @@ void normalize_row(Tile& values, int length, typename Tile::Real epsilon) {
   const Real factor = rsqrt(larger<Real>(sums.squares * share - residue * residue, 0) + epsilon);
 #pragma unroll
   for (int i = 0; i < Tile::kSize; ++i) values[i] = (values[i] - residue) * factor;
+  return {mean + residue, factor};
 }
 
-// `rows` holds the first element of each row, and y is dense. With kHolds, scale and bias are constants. They are then
-// fetched while the kernel before this one still runs, and kept for all the rows that a block works through.
-template <class Tile, bool kCentres, bool kHolds, class X, int kRank, class Scale, class Bias, class Y, class Tap>
-void normalize_in_registers(Strided<X, kRank> rows, const Scale* scale, const Bias* bias, Y* y, int length,
-                            typename Tile::Real epsilon, const Tap& tap) {
+// `rows` holds the first element of each row, and the outputs are dense. With kHolds, scale and bias are constants.
+// They are then fetched while the kernel before this one still runs, and kept for all the rows that a block works
+// through.
+template <class Tile, bool kCentres, bool kHolds, class X, int kRank, class Scale, class Bias, class Y, class Mean,
+          class Inverse, class Tap>
+void normalize_in_registers(Strided<X, kRank> rows, const Scale* scale, const Bias* bias, Y* y, Mean* mean,
+                            Inverse* inverse_deviation, int length, typename Tile::Real epsilon, const Tap& tap) {
   constexpr int kRowsInBlock = Tile::kThreads / Tile::kLanes;
   const i64 count = rows.shape.product();
   const i64 stride = i64{gridDim.x} * kRowsInBlock;
@@ -75,7 +79,11 @@ void normalize_in_registers(Strided<X, kRank> rows, const Scale* scale, const Bi
     Tile values;
     values.take(fetched, length, 0);
     if (!is_last) fetched = Tile::fetch(start_of(row + stride), length);
-    normalize_row<kCentres>(values, length, epsilon);
+    const auto statistics = normalize_row<kCentres>(values, length, epsilon);
+    if (row < count && Tile::lane() == 0) {
+      if constexpr (present<Mean>) mean[row] = convert<Mean>(statistics[0]);
+      if constexpr (present<Inverse>) inverse_deviation[row] = convert<Inverse>(statistics[1]);
+    }
 
     if constexpr (!kHolds) load_parameters();
 #pragma unroll
