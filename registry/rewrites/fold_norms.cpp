@@ -206,28 +206,30 @@ ValueId folded_product(Editor& editor, const Fold& fold, const Product& product)
   return has_bias ? editor.add("Add", {sums, folded[1]}) : sums;
 }
 
-// In the product's own shape, so that all of it joins the epilogue. The shift goes into the bias.
+// In the product's own shape, so that all of it joins the epilogue, and in float32, since each rounding to 16 bits
+// costs an epilogue more than its arithmetic. The shift goes into the bias.
 ValueId add_residual(Editor& editor, const Fold& fold, const Residual& residual) {
+  const auto cast = [&](ValueId id, DType to = DType::f32) {
+    return editor.add(make_op(Pointwise{.function = "Cast", .to = to}), {id});
+  };
   ValueId sums = editor.current(residual.product.result);
   const Shape shape = editor.shape(sums);
   const DType type = editor.type(sums);
-  if (ValueId shift = parameter(editor, fold, 2); shift != kNoValue) {
-    if (const Node* add = editor.match(sums, "Add")) {
-      const size_t bias = editor.depends_only_on_constants(add->inputs[0]) ? 0 : 1;
-      shift = editor.add("Add", {add->inputs[bias], shift});
-      sums = add->inputs[1 - bias];
-    }
-    sums = editor.add("Add", {sums, shift});
+  ValueId bias = parameter(editor, fold, 2);
+  if (const Node* add = bias == kNoValue ? nullptr : editor.match(sums, "Add")) {
+    const size_t own = editor.depends_only_on_constants(add->inputs[0]) ? 0 : 1;
+    sums = add->inputs[1 - own];
+    bias = editor.add("Add", {cast(add->inputs[own]), cast(bias)});
   }
+  sums = bias == kNoValue ? cast(sums) : editor.add("Add", {cast(sums), cast(bias)});
 
-  const auto cast_op = [](DType to) { return make_op(Pointwise{.function = "Cast", .to = to}); };
   Shape by_row = shape;
   by_row.back() = 1;
-  ValueId y = editor.add(cast_op(DType::f32), {editor.reshape(parameter(editor, fold, 0), shape)});
+  ValueId y = cast(editor.reshape(parameter(editor, fold, 0), shape));
   y = editor.add("Sub", {y, editor.reshape(fold.bare[1], by_row)});
-  y = editor.add(cast_op(type), {editor.add("Mul", {y, editor.reshape(fold.bare[2], by_row)})});
-  if (const ValueId scale = parameter(editor, fold, 1); scale != kNoValue) y = editor.add("Mul", {y, scale});
-  return editor.reshape(editor.add("Add", {sums, y}), editor.shape(residual.add->outputs[0]));
+  y = editor.add("Mul", {y, editor.reshape(fold.bare[2], by_row)});
+  if (const ValueId scale = parameter(editor, fold, 1); scale != kNoValue) y = editor.add("Mul", {y, cast(scale)});
+  return editor.reshape(cast(editor.add("Add", {sums, y}), type), editor.shape(residual.add->outputs[0]));
 }
 
 }  // namespace

@@ -116,6 +116,22 @@ TEST_CASE("every kind of wgmma kernel gives a residual the norm's mean and devia
   check_layer({.rows = 4100, .width = 520, .columns = 1000, .is_residual = true}, 12);
 }
 
+TEST_CASE("a norm of 16 bits is folded with no --precision") {
+  for (const DType type : {DType::f16, DType::bf16}) {
+    Sketch s;
+    const auto weights = [&](const Shape& shape, double size) { return s.constant(random(type, shape, -size, size)); };
+    const auto linear = [&](ValueId x, int64_t from, int64_t to) {
+      return s.add("Add", {s.add("MatMul", {x, weights({from, to}, 0.06)}), weights({to}, 0.2)});
+    };
+    const ValueId x = linear(s.input(random(type, {2, 35, 72})), 72, 136);
+    const ValueId y = s.add("LayerNormalization", {x, weights({136}, 0.7), weights({136}, 0.2)});
+    s.graph.outputs = {s.add("Add", {linear(linear(y, 136, 600), 600, 136), y})};
+    CHECK(launches_of(s, {}).size() == 3);
+    const double error = type == DType::f16 ? 4e-3 : 3e-2;
+    check_graph(s.graph, s.inputs, {}, Tolerance{error, error});
+  }
+}
+
 TEST_CASE("one plan of a folded norm serves every number of rows") {
   const auto device = gpu_device();
   if (!device) return;
